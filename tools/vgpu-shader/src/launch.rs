@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The registers that launch a workgroup, and the state in which its waves start.
+
+use crate::wave::{self, Layout, Wave, LANES};
+use std::fmt;
+
+/// The most waves in a workgroup.
+pub(crate) const MAX_WAVES: usize = 16;
+/// The LDS of a compute unit, in bytes.
+pub(crate) const MAX_LDS_BYTES: usize = 64 << 10;
+const LDS_GRANULE: usize = 512;
+const SIMDS_PER_CU: usize = 4;
+
+/// The compute registers that all workgroups of a dispatch share.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Program {
+    /// The byte address of the first instruction.
+    pub entry: u64,
+    /// COMPUTE_PGM_RSRC1.
+    pub rsrc1: u32,
+    /// COMPUTE_PGM_RSRC2. For AQL the command processor fills in LDS_SIZE: see
+    /// [`Program::set_lds_bytes`].
+    pub rsrc2: u32,
+    /// COMPUTE_PGM_RSRC3.
+    pub rsrc3: u32,
+    /// COMPUTE_USER_DATA_0 to 15, of which RSRC2 says how many are loaded.
+    pub user_data: [u32; 16],
+    /// The scratch memory of one wave in bytes, from COMPUTE_TMPRING_SIZE.
+    pub scratch_bytes_per_wave: u32,
+}
+
+/// What tells one workgroup of a dispatch from the others.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Placement {
+    /// The workgroup's index in the grid.
+    pub id: [u32; 3],
+    /// Its work-items in each dimension, which are fewer in a partial workgroup.
+    pub size: [u32; 3],
+    /// The byte offset of its first wave's scratch memory. The other waves follow.
+    pub scratch_offset: u32,
+    /// The compute unit that HW_ID reports.
+    pub compute_unit: u8,
+}
+
+/// Why a workgroup cannot run on a compute unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LaunchError {
+    /// It has no work-item, or more than 1024.
+    WorkgroupSize,
+    /// It needs more than 64 KiB of LDS.
+    LdsSize,
+    /// Its waves need more vector registers than a compute unit has.
+    Registers,
+}
+
+impl fmt::Display for LaunchError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::WorkgroupSize => "a workgroup must have 1 to 1024 work-items",
+            Self::LdsSize => "a workgroup can have at most 64 KiB of LDS",
+            Self::Registers => "the workgroup needs more registers than a compute unit has",
+        })
+    }
+}
+
+impl std::error::Error for LaunchError {}
+
+mod rsrc2 {
+    pub const SCRATCH_EN: u32 = 1;
+    pub const TGID_X_EN: u32 = 1 << 7;
+    pub const TG_SIZE_EN: u32 = 1 << 10;
+    pub const LDS_SIZE_SHIFT: u32 = 15;
+    pub const LDS_SIZE_MASK: u32 = 0x1ff;
+}
+
+impl Program {
+    /// Stores `bytes`, rounded up to the allocation granule, in RSRC2's LDS_SIZE.
+    pub fn set_lds_bytes(&mut self, bytes: u32) -> Result<(), LaunchError> {
+        if bytes as usize > MAX_LDS_BYTES {
+            return Err(LaunchError::LdsSize);
+        }
+        self.rsrc2 &= !(rsrc2::LDS_SIZE_MASK << rsrc2::LDS_SIZE_SHIFT);
+        self.rsrc2 |= bytes.div_ceil(LDS_GRANULE as u32) << rsrc2::LDS_SIZE_SHIFT;
+        Ok(())
+    }
+
+    /// Checks that a workgroup of `size` work-items fits a compute unit, and counts its waves.
+    pub fn waves(&self, size: [u32; 3]) -> Result<usize, LaunchError> {
+        let items = size
+            .iter()
+            .fold(1usize, |n, &side| n.saturating_mul(side as usize));
+        let waves = items.div_ceil(LANES);
+        check_resources(waves, self.layout(), self.lds_bytes())?;
+        Ok(waves)
+    }
+
+    pub(crate) fn lds_bytes(&self) -> usize {
+        (self.rsrc2 >> rsrc2::LDS_SIZE_SHIFT & rsrc2::LDS_SIZE_MASK) as usize * LDS_GRANULE
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        Layout::from_granules(self.rsrc1 as u8, self.rsrc3 as u8)
+    }
+
+    /// Builds wave `index` of the `waves` in a workgroup.
+    pub(crate) fn start_wave(&self, at: &Placement, index: usize, waves: usize) -> Wave {
+        let mut wave = Wave::new(self.layout());
+        wave.pc = self.entry & wave::PC_MASK;
+        wave.mode = self.initial_mode();
+
+        let mut next = (self.rsrc2 as usize >> 1 & 0x1f).min(self.user_data.len());
+        wave.s[..next].copy_from_slice(&self.user_data[..next]);
+        let mut push_if = |enable: u32, value: u32| {
+            if self.rsrc2 & enable != 0 {
+                wave.s[next] = value;
+                next += 1;
+            }
+        };
+        for (axis, &id) in at.id.iter().enumerate() {
+            push_if(rsrc2::TGID_X_EN << axis, id);
+        }
+        let index32 = index as u32;
+        push_if(
+            rsrc2::TG_SIZE_EN,
+            u32::from(index == 0) << 31 | index32 << 6 | waves as u32,
+        );
+        let scratch = index32.wrapping_mul(self.scratch_bytes_per_wave);
+        push_if(rsrc2::SCRATCH_EN, at.scratch_offset.wrapping_add(scratch));
+
+        self.number_lanes(&mut wave, at.size, index32 * LANES as u32);
+        wave
+    }
+
+    /// MODE takes its rounding, denormal, clamp, IEEE and exception fields from RSRC1 and RSRC2.
+    fn initial_mode(&self) -> u32 {
+        let float_mode = self.rsrc1 >> 12 & 0xff;
+        let dx10_clamp = self.rsrc1 >> 21 & 1;
+        let ieee = self.rsrc1 >> 23 & 1;
+        let fp16_overflow = self.rsrc1 >> 26 & 1;
+        let exceptions = self.rsrc2 >> 24 & 0x7f | (self.rsrc2 >> 13 & 3) << 7;
+        float_mode | dx10_clamp << 8 | ieee << 9 | exceptions << 12 | fp16_overflow << 23
+    }
+
+    /// Sets EXEC, and packs each lane's work-item id into v0, ten bits for each dimension.
+    fn number_lanes(&self, wave: &mut Wave, [width, height, depth]: [u32; 3], first: u32) {
+        let lanes = (width * height * depth - first).min(LANES as u32);
+        wave.set_exec(u64::MAX >> (LANES as u32 - lanes));
+
+        let dimensions = (self.rsrc2 >> 11 & 3).min(2) + 1;
+        let enabled = (1 << (10 * dimensions)) - 1;
+        let mut row = first / width;
+        let mut x = first % width;
+        let mut ids = &mut wave.v[0].0[..lanes as usize];
+        while !ids.is_empty() {
+            let (run, rest) = ids.split_at_mut(ids.len().min((width - x) as usize));
+            let start = (x | (row % height) << 10 | (row / height) << 20) & enabled;
+            run.iter_mut()
+                .zip(start..)
+                .for_each(|(lane, id)| *lane = id);
+            (ids, row, x) = (rest, row + 1, 0);
+        }
+    }
+}
+
+/// Checks that a workgroup fits one compute unit.
+pub(crate) fn check_resources(
+    waves: usize,
+    layout: Layout,
+    lds_bytes: usize,
+) -> Result<(), LaunchError> {
+    if !(1..=MAX_WAVES).contains(&waves) {
+        Err(LaunchError::WorkgroupSize)
+    } else if lds_bytes > MAX_LDS_BYTES {
+        Err(LaunchError::LdsSize)
+    } else if waves.div_ceil(SIMDS_PER_CU) * layout.vgprs() > wave::MAX_VGPRS {
+        Err(LaunchError::Registers)
+    } else {
+        Ok(())
+    }
+}

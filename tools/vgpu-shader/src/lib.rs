@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The gfx90a shader core of the vgpu device model.
+//!
+//! The command processor turns a [`Program`] and a [`Placement`] into a [`Workgroup`], and lends
+//! it to a [`Core`] (one per host thread) for a budget of instructions at a time. The core reaches
+//! the rest of the device through a [`Bus`] and says why it returned with a [`Stop`].
+//!
+//! Shader code, launch registers and saved state all come from the guest. None of them can make
+//! this crate panic, touch host memory that the bus did not offer, or overrun a budget.
+
+mod bus;
+mod core;
+mod launch;
+mod save;
+mod stop;
+mod wave;
+mod workgroup;
+
+pub use crate::bus::{Access, Bus, Context, HostPage, Page, PAGE_SIZE};
+pub use crate::core::Core;
+pub use crate::launch::{LaunchError, Placement, Program};
+pub use crate::save::{RestoreError, SAVE_AREA_BYTES_PER_CU};
+pub use crate::stop::{Exception, Stop};
+pub use crate::workgroup::Workgroup;

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Why a workgroup stopped running.
+
+use crate::Access;
+use std::fmt;
+
+/// Why [`crate::Core::run`] returned. After any of these the workgroup may be run again, saved
+/// or dropped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// Every wave has ended.
+    Done,
+    /// The budget is used up.
+    Budget,
+    /// Every wave that can run is in `s_sleep` or polls memory, so other work should go first.
+    Waiting,
+    /// No wave can ever run again by itself: each is halted, or at a barrier with a halted one.
+    Halted,
+    /// The bus refused a page. The wave is still before the instruction, so running again
+    /// retries it; [`crate::Workgroup::abandon_access`] gives up instead.
+    Fault {
+        /// The GPU virtual address.
+        address: u64,
+        /// The permission that was refused.
+        access: Access,
+    },
+    /// A wave sent INTERRUPT with `s_sendmsg`.
+    Interrupt {
+        /// The low 24 bits of M0.
+        data: u32,
+        /// Whether the wave was in the trap handler.
+        privileged: bool,
+        /// The wave's index in its workgroup.
+        wave: u8,
+    },
+    /// A wave raised an exception. This is a report: the wave has already entered the trap
+    /// handler, or has halted if it could not.
+    Exception {
+        /// The address of the instruction.
+        pc: u64,
+        /// What was wrong.
+        cause: Exception,
+        /// Whether the wave entered the trap handler.
+        trapped: bool,
+    },
+}
+
+/// An error in shader code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Exception {
+    /// The words are no gfx90a instruction, or one that the model leaves out.
+    IllegalInstruction {
+        /// The first two words at the program counter.
+        words: [u32; 2],
+        /// The mnemonic, if the opcode has one.
+        name: Option<&'static str>,
+    },
+    /// The address is outside every aperture, or misaligned for an atomic operation.
+    MemoryViolation {
+        /// The offending address.
+        address: u64,
+    },
+}
+
+impl fmt::Display for Exception {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::IllegalInstruction {
+                words: [low, high],
+                name: Some(name),
+            } => {
+                write!(
+                    f,
+                    "unsupported instruction {name} ({low:#010x} {high:#010x})"
+                )
+            }
+            Self::IllegalInstruction {
+                words: [low, high],
+                name: None,
+            } => {
+                write!(f, "illegal instruction {low:#010x} {high:#010x}")
+            }
+            Self::MemoryViolation { address } => write!(f, "memory violation at {address:#x}"),
+        }
+    }
+}
