@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0
+# The kselftests: one KTAP program for each C file. See lib.mk for O and KSRC.
+#
+#   abi/     the mainline ABI; these pass under amdkfd too
+#   multi/   the same, on two GPUs or more
+#   rkfd/    what only rkfd promises
+
+PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c multi/*.c rkfd/*.c))
+
+.PHONY: all
+all: $(PROGRAMS)
+
+include lib.mk
+
+$(PROGRAMS): $(O)/%: %.c $(KT_LIB)
+	@mkdir -p $(@D)
+	$(CC) $(KT_CFLAGS) -o $@ $< $(KT_LIB)
+
+-include $(PROGRAMS:=.d)

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The GPU kernels of all selftests. Each argument is 64 bits wide, so that one
+ * launcher serves them all.
+ */
+#include "kernels.h"
+
+#define KERNEL kernel __attribute__((reqd_work_group_size(KT_WORKGROUP, 1, 1))) void
+
+static uint lane(void)
+{
+	return __builtin_amdgcn_workitem_id_x();
+}
+
+static uint item(void)
+{
+	return __builtin_amdgcn_workgroup_id_x() * KT_WORKGROUP + lane();
+}
+
+static void count_workgroup(global uint *counter)
+{
+	if (lane() == 0)
+		__atomic_fetch_add(counter, 1, __ATOMIC_SEQ_CST);
+}
+
+static bool released(global struct kt_control *control)
+{
+	return __atomic_load_n(&control->release, __ATOMIC_ACQUIRE);
+}
+
+static void await_release(global struct kt_control *control)
+{
+	count_workgroup(&control->started);
+	while (!released(control)) {
+		count_workgroup(&control->beats);
+		__builtin_amdgcn_s_sleep(127);
+	}
+}
+
+KERNEL copy(global uint *to, global const uint *from, ulong words)
+{
+	if (item() < words)
+		to[item()] = from[item()];
+}
+
+/* Copies once the host allows it. */
+KERNEL gated_copy(global uint *to, global const uint *from, ulong words,
+		  global struct kt_control *control)
+{
+	await_release(control);
+	if (item() < words)
+		to[item()] = from[item()];
+	count_workgroup(&control->finished);
+}
+
+KERNEL fill(global uint *to, ulong value, ulong words)
+{
+	if (item() < words)
+		to[item()] = value;
+}
+
+/* Adds one for each workgroup, which shows a dispatch that ran twice. */
+KERNEL increment(global uint *counter)
+{
+	count_workgroup(counter);
+}
+
+KERNEL spin(global struct kt_control *control)
+{
+	await_release(control);
+	count_workgroup(&control->finished);
+}
+
+/* A fixed amount of work: steps each work-item's index @turns times. */
+KERNEL count(global uint *to, ulong turns)
+{
+	uint state = item();
+
+	for (uint turn = 0; turn < (uint)turns; turn++)
+		state = kt_step(state);
+	to[item()] = state;
+}
+
+/* Like "spin", but with live state that shows a turn lost or replayed. */
+KERNEL churn(global struct kt_control *control, global struct kt_churn *result)
+{
+	local volatile uint lds[KT_WORKGROUP];
+	uint state = item(), turns = 0;
+
+	lds[lane()] = ~item();
+	count_workgroup(&control->started);
+	while (!released(control)) {
+		state = kt_step(state);
+		lds[lane()] = kt_step(lds[lane()]);
+		turns++;
+		count_workgroup(&control->beats);
+		__builtin_amdgcn_s_sleep(127);
+	}
+	result[item()] = (struct kt_churn){ turns, state, lds[lane()] };
+	count_workgroup(&control->finished);
+}
+
+/* Stores the number of the compute unit that ran each workgroup. */
+KERNEL where(global uint *to)
+{
+	uint cu;
+
+	__asm__ volatile("s_getreg_b32 %0, hwreg(HW_REG_HW_ID, 8, 4)" : "=s"(cu));
+	to[__builtin_amdgcn_workgroup_id_x()] = cu;
+}
+
+KERNEL trap(void)
+{
+	__asm__ volatile("s_trap 2");
+}
+
+KERNEL illegal(void)
+{
+	/* SOPP with the last opcode, which no chip defines. */
+	__asm__ volatile(".long 0xbfff0000");
+}
+
+/* Stores the sum of item + i for i below @words, by way of scratch memory. */
+#define SCRATCH_KERNEL(name, capacity)				\
+KERNEL name(global uint *to, ulong words)			\
+{								\
+	volatile uint cells[capacity];				\
+	uint sum = 0;						\
+								\
+	for (uint i = 0; i < (uint)words; i++)			\
+		cells[i * (capacity / (uint)words)] = item() + i; \
+	for (uint i = 0; i < (uint)words; i++)			\
+		sum += cells[i * (capacity / (uint)words)];	\
+	to[item()] = sum;					\
+}
+
+SCRATCH_KERNEL(scratch_256, 64)
+SCRATCH_KERNEL(scratch_4k, 1024)
+SCRATCH_KERNEL(scratch_32k, 8192)
