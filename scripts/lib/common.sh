@@ -6,7 +6,7 @@ checkout=$(realpath "${BASH_SOURCE[0]%/*}/../..")
 cache=$(realpath -m "${RKFD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rkfd}")
 # Each checkout has its own build directory, so that two never share objects.
 build=$cache/build/${checkout##*/}-$(sha256sum <<<"$checkout" | cut -c1-8)
-readonly checkout cache build
+readonly checkout cache build root=$cache/root kernel=$cache/kernel
 
 say() {
 	printf '%s: %s\n' "${0##*/}" "$*" >&2
@@ -52,4 +52,20 @@ step() {
 	fi
 	rm -f "$log"
 	say "  done in $((SECONDS - start)) s"
+}
+
+# The directories that --share has named.
+shares=()
+
+add_share() {
+	local dir
+	[[ -d $1 ]] || die "--share takes a directory, not '$1'"
+	dir=$(realpath -- "$1")
+	case $dir in
+	/ | /usr | /usr/bin | /usr/lib | /etc | /var | /run | /dev | /proc | /sys)
+		die "sharing $dir would hide the root's own; share a directory inside it"
+		;;
+	*$'\n'*) die "cannot share a directory with a newline in its name" ;;
+	esac
+	shares+=("$dir")
 }

@@ -3,7 +3,6 @@
 # Creates the toolchain root and adds packages to it.
 
 readonly suite=trixie
-readonly root=$cache/root
 # The requests that have been met, one per line.
 readonly installed=$root/.installed
 

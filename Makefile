@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0
+# Entry points for people. The kernel's build reads Kbuild instead.
+
+ENV := scripts/env --
+CRATES := $(wildcard tools/Cargo.toml selftests/host/Cargo.toml)
+SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/|^\# shellcheck shell' scripts selftests $(wildcard .ci))
+
+.PHONY: module demo test test-oracle bench lint lint-format lint-module lint-crates lint-shell \
+	fmt clean help
+
+ifdef KDIR
+O ?= $(shell scripts/build directory)/module-$(shell echo '$(abspath $(KDIR))' | cksum | cut -d' ' -f1)
+
+module:
+	@scripts/check-kernel-tree '$(KDIR)'
+	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' MO='$(abspath $(O))' modules
+	@echo '$(abspath $(O))/rkfd.ko'
+else
+module: ## build rkfd.ko for Debian's kernel, or with KDIR=TREE [O=DIR] for yours
+	@scripts/build module
+endif
+
+lint: lint-format lint-module lint-crates lint-shell ## run rustfmt, clippy and shellcheck
+
+lint-format:
+	$(ENV) rustfmt --check --edition 2021 src/lib.rs
+	$(foreach crate,$(CRATES),$(ENV) cargo fmt --check --all --manifest-path $(crate) &&) true
+
+# Clippy may change code generation, so its objects are kept apart.
+lint-module:
+	$(ENV) sh -c 'make -s -C "$$RKFD_KDIR" M="$$PWD" MO="$$RKFD_BUILD/clippy" \
+		CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror rkfd.o'
+
+lint-crates:
+	$(foreach crate,$(CRATES),$(ENV) cargo clippy --quiet --locked --workspace --all-targets \
+		--manifest-path $(crate) -- -D warnings &&) true
+
+lint-shell:
+	$(ENV) shellcheck --external-sources --source-path=SCRIPTDIR --source-path=scripts $(SHELL_SCRIPTS)
+
+fmt: ## format the Rust code
+	$(ENV) rustfmt --edition 2021 src/lib.rs
+	$(foreach crate,$(CRATES),$(ENV) cargo fmt --all --manifest-path $(crate) &&) true
+
+clean: ## remove this checkout's build results; the toolchain and kernel stay
+	dir=$$(scripts/build directory) && rm -rf "$$dir"
+
+help: ## list these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14

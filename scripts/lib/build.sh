@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Builds what a boot needs, when its sources have changed. Runs in the toolchain root.
+
+# digest PATH...: a hash of the names and contents of the checkout's files there.
+digest() {
+	(
+		cd "$checkout"
+		find "$@" \( -name target -o -name tests \) -prune -o -type f -print0 |
+			sort -z | xargs -0 sha256sum | sha256sum | cut -c1-16
+	)
+}
+
+compile_module() {
+	rm -f "$build/module/digest"
+	make -s -C "$kernel/stock" M="$checkout" MO="$build/module" -j"$(nproc)" modules >&2
+	echo "$1" >"$build/module/digest"
+}
+
+refresh_module() {
+	local wanted
+	wanted=$(digest Kbuild src uapi)-$(<"$kernel/release")
+	if [[ ! -e $build/module/digest || $(<"$build/module/digest") != "$wanted" ]]; then
+		say "building rkfd.ko"
+		compile_module "$wanted"
+	fi
+	[[ -z ${1-} ]] || cp "$build/module/rkfd.ko" "$1"
+}
+
+# ensure_module [COPY]: bring $build/module/rkfd.ko up to date, and copy it.
+ensure_module() {
+	locked "module-${build##*/}" refresh_module "$@"
+}
+
+# All checkouts build in one copy of the sources, so they share compiled crates.
+# Only files whose contents differ get a new time, which is what cargo looks at.
+compile_model() {
+	local dir=$cache/model
+	[[ ! -e $model ]] || return 0
+	say "building the device model"
+	mkdir -p "$dir/bin"
+	rsync --recursive --checksum --delete --exclude target "$checkout/tools/" "$dir/source"
+	cargo build --quiet --release --package vgpu \
+		--manifest-path "$dir/source/Cargo.toml" --target-dir "$dir/target" >&2
+	find "$dir/bin" -type f -mtime +7 -delete
+	cp "$dir/target/release/vgpu" "$model.new"
+	mv "$model.new" "$model"
+}
+
+# Sets model to the path of an up-to-date vgpu.
+ensure_model() {
+	model=$cache/model/bin/vgpu-$(digest tools)
+	[[ -e $model ]] || locked model compile_model
+	touch --no-create "$model"
+}
+
+# Sets relay to the path of an up-to-date relay.
+ensure_relay() {
+	local new
+	relay=$cache/relay/$(digest scripts/guest/relay.c)
+	[[ ! -e $relay ]] || return 0
+	mkdir -p "$cache/relay"
+	new=$(mktemp "$relay.XXXXXX")
+	gcc -O2 -Wall -Wextra -Werror -static -s -o "$new" "$checkout/scripts/guest/relay.c"
+	chmod 755 "$new"
+	mv "$new" "$relay"
+}
+
+# ensure_programs FOLDER...: build those folders of selftests/ into $build/FOLDER.
+ensure_programs() {
+	local folder
+	for folder; do
+		locked "$folder-${build##*/}" \
+			make -s -C "$checkout/selftests/$folder" O="$build/$folder" -j"$(nproc)" >&2
+	done
+}

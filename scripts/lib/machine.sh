@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Turns the options of scripts/vm into an initramfs and QEMU's arguments.
+# Files go to $run, and arguments to the array qemu.
+
+# QEMU's option syntax doubles a comma.
+escaped() {
+	printf %s "${1//,/,,}"
+}
+
+# Print the arguments as words for a POSIX shell.
+quoted() {
+	local word
+	for word; do
+		printf "'%s' " "${word//\'/\'\\\'\'}"
+	done
+}
+
+kvm_works() {
+	[[ -r /dev/kvm && -w /dev/kvm ]] &&
+		qemu-system-x86_64 -accel kvm -cpu host -nodefaults -display none -S -monitor stdio \
+			<<<quit &>/dev/null
+}
+
+add_board() {
+	local node
+	# On q35 a GPU on the root bus cannot have PCIe atomics, but only q35 has an IOMMU.
+	if ((iommu)); then
+		qemu+=(-machine q35 -device 'intel-iommu,caching-mode=on,intremap=off')
+		kernel_args+=(intel_iommu=on iommu.strict=1)
+	else
+		qemu+=(-machine pc)
+	fi
+	if kvm_works; then
+		qemu+=(-accel kvm -cpu host)
+	else
+		qemu+=(-accel 'tcg,thread=multi' -cpu 'max,la57=off')
+		# A busy host makes the emulated clocks disagree, and starves a CPU for seconds.
+		kernel_args+=(tsc=reliable no_timer_check nowatchdog rcupdate.rcu_cpu_stall_timeout=120)
+	fi
+	qemu+=(-smp "$cpus,sockets=$cpus" -m "${memory_mib}M")
+	# The models map the guest's memory, so it must be shared.
+	for ((node = 0; node < numa_nodes; node++)); do
+		qemu+=(-object "memory-backend-memfd,id=ram$node,size=$((memory_mib / numa_nodes))M,share=on")
+		qemu+=(-numa "node,memdev=ram$node")
+	done
+}
+
+add_gpus() {
+	local gpu
+	for ((gpu = 0; gpu < gpus; gpu++)); do
+		qemu+=(-device "{\"driver\":\"vfio-user-pci\",\"id\":\"gpu$gpu\",\"x-msg-timeout\":60000,
+			\"socket\":{\"type\":\"unix\",\"path\":\"$run/gpu$gpu\"}}")
+	done
+}
+
+add_ports() {
+	local gpu
+	mkfifo "$run"/{stdio,monitor}.{in,out}
+	qemu+=(-serial "file:$run/kernel.log" -monitor "pipe:$run/monitor")
+	qemu+=(-device 'virtio-serial-pci,max_ports=8' -chardev "pipe,id=stdio,path=$run/stdio")
+	qemu+=(-device 'virtserialport,chardev=stdio,name=stdio')
+	for ((gpu = 0; gpu < gpus; gpu++)); do
+		qemu+=(-chardev "socket,id=control$gpu,path=$run/control$gpu")
+		qemu+=(-device "virtserialport,chardev=control$gpu,name=vgpu$gpu")
+	done
+}
+
+# export_directory TAG ro|rw DIR
+export_directory() {
+	local options=security_model=none,multidevs=remap
+	[[ $2 == rw ]] || options+=,readonly=on
+	qemu+=(-fsdev "local,id=$1,path=$(escaped "$3"),$options")
+	qemu+=(-device "virtio-9p-pci,fsdev=$1,mount_tag=$1")
+}
+
+add_directories() {
+	local -A modes=(["$cache"]=ro ["$checkout"]=ro)
+	local dir share count=0
+	for share in "${shares[@]}"; do
+		[[ $checkout != "$share"/* ]] || unset 'modes[$checkout]'
+		modes[$share]=rw
+	done
+	export_directory root ro "$root"
+	# Sorted, so that a directory is mounted before those inside it.
+	while read -r dir; do
+		export_directory "dir$count" "${modes[$dir]}" "$dir"
+		echo "dir$((count++)) ${modes[$dir]} $dir" >>"$run/initramfs/vm/mounts"
+	done < <(printf '%s\n' "${!modes[@]}" | sort)
+}
+
+write_environment() {
+	local name
+	for name in "${!RKFD_@}"; do
+		[[ $name == RKFD_IN_ROOT ]] || echo "export $(quoted "$name=${!name}")"
+	done
+	echo "export $(quoted HOME=/root LANG=C.UTF-8 "TERM=${TERM:-dumb}" \
+		"PATH=$checkout/scripts/guest/bin:/usr/local/bin:/usr/sbin:/usr/bin" \
+		"RKFD_DRIVER=$driver" "RKFD_PARAMS=${params[*]}" "RKFD_SWAP=$swap" \
+		"RKFD_DIRECTORY=$PWD" "RKFD_STREAMS=$streams" "RKFD_TERMINAL_SIZE=$terminal_size")"
+}
+
+add_kernel() {
+	local dir=$run/initramfs release
+	release=$(<"$kernel/release")
+	cp /usr/bin/busybox "$dir/bin"
+	cp "$checkout/scripts/guest/init" "$dir"
+	cp -r "$kernel/boot-modules" "$dir/modules"
+	cp "$relay" "$dir/vm/relay"
+	cp "$checkout/scripts/guest/start" "$dir/vm"
+	ln -s "$kernel/debian/usr/lib/modules" "$dir/vm/modules"
+	write_environment >"$dir/vm/environment"
+	echo "exec $(quoted "${command[@]}")" >"$dir/vm/command"
+	(cd "$dir" && find . | cpio --quiet --create --format newc --owner 0:0) >"$run/initramfs.cpio"
+
+	kernel_args+=(console=ttyS0 quiet hostname=rkfd oops=panic panic=-1 sysrq_always_enabled)
+	kernel_args+=(mitigations=off cryptomgr.notests)
+	qemu+=(-kernel "$kernel/debian/usr/lib/modules/$release/vmlinuz.unsigned")
+	qemu+=(-initrd "$run/initramfs.cpio" -append "${kernel_args[*]}")
+}
+
+assemble_machine() {
+	local kernel_args=()
+	qemu=(qemu-system-x86_64 -nodefaults -display none -no-reboot)
+	add_board
+	add_gpus
+	add_ports
+	add_directories
+	add_kernel
+}
