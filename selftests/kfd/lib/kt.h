@@ -66,12 +66,6 @@ int kt_find_value(const char *text, const char *name, uint64_t *value);
 void kt_pattern_fill(void *words, size_t size, uint32_t seed);
 size_t kt_pattern_errors(const void *words, size_t size, uint32_t seed);
 size_t kt_words_other_than(const void *words, size_t size, uint32_t value);
-/* Mismatches in what a finished "churn" left. */
-size_t kt_churn_errors(const struct kt_control *control, const struct kt_churn *result,
-		       unsigned int workgroups);
-/* Whether a looping kernel makes progress, or makes none for KT_QUIET_MS. */
-bool kt_beating(const struct kt_control *control);
-bool kt_still(const struct kt_control *control);
 
 /* child.c */
 
@@ -260,6 +254,42 @@ struct kt_launch {
 uint64_t kt_launch(struct kt_queue *queue, const struct kt_launch *launch);
 /* KT_LAUNCH(queue, "spin", 1, { control.address }, .completion = signal) */
 #define KT_LAUNCH(queue, ...) kt_launch(queue, &(struct kt_launch){ __VA_ARGS__ })
+
+/* job.c */
+
+/* Whether a looping kernel makes progress, or makes none for KT_QUIET_MS. */
+bool kt_beating(const struct kt_control *control);
+bool kt_still(const struct kt_control *control);
+
+/* A run of "churn", which goes on until told, and shows any harm that it met meanwhile. */
+struct kt_job {
+	struct kt_control *control;
+	struct kt_churn *result;
+	struct kt_signal *done;
+	unsigned int workgroups;
+	uint64_t packet;
+};
+
+/* Appends a job, and no more. */
+struct kt_job kt_job_append(struct kt_queue *queue, unsigned int workgroups, bool concurrent);
+/* Returns once the job is running. */
+struct kt_job kt_job_start(struct kt_queue *queue, unsigned int workgroups);
+/* Ends the job and waits for it. A wrong result gives -EILSEQ. */
+int kt_job_finish(struct kt_job *job);
+size_t kt_churn_errors(const struct kt_control *control, const struct kt_churn *result,
+		       unsigned int workgroups);
+
+/* Another process, with a job of its own. */
+struct kt_neighbour {
+	pid_t pid;
+	unsigned int gpu;
+	bool running, release;
+};
+
+/* Returns once its job is running. */
+struct kt_neighbour *kt_neighbour_start(unsigned int gpu);
+/* Ends the job, and returns the exit status: 0 if the result was right. */
+int kt_neighbour_finish(struct kt_neighbour *neighbour);
 
 /* aql.c */
 
