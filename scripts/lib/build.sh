@@ -54,16 +54,20 @@ ensure_model() {
 	touch --no-create "$model"
 }
 
-# Sets relay to the path of an up-to-date relay.
-ensure_relay() {
-	local new
-	relay=$cache/relay/$(digest scripts/guest/relay.c)
-	[[ ! -e $relay ]] || return 0
-	mkdir -p "$cache/relay"
-	new=$(mktemp "$relay.XXXXXX")
-	gcc -O2 -Wall -Wextra -Werror -static -s -o "$new" "$checkout/scripts/guest/relay.c"
-	chmod 755 "$new"
-	mv "$new" "$relay"
+compile_helpers() {
+	local name
+	[[ ! -e $helpers ]] || return 0
+	mkdir -p "$helpers.new"
+	for name in init relay; do
+		gcc -O2 -Wall -Wextra -Werror -static -s -o "$helpers.new/$name" "$checkout/scripts/guest/$name.c"
+	done
+	mv "$helpers.new" "$helpers"
+}
+
+# Sets helpers to a directory with an up-to-date init and relay.
+ensure_helpers() {
+	helpers=$cache/helpers/$(digest scripts/guest/{init,relay}.c)
+	[[ -e $helpers ]] || locked helpers compile_helpers
 }
 
 # ensure_programs FOLDER...: build those folders of selftests/ into $build/FOLDER.

@@ -61,22 +61,29 @@ module_files() {
 		--show-depends --all "$@" | sed -n 's/^insmod \(.*\.ko[.a-z]*\).*/\1/p' | awk '!seen[$0]++'
 }
 
-# An emulated CPU takes many seconds to decompress a module, so the host does it.
-unpack_modules() {
-	local file count=10
-	depmod --basedir "$kernel/debian/usr" "$(<"$kernel/release")"
+# An emulated CPU takes many seconds to decompress the kernel and its modules, so the
+# host does it. The first module with BTF costs another second, spent parsing the
+# kernel's own, so amdgpu alone keeps that section.
+unpack_for_boot() {
+	local release file count=10 dir=$kernel/boot.new
+	release=$(<"$kernel/release")
+	depmod --basedir "$kernel/debian/usr" "$release"
 	module_files "${boot_modules[@]}" amdgpu zram | sed -n '/\.xz$/p' | xargs -r -d '\n' unxz --force
-	depmod --basedir "$kernel/debian/usr" "$(<"$kernel/release")"
-	rm -rf "$kernel/boot-modules.new"
-	mkdir "$kernel/boot-modules.new"
+	depmod --basedir "$kernel/debian/usr" "$release"
+	module_files "${boot_modules[@]}" amdgpu zram | grep -v /amdgpu.ko |
+		xargs -d '\n' -n 1 objcopy --remove-section .BTF
+
+	rm -rf "$dir"
+	mkdir -p "$dir/modules"
 	module_files "${boot_modules[@]}" | while read -r file; do
-		cp "$file" "$kernel/boot-modules.new/$((count++))-${file##*/}"
+		cp "$file" "$dir/modules/$((count++))-${file##*/}"
 	done
-	mv "$kernel/boot-modules.new" "$kernel/boot-modules"
+	"$kernel/source/scripts/extract-vmlinux" "$kernel/debian/usr/lib/modules/$release/vmlinuz.unsigned" >"$dir/vmlinux"
+	mv "$dir" "$kernel/boot"
 }
 
 complete_kernel() {
 	[[ -e $kernel/release ]] || step "fetching Debian's Linux $kernel_series" fetch_kernel
 	[[ -e $kernel/stock/.prepared ]] || step "building the kernel's Rust metadata" prepare_kernel
-	[[ -e $kernel/boot-modules ]] || step "unpacking the guest's modules" unpack_modules
+	[[ -e $kernel/boot ]] || step "unpacking the kernel and its modules" unpack_for_boot
 }

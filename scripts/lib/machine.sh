@@ -3,6 +3,9 @@
 # Turns the options of scripts/vm into an initramfs and QEMU's arguments.
 # Files go to $run, and arguments to the array qemu.
 
+# Everything that programs use, without the features that are slow to emulate.
+readonly emulated_cpu=max,la57=off,smap=off,pku=off,pks=off,mpx=off,erms=off,fsrm=off,svm=off
+
 # QEMU's option syntax doubles a comma.
 escaped() {
 	printf %s "${1//,/,,}"
@@ -34,7 +37,7 @@ add_board() {
 	if kvm_works; then
 		qemu+=(-accel kvm -cpu host)
 	else
-		qemu+=(-accel 'tcg,thread=multi' -cpu 'max,la57=off')
+		qemu+=(-accel 'tcg,thread=multi' -cpu "$emulated_cpu")
 		# A busy host makes the emulated clocks disagree, and starves a CPU for seconds.
 		kernel_args+=(tsc=reliable no_timer_check nowatchdog rcupdate.rcu_cpu_stall_timeout=120)
 	fi
@@ -92,30 +95,30 @@ add_directories() {
 write_environment() {
 	local name
 	for name in "${!RKFD_@}"; do
-		[[ $name == RKFD_IN_ROOT ]] || echo "export $(quoted "$name=${!name}")"
+		[[ $name == RKFD_IN_ROOT ]] || printf '%s\0' "$name=${!name}"
 	done
-	echo "export $(quoted HOME=/root LANG=C.UTF-8 "TERM=${TERM:-dumb}" \
+	printf '%s\0' HOME=/root LANG=C.UTF-8 "TERM=${TERM:-dumb}" \
 		"PATH=$checkout/scripts/guest/bin:/usr/local/bin:/usr/sbin:/usr/bin" \
-		"RKFD_DRIVER=$driver" "RKFD_PARAMS=${params[*]}" "RKFD_SWAP=$swap" \
-		"RKFD_DIRECTORY=$PWD" "RKFD_STREAMS=$streams" "RKFD_TERMINAL_SIZE=$terminal_size")"
+		"RKFD_DRIVER=$driver" "RKFD_PARAMS=${params[*]}" "RKFD_GPUS=$gpus" "RKFD_SWAP=$swap" \
+		"RKFD_DIRECTORY=$PWD" "RKFD_STREAMS=$streams" "RKFD_TERMINAL_SIZE=$terminal_size"
 }
 
 add_kernel() {
-	local dir=$run/initramfs release
-	release=$(<"$kernel/release")
-	cp /usr/bin/busybox "$dir/bin"
-	cp "$checkout/scripts/guest/init" "$dir"
-	cp -r "$kernel/boot-modules" "$dir/modules"
-	cp "$relay" "$dir/vm/relay"
-	cp "$checkout/scripts/guest/start" "$dir/vm"
+	local dir=$run/initramfs
+	cp "$helpers/init" "$dir"
+	cp -r "$kernel/boot/modules" "$dir/modules"
+	cp "$helpers/relay" "$checkout/scripts/guest/start" "$dir/vm"
 	ln -s "$kernel/debian/usr/lib/modules" "$dir/vm/modules"
 	write_environment >"$dir/vm/environment"
 	echo "exec $(quoted "${command[@]}")" >"$dir/vm/command"
 	(cd "$dir" && find . | cpio --quiet --create --format newc --owner 0:0) >"$run/initramfs.cpio"
 
 	kernel_args+=(console=ttyS0 quiet hostname=rkfd oops=panic panic=-1 sysrq_always_enabled)
-	kernel_args+=(mitigations=off cryptomgr.notests)
-	qemu+=(-kernel "$kernel/debian/usr/lib/modules/$release/vmlinuz.unsigned")
+	# Pages keep their old contents, so that a driver that fails to clear one shows it.
+	kernel_args+=(init_on_alloc=0)
+	# The rest only saves time.
+	kernel_args+=(mitigations=off cryptomgr.notests audit=0 lsm=capability i8042.noaux)
+	qemu+=(-kernel "$kernel/boot/vmlinux")
 	qemu+=(-initrd "$run/initramfs.cpio" -append "${kernel_args[*]}")
 }
 
