@@ -8,12 +8,15 @@
 PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c multi/*.c rkfd/*.c))
 
 .PHONY: all
-all: $(PROGRAMS)
+all: $(PROGRAMS) $(O)/header-c.o $(O)/header-c++.o
 
 include lib.mk
 
 $(PROGRAMS): $(O)/%: %.c $(KT_LIB)
 	@mkdir -p $(@D)
 	$(CC) $(KT_CFLAGS) -o $@ $< $(KT_LIB)
+
+$(O)/header-%.o: header.c ../../uapi/rkfd.h $(KT_HEADERS)
+	$(CC) -x $* -Wall -Wextra -Wpadded -Wpedantic -Werror $(KT_INCLUDES) -c -o $@ $<
 
 -include $(PROGRAMS:=.d)

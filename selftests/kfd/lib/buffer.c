@@ -84,6 +84,23 @@ struct kt_buffer kt_buffer(struct kt_gpu *gpu, size_t size, uint32_t flags)
 	return buffer;
 }
 
+struct kt_buffer kt_register(struct kt_gpu *gpu, void *memory, size_t size)
+{
+	struct kt_buffer buffer = { .gpu = gpu, .cpu = memory, .size = size };
+	struct kfd_ioctl_alloc_memory_of_gpu_args args = {
+		.va_addr = buffer.address,
+		.size = size,
+		.mmap_offset = buffer.address,
+		.gpu_id = gpu->id,
+		.flags = KT_USERPTR,
+	};
+
+	KT_MUST(kt_ioctl(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, &args));
+	buffer.handle = args.handle;
+	KT_MUST(kt_map(&buffer, gpu));
+	return buffer;
+}
+
 void kt_buffer_destroy(struct kt_buffer *buffer)
 {
 	KT_MUST(kt_unmap(buffer, buffer->gpu));

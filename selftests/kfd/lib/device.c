@@ -128,3 +128,18 @@ uint64_t kt_available_memory(const struct kt_gpu *gpu)
 	KT_MUST(kt_ioctl(AMDKFD_IOC_AVAILABLE_MEMORY, &args));
 	return args.available;
 }
+
+uint32_t kt_pasid(const struct kt_gpu *gpu)
+{
+	struct rkfd_device_info info = {};
+	struct rkfd_ioctl_query_args args = {
+		.data_ptr = (uintptr_t)&info,
+		.size = sizeof(info),
+		.topic = RKFD_QUERY_DEVICE,
+		.gpu_id = gpu->id,
+	};
+
+	if (kt_driver_is_rkfd())
+		KT_MUST(kt_ioctl(RKFD_IOC_QUERY, &args));
+	return info.pasid;
+}

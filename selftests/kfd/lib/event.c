@@ -60,6 +60,13 @@ int kt_event_wait(uint32_t id, uint32_t ms)
 	return kt_events_wait(&(struct kfd_event_data){ .event_id = id }, 1, true, ms);
 }
 
+uint64_t kt_fault_address(uint32_t id)
+{
+	struct kfd_event_data event = { .event_id = id };
+
+	return kt_events_wait(&event, 1, true, KT_DEADLINE_MS) ? 0 : event.memory_exception_data.va;
+}
+
 struct kt_signal *kt_signal(struct kt_gpu *gpu)
 {
 	typeof(kt_process.signals[0]) *pool = &kt_process.signals[gpu - kt_process.gpus];

@@ -2,8 +2,6 @@
 /* Kernels that run in the background of a test, and are checked afterwards. */
 #include "kt.h"
 
-#define NEIGHBOUR_POLL_MS 10
-
 /* @turns steps from @state, by repeated squaring of the step's linear map. */
 static uint32_t steps(uint32_t state, uint32_t turns)
 {
@@ -80,27 +78,32 @@ int kt_job_finish(struct kt_job *job)
 static int be_neighbour(void *argument)
 {
 	struct kt_neighbour *self = argument;
-	struct kt_job job = kt_job_start(kt_queue(kt_gpu(self->gpu), KT_AQL), 1);
+	struct kt_gpu *gpu = kt_gpu(self->gpu);
+	struct kt_queue *queue = kt_queue(gpu, KT_AQL);
+	struct kt_signal *done = kt_signal(gpu);
 
-	KT_STORE(self->running, true);
-	while (!KT_LOAD(self->release))
-		kt_sleep_ms(NEIGHBOUR_POLL_MS);
-	return -kt_job_finish(&job);
+	self->pasid = kt_pasid(gpu);
+	kt_register(gpu, self, KT_PAGE);
+	KT_LAUNCH(queue, "churn", 1, { (uintptr_t)&self->control, (uintptr_t)self->result },
+		  .completion = done);
+	kt_submit(queue);
+	return -kt_signal_wait(done, KT_FOREVER);
 }
 
 struct kt_neighbour *kt_neighbour_start(unsigned int gpu)
 {
-	struct kt_neighbour *neighbour = kt_shared(sizeof(*neighbour));
+	struct kt_neighbour *neighbour = kt_shared(KT_PAGE);
 
 	neighbour->gpu = gpu;
 	neighbour->pid = kt_spawn(be_neighbour, neighbour);
-	if (!KT_EVENTUALLY(KT_LOAD(neighbour->running)))
-		kt_die("the neighbour does not start");
+	if (!kt_beating(&neighbour->control))
+		kt_die("the neighbour's job does not start");
 	return neighbour;
 }
 
 int kt_neighbour_finish(struct kt_neighbour *neighbour)
 {
-	KT_STORE(neighbour->release, true);
-	return kt_join(neighbour->pid);
+	KT_STORE(neighbour->control.release, 1);
+	return kt_join(neighbour->pid) ?:
+	       kt_churn_errors(&neighbour->control, neighbour->result, 1) ? EILSEQ : 0;
 }

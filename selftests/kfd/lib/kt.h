@@ -16,7 +16,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include <linux/kfd_ioctl.h>
+#include <rkfd.h>
 
 #include "kernels.h"
 
@@ -111,6 +111,8 @@ int kt_open_render_node(unsigned int node);
 /* The @index'th GPU, with its address space acquired. */
 struct kt_gpu *kt_gpu(unsigned int index);
 uint64_t kt_available_memory(const struct kt_gpu *gpu);
+/* This process's number on @gpu, or 0 under amdkfd. */
+uint32_t kt_pasid(const struct kt_gpu *gpu);
 
 /* buffer.c */
 
@@ -145,6 +147,8 @@ int kt_unmap(const struct kt_buffer *buffer, const struct kt_gpu *gpu);
 int kt_free(const struct kt_buffer *buffer);
 /* All steps at once. */
 struct kt_buffer kt_buffer(struct kt_gpu *gpu, size_t size, uint32_t flags);
+/* Gives the GPU whole pages that the CPU has already, as USERPTR. */
+struct kt_buffer kt_register(struct kt_gpu *gpu, void *memory, size_t size);
 void kt_buffer_destroy(struct kt_buffer *buffer);
 
 /* event.c */
@@ -158,6 +162,9 @@ uint32_t kt_event(uint32_t type, bool auto_reset);
 /* Expiry gives -ETIME. */
 int kt_events_wait(struct kfd_event_data *events, uint32_t count, bool all, uint32_t ms);
 int kt_event_wait(uint32_t id, uint32_t ms);
+
+/* Waits for a KFD_IOC_EVENT_MEMORY event, and gives the page at fault, or 0. */
+uint64_t kt_fault_address(uint32_t id);
 
 /* An HSA signal, as the command processor reads it. */
 struct kt_signal {
@@ -279,16 +286,19 @@ int kt_job_finish(struct kt_job *job);
 size_t kt_churn_errors(const struct kt_control *control, const struct kt_churn *result,
 		       unsigned int workgroups);
 
-/* Another process, with a job of its own. */
+/* Another process, asleep on a job that this one can watch. */
 struct kt_neighbour {
 	pid_t pid;
 	unsigned int gpu;
-	bool running, release;
+	/* 0 under amdkfd, which does not tell. */
+	uint32_t pasid;
+	struct kt_control control;
+	struct kt_churn result[KT_WORKGROUP];
 };
 
 /* Returns once its job is running. */
 struct kt_neighbour *kt_neighbour_start(unsigned int gpu);
-/* Ends the job, and returns the exit status: 0 if the result was right. */
+/* Ends the job, and returns the exit status: 0, or the errno of kt_job_finish(). */
 int kt_neighbour_finish(struct kt_neighbour *neighbour);
 
 /* aql.c */
