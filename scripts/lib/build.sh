@@ -24,10 +24,10 @@ refresh_module() {
 		say "building rkfd.ko"
 		compile_module "$wanted"
 	fi
-	[[ -z ${1-} ]] || cp "$build/module/rkfd.ko" "$1"
+	"$@" "$build/module/rkfd.ko"
 }
 
-# ensure_module [COPY]: bring $build/module/rkfd.ko up to date, and copy it.
+# ensure_module CMD...: bring rkfd.ko up to date, and give it to CMD before it can change again.
 ensure_module() {
 	locked "module-${build##*/}" refresh_module "$@"
 }

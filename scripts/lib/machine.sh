@@ -107,7 +107,7 @@ add_kernel() {
 	local dir=$run/initramfs
 	cp "$helpers/init" "$dir"
 	cp -r "$kernel/boot/modules" "$dir/modules"
-	cp "$helpers/relay" "$checkout/scripts/guest/start" "$dir/vm"
+	cp "$helpers/relay" "$checkout"/scripts/guest/{start,amdgpu.params} "$dir/vm"
 	ln -s "$kernel/debian/usr/lib/modules" "$dir/vm/modules"
 	write_environment >"$dir/vm/environment"
 	echo "exec $(quoted "${command[@]}")" >"$dir/vm/command"

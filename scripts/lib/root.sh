@@ -8,21 +8,51 @@ readonly installed=$root/.installed
 
 # What the root needs from the host to reach the network as the host does.
 network_mounts=()
-for file in /etc/resolv.conf /etc/hosts /etc/ssl/certs/ca-certificates.crt; do
+for file in /etc/resolv.conf /etc/hosts; do
 	network_mounts+=(--ro-bind-try "$file" "$file")
 done
 
+# ensure_host_packages FILE_OR_COMMAND:PACKAGE...: install those that the host lacks.
+ensure_host_packages() {
+	local need packages=() sudo=()
+	for need; do
+		[[ -e ${need%:*} ]] || command -v "${need%:*}" >/dev/null || packages+=("${need#*:}")
+	done
+	((${#packages[@]})) || return 0
+	command -v apt-get >/dev/null || die "install these with your package manager: ${packages[*]}"
+	((EUID == 0)) || sudo=(sudo --non-interactive)
+	"${sudo[@]}" true 2>/dev/null ||
+		die "packages are missing; run: sudo apt-get install --no-install-recommends ${packages[*]}"
+	locked host step "installing ${packages[*]} on the host" "${sudo[@]}" sh -c \
+		'apt-get update; apt-get install --yes --no-install-recommends "$@"' sh "${packages[@]}"
+}
+
+check_namespaces() {
+	local error
+	error=$(bwrap --ro-bind / / --unshare-pid --proc /proc true 2>&1) ||
+		die "cannot create namespaces ($error). Allow unprivileged user namespaces, or run as" \
+			"root; a container must be privileged"
+}
+
 # as_root CMD...: run CMD as the administrator of a writable root.
 as_root() {
+	local user=()
+	# An ordinary user's namespace has one id, so changes of owner are only pretended.
+	((EUID == 0)) || user=(--unshare-user --uid 0 --gid 0 --unshare-ipc
+		--setenv FAKEROOTDONTTRYCHOWN 1 fakeroot-sysv)
 	bwrap --bind "$root" / --dev /dev --proc /proc --tmpfs /tmp --chdir / \
 		--unshare-pid --die-with-parent "${network_mounts[@]}" \
 		--setenv PATH /usr/sbin:/usr/bin --setenv LC_ALL C.UTF-8 \
-		--setenv DEBIAN_FRONTEND noninteractive --unsetenv TMPDIR "$@"
+		--setenv DEBIAN_FRONTEND noninteractive --unsetenv TMPDIR "${user[@]}" "$@"
 }
 
+# mmdebstrap only unpacks, which takes no privilege; dpkg then runs inside the root.
 bootstrap() {
+	local mode=root
+	((EUID == 0)) || mode=chrootless
 	rm -rf "$root"
-	mmdebstrap --variant=apt --include=ca-certificates,fakeroot \
+	mmdebstrap --mode=$mode --variant=extract --skip=cleanup/apt/cache \
+		--include='?essential' --include='apt,ca-certificates,fakeroot,mawk' \
 		--dpkgopt=force-unsafe-io \
 		--dpkgopt='path-exclude=/usr/share/man/*' \
 		--dpkgopt='path-exclude=/usr/share/locale/*' \
@@ -32,9 +62,13 @@ bootstrap() {
 		--aptopt='Acquire::Retries "3"' \
 		--aptopt='Acquire::Check-Valid-Until "false"' \
 		"$suite" "$root"
+	printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$root/usr/sbin/policy-rc.d"
+	as_root sh -ec 'cd /var/cache/apt/archives
+		dpkg --install --force-depends base-passwd_*.deb mawk_*.deb
+		dpkg --install --force-depends ./*.deb'
 	sed -n "s/ $suite main.*/ $suite-backports main/p" "$root/etc/apt/sources.list" \
 		>"$root/etc/apt/sources.list.d/backports.list"
-	touch "$root/etc/hosts" "$installed"
+	touch "$installed"
 }
 
 apt_install() {
@@ -45,9 +79,11 @@ apt_install() {
 		*) stable+=("$package") ;;
 		esac
 	done
-	as_root dpkg --configure --pending
+	# After an interruption this can fail for want of a package, which apt then fetches.
+	as_root dpkg --configure --pending || true
 	as_root apt-get update
-	as_root apt-get install --yes --fix-broken "${stable[@]}"
+	as_root apt-get install --yes --fix-broken
+	as_root apt-get install --yes "${stable[@]}"
 	as_root apt-get install --yes --target-release "$suite-backports" "${backports[@]}"
 	as_root apt-get clean
 	printf '%s\n' "$@" >>"$installed"
@@ -60,7 +96,13 @@ missing() {
 
 complete_root() {
 	local packages
-	[[ -e $installed ]] || step "creating a Debian $suite root in $root" bootstrap
+	if [[ ! -e $installed ]]; then
+		ensure_host_packages mmdebstrap:mmdebstrap gpg:gpg \
+			/usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring
+		check_namespaces
+		say "the first run sets up about 5 GB in $cache, which takes some minutes"
+		step "creating a Debian $suite root" bootstrap
+	fi
 	mapfile -t packages < <(missing "$@")
 	((${#packages[@]} == 0)) || step "installing ${packages[*]}" apt_install "${packages[@]}"
 }
@@ -70,6 +112,7 @@ ensure_root() {
 	local packages
 	mapfile -t packages < <(grep '^[a-z0-9]' "$checkout/scripts/packages")
 	packages+=("$@")
+	ensure_host_packages bwrap:bubblewrap
 	[[ -e $installed && -z $(missing "${packages[@]}") ]] ||
 		locked root complete_root "${packages[@]}"
 }
