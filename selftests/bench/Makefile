@@ -1,0 +1,17 @@
+# SPDX-License-Identifier: GPL-2.0
+# The benchmarks, as one program. See ../kfd/lib.mk for O and KSRC.
+
+OBJECTS := $(patsubst %.c,$(O)/%.o,$(wildcard *.c))
+
+.PHONY: all
+all: $(O)/measure
+
+include ../rocm/lib.mk
+
+$(OBJECTS): $(O)/%.o: %.c $(KT_HEADERS)
+	$(CC) $(RT_CFLAGS) -c -o $@ $<
+
+$(O)/measure: $(OBJECTS) $(RT_OBJECTS)
+	$(CC) $(RT_CFLAGS) -o $@ $(OBJECTS) $(RT_LIBS)
+
+-include $(OBJECTS:.o=.d)
