@@ -3,7 +3,7 @@
 
 ENV := scripts/env --
 CRATES := $(wildcard tools/Cargo.toml selftests/host/Cargo.toml)
-SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/|^\# shellcheck shell' scripts selftests $(wildcard .ci))
+SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests $(wildcard .ci))
 
 .PHONY: module demo test test-oracle bench lint lint-format lint-module lint-crates lint-shell \
 	fmt clean help
@@ -20,6 +20,18 @@ module: ## build rkfd.ko for Debian's kernel, or with KDIR=TREE [O=DIR] for your
 	@scripts/build module
 endif
 
+demo: ## run rocminfo and a vector copy on rkfd, with MSI and without
+	@scripts/demo
+
+test: ## run all tests, or with SUITES='...' some; see selftests/run --help
+	@selftests/run $(SUITES)
+
+test-oracle: ## compare rkfd's behaviour with stock amdgpu's
+	@selftests/oracle
+
+bench: ## compare rkfd's speed with stock amdgpu's
+	@selftests/bench/run
+
 lint: lint-format lint-module lint-crates lint-shell ## run rustfmt, clippy and shellcheck
 
 lint-format:
@@ -35,8 +47,10 @@ lint-crates:
 	$(foreach crate,$(CRATES),$(ENV) cargo clippy --quiet --locked --workspace --all-targets \
 		--manifest-path $(crate) -- -D warnings &&) true
 
+# Libraries are checked as parts of their users. SC2317 takes a trap's handler for dead code.
 lint-shell:
-	$(ENV) shellcheck --external-sources --source-path=SCRIPTDIR --source-path=scripts $(SHELL_SCRIPTS)
+	$(ENV) shellcheck --format=gcc --check-sourced --external-sources --source-path=SCRIPTDIR \
+		--exclude=SC2317 $(SHELL_SCRIPTS)
 
 fmt: ## format the Rust code
 	$(ENV) rustfmt --edition 2021 src/lib.rs
