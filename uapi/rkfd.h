@@ -155,4 +155,49 @@ struct rkfd_ioctl_event_fd_args {
 #define RKFD_IOC_EVENT_FD \
 	AMDKFD_IOWR(0xC2, struct rkfd_ioctl_event_fd_args)
 
+/* Dispatches */
+
+/* Go ahead even though other running dispatches of the queue are lost too. */
+#define RKFD_CANCEL_FORCE		(1 << 0)
+
+#define RKFD_CANCEL_ALREADY_FINISHED	1 /* Nothing was changed. */
+#define RKFD_CANCEL_WAS_WAITING		2 /* It will never start. */
+#define RKFD_CANCEL_WAS_RUNNING		3 /* Its waves were discarded. */
+
+/**
+ * struct rkfd_ioctl_cancel_dispatch_args - Cancel one kernel dispatch
+ * @ring_base_address: In. Names the AQL queue by its ring, which is
+ *	hsa_queue_t::base_address. If zero, @queue_id names it.
+ * @packet_index: In. The write index at which the packet was placed.
+ * @lost_ptr: In. Array of __u64 that receives the packet indices of the other
+ *	dispatches that are, or would be, lost with this one.
+ * @queue_id: In. As returned by AMDKFD_IOC_CREATE_QUEUE.
+ * @flags: In. RKFD_CANCEL_FORCE or zero.
+ * @num_lost: In: the room at @lost_ptr. Out: the number of such dispatches,
+ *	which may exceed the room.
+ * @outcome: Out. One of the three cases above.
+ *
+ * A cancelled or lost packet keeps its place in the queue, and its completion
+ * signal fires once the packets before it have completed.
+ *
+ * The hardware discards the waves of a whole queue at once. If that would lose
+ * other dispatches, the call fails with EBUSY and changes nothing, unless
+ * RKFD_CANCEL_FORCE is given. Either way it names them.
+ *
+ * EINVAL: no such AQL queue, or no kernel dispatch was submitted at that index.
+ * EIO: the queue was stopped by a fault or a reset.
+ */
+struct rkfd_ioctl_cancel_dispatch_args {
+	__u64 ring_base_address;
+	__u64 packet_index;
+	__u64 lost_ptr;
+	__u32 queue_id;
+	__u32 flags;
+	__u32 num_lost;
+	__u32 outcome;
+};
+
+#define RKFD_IOC_CANCEL_DISPATCH \
+		AMDKFD_IOWR(0xc8, struct rkfd_ioctl_cancel_dispatch_args)
+
 #endif /* _UAPI_RKFD_H */

@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Fallible containers for the layers that are also built on the host.
+//!
+//! These are the kernel's own. `selftests/host` supplies the same interface over `std`.
+
+pub(crate) use kernel::alloc::{flags::GFP_KERNEL, AllocError, KVVec as Vec};

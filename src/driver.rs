@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The objects of the driver, and the locks that guard them.
+//!
+//! A [`device::Gpu`] is one bound PCI function. A [`process::Process`] is one address space that
+//! has opened `/dev/kfd`. Either may outlive the other: what is left of an unbound GPU only fails.
+//!
+//! # Lock order
+//!
+//! A lock may be taken while holding those above it.
+//!
+//! 1. `Registry::processes`
+//! 2. `Registry::gpus`
+//! 3. `Queues::table`, one per process
+//! 4. `mmap_lock`, and so any access to user memory or allocation, which can enter MMU notifiers
+//! 5. `Scheduler::state`, one per GPU. Notifiers take it, so its holder never allocates.
+//! 6. Spinlocks, none of which nest.
+
+mod device;
+mod event;
+mod hardware;
+mod irq;
+mod kfd;
+mod log;
+mod memory;
+mod process;
+mod queue;
+mod recovery;
+mod registry;
+mod render;
+mod sched;
+mod topology;
+mod usage;
+
+use kernel::{driver, pci, prelude::*, InPlaceModule};
+
+use crate::sys::{exit, sysfs::ModuleAlias};
+
+/// `rocminfo` runs only if a module of this name is live.
+const AMDGPU: &CStr = c"amdgpu";
+
+/// The loaded module. Fields are dropped in order, which is the reverse of start-up.
+#[pin_data]
+pub(crate) struct Driver {
+    #[pin]
+    _pci: driver::Registration<pci::Adapter<device::PciDriver>>,
+    _registry: registry::Registration,
+    _alias: ModuleAlias,
+    _exits: exit::Drain,
+}
+
+impl InPlaceModule for Driver {
+    fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            _exits: exit::Drain,
+            _alias: claim_amdgpu_name()?,
+            _registry: registry::Registration::new()?,
+            _pci <- driver::Registration::new(c"rkfd", module),
+        })
+    }
+}
+
+fn claim_amdgpu_name() -> Result<ModuleAlias> {
+    if ModuleAlias::is_taken(AMDGPU) {
+        pr_err!("amdgpu is loaded and holds /dev/kfd and its names in sysfs; unload it first\n");
+        return Err(EBUSY);
+    }
+    ModuleAlias::new(AMDGPU)
+}

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A GPU, from probe to remove.
+
+use kernel::{device::Core, pci, prelude::*, sync::Arc, types::ScopeGuard};
+
+use super::{
+    hardware::Hardware, irq::Interrupts, memory::DeviceMemory, recovery, registry, render, sched,
+};
+use crate::{
+    hw::{chip, gmc},
+    logic::irq::Mode,
+    sys::{
+        pci::Enabled,
+        work::{Work, Worker},
+    },
+};
+
+/// A GPU. Processes keep it after it has been unbound, when whatever needs the hardware fails.
+pub(crate) struct Gpu {
+    /// The number that user space knows it by: not zero, and within 16 bits.
+    pub(crate) id: u32,
+    pub(crate) hardware: Arc<Hardware>,
+    pub(crate) interrupts: Arc<Interrupts>,
+    pub(crate) scheduler: Arc<sched::Scheduler>,
+    pub(crate) memory: Arc<DeviceMemory>,
+    /// Whether clients are told that the CPU can use VRAM. After INTx, QEMU traps each access.
+    pub(crate) vram_is_public: bool,
+}
+
+/// Runs `stop` on a part of the GPU when dropped.
+type Stop<T> = ScopeGuard<Arc<T>, fn(Arc<T>)>;
+
+/// What lasts while the driver is bound. Fields are dropped in order: first the ways in, then the
+/// queues, and only then the memory that they could reach.
+pub(crate) struct Binding<'bound> {
+    _recovery: Worker,
+    _listing: registry::Listing,
+    _render_node: render::Node,
+    _scheduler: sched::Running,
+    _memory: Stop<DeviceMemory>,
+    _interrupts: Stop<Interrupts>,
+    _enabled: Enabled<'bound>,
+}
+
+impl<'bound> Binding<'bound> {
+    fn new(device: &'bound pci::Device<Core<'_>>) -> Result<Self> {
+        // A real MI210 would also need its firmware loaded and its power managed.
+        if (device.subsystem_vendor_id(), device.subsystem_device_id()) != chip::MODEL_SUBSYSTEM {
+            dev_info!(device, "not binding: rkfd drives only the vgpu model\n");
+            return Err(ENODEV);
+        }
+        let registry = registry::get()?;
+        let id = registry.claim_gpu_id(device.dev_id())?;
+
+        let enabled = Enabled::new(device, gmc::DMA_BITS)?;
+        let hardware = Hardware::new(device, enabled.function().clone())?;
+        hardware.init();
+
+        let interrupts = Interrupts::new(device, hardware.clone(), id.get())?;
+        let interrupts = Stop::new_with_data(interrupts, |interrupts| interrupts.shutdown());
+        let memory = DeviceMemory::new(&hardware, id.get())?;
+        let memory = Stop::new_with_data(memory, |memory| memory.shutdown());
+        let recovery = Work::new()?;
+        let running = sched::Running::start(&hardware, recovery.clone())?;
+        interrupts.prove(|| running.scheduler.raise_test_interrupt())?;
+
+        let gpu = Gpu {
+            id: id.get(),
+            hardware,
+            interrupts: interrupts.clone(),
+            scheduler: running.scheduler.clone(),
+            memory: memory.clone(),
+            vram_is_public: interrupts.mode() == Mode::Msi,
+        };
+        let gpu = Arc::new(gpu, GFP_KERNEL)?;
+        let render_node = render::Node::register(&gpu)?;
+        let recovery = recovery::start(&recovery, &registry, &gpu)?;
+        Ok(Self {
+            _listing: id.list(gpu)?,
+            _recovery: recovery,
+            _render_node: render_node,
+            _scheduler: running,
+            _memory: memory,
+            _interrupts: interrupts,
+            _enabled: enabled,
+        })
+    }
+}
+
+/// The PCI driver.
+pub(crate) struct PciDriver;
+
+kernel::pci_device_table!(
+    PCI_TABLE,
+    (),
+    [(pci::DeviceId::from_id(pci::Vendor::ATI, chip::DEVICE_ID as u32), ())]
+);
+
+impl pci::Driver for PciDriver {
+    type IdInfo = ();
+    type Data<'bound> = Binding<'bound>;
+
+    const ID_TABLE: pci::IdTable<()> = &PCI_TABLE;
+
+    fn probe<'bound>(
+        device: &'bound pci::Device<Core<'_>>,
+        _: Option<&'bound ()>,
+    ) -> impl PinInit<Binding<'bound>, Error> + 'bound {
+        Binding::new(device)
+    }
+}

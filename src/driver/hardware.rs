@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Access to one GPU's PCI function, for holders that may outlive its binding.
+
+use core::ops::Range;
+use kernel::{
+    device::{Bound, Device},
+    io::Io,
+    new_mutex,
+    pci::{self, DevresBar},
+    prelude::*,
+    sync::{atomic::Relaxed, Arc, Mutex},
+};
+
+use super::log::ratelimited;
+use crate::{
+    hw::{gfx, gmc, nbio, sdma, Doorbell, Dwords, Mmio, Reg},
+    sys::{
+        coherent::SharedDwords,
+        pci::{Entered, Function},
+        work::Work,
+    },
+};
+
+/// A GPU's registers and doorbells. Once it is unbound they behave as if it had been unplugged.
+#[pin_data]
+pub(crate) struct Hardware {
+    pub(crate) function: Arc<Function>,
+    registers: DevresBar<{ nbio::REGISTER_BAR_SIZE }>,
+    doorbells: DevresBar<{ nbio::DOORBELL_BAR_SIZE }>,
+    /// The size of VRAM in bytes: not zero, and within its BAR.
+    pub(crate) vram_size: u64,
+    /// Resets the device, on behalf of those who cannot take the scheduler's lock.
+    pub(crate) reset_work: Arc<Work>,
+    #[pin]
+    clock_latch: Mutex<()>,
+}
+
+impl Hardware {
+    /// Maps the BARs of `device`, which is `function`.
+    pub(crate) fn new(device: &pci::Device<Bound>, function: Arc<Function>) -> Result<Arc<Self>> {
+        let registers = device.iomap_region_sized(nbio::REGISTER_BAR, c"rkfd")?;
+        let vram_size = u64::from(registers.try_read32(byte(nbio::VRAM_MIB.0))?) << 20;
+        if !(1..=device.resource_len(nbio::VRAM_BAR)?).contains(&vram_size) {
+            dev_err!(device, "{vram_size} bytes of VRAM do not fit its BAR\n");
+            return Err(ENODEV);
+        }
+
+        let hardware = try_pin_init!(Self {
+            function,
+            registers: registers.into_devres()?,
+            doorbells: device.iomap_region_sized(nbio::DOORBELL_BAR, c"rkfd")?.into_devres()?,
+            vram_size,
+            reset_work: Work::new()?,
+            clock_latch <- new_mutex!(()),
+        });
+        Arc::pin_init(hardware, GFP_KERNEL)
+    }
+
+    /// Programs what every other part depends on. A reset undoes this.
+    pub(crate) fn init(&self) {
+        nbio::init(self);
+        gmc::init(self, self.vram_size);
+        sdma::start(self);
+    }
+
+    /// The device, for messages.
+    pub(crate) fn device(&self) -> &Device {
+        self.function.device().as_ref()
+    }
+
+    /// Holds unbinding off while the result lives, or fails with `ENODEV`.
+    pub(crate) fn enter(&self) -> Result<Entered<'_>> {
+        self.function.enter()
+    }
+
+    /// The physical addresses of a BAR.
+    pub(crate) fn bar(&self, index: u32) -> Result<Range<u64>> {
+        let device = self.function.device();
+        let start = device.resource_start(index)?;
+        Ok(start..start.checked_add(device.resource_len(index)?).ok_or(EOVERFLOW)?)
+    }
+
+    /// Allocates `count` zeroed dwords that VMID 0 can reach.
+    pub(crate) fn allocate_dwords(&self, count: usize) -> Result<SharedDwords> {
+        SharedDwords::new(self.enter()?.as_ref(), count)
+    }
+
+    /// Has the device reset soon, because `engine` has hung. Any context may call this.
+    pub(crate) fn request_reset(&self, engine: &str) {
+        ratelimited!(dev_err!(self.device(), "{engine} does not answer\n"));
+        self.reset_work.run_now();
+    }
+
+    /// The clock that stamps dispatches.
+    pub(crate) fn gpu_clock(&self) -> u64 {
+        let _latch = self.clock_latch.lock();
+        gfx::clock(self)
+    }
+}
+
+/// The byte offset of a dword of a BAR.
+fn byte(dword: u32) -> usize {
+    dword as usize * 4
+}
+
+// An access fails only if the device is gone, which a write has no way and no need to report.
+impl Mmio for Hardware {
+    fn read(&self, reg: Reg) -> u32 {
+        let value = self.registers.try_access_with(|bar| bar.try_read32(byte(reg.0)));
+        value.and_then(Result::ok).unwrap_or(u32::MAX)
+    }
+
+    fn write(&self, reg: Reg, value: u32) {
+        self.registers.try_access_with(|bar| bar.try_write32(value, byte(reg.0)));
+    }
+
+    fn ring32(&self, doorbell: Doorbell, value: u32) {
+        self.doorbells.try_access_with(|bar| bar.try_write32(value, byte(doorbell.0)));
+    }
+
+    fn ring64(&self, doorbell: Doorbell, value: u64) {
+        self.doorbells.try_access_with(|bar| bar.try_write64(value, byte(doorbell.0)));
+    }
+}
+
+impl Dwords for SharedDwords {
+    fn get(&self, index: usize) -> u32 {
+        self.dwords().get(index).map_or(0, |dword| dword.load(Relaxed))
+    }
+
+    fn set(&self, index: usize, value: u32) {
+        if let Some(dword) = self.dwords().get(index) {
+            dword.store(value, Relaxed);
+        }
+    }
+
+    fn address(&self, index: usize) -> u64 {
+        gmc::system_address(self.dma_address()) + 4 * index as u64
+    }
+}

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The queues of one process, by the numbers that it knows them by.
+
+use kernel::{
+    prelude::*,
+    rbtree::{RBTree, RBTreeNodeReservation},
+};
+
+use super::{
+    log::reject,
+    memory::QueueBuffer,
+    sched::{Gws, QueueHandle, Settings},
+};
+use crate::{logic::ids::IdSet, module_parameters};
+
+/// The most queues that a process can have, whatever `max_queues_per_process` says.
+const MAX_QUEUES: u32 = 1024;
+
+/// What a queue's ring holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Format {
+    Aql,
+    Pm4,
+    Sdma,
+}
+
+/// A queue. The handle comes first, so that the hardware lets go before the buffers are released.
+pub(crate) struct UserQueue {
+    pub(crate) handle: QueueHandle,
+    pub(crate) gpu_id: u32,
+    pub(crate) format: Format,
+    pub(crate) settings: Settings,
+    pub(crate) ring: QueueBuffer,
+    /// A compute queue's end-of-pipe buffer and context save area.
+    pub(crate) _areas: [Option<QueueBuffer>; 2],
+    pub(crate) gws: Option<Gws>,
+}
+
+/// The queues of a process.
+pub(crate) struct Queues {
+    ids: IdSet<{ MAX_QUEUES as usize / 64 }>,
+    by_id: RBTree<u32, UserQueue>,
+}
+
+impl Queues {
+    pub(crate) fn new() -> Self {
+        Self { ids: IdSet::EMPTY, by_id: RBTree::new() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
+    /// Adds the queue that `make` builds for the lowest free number.
+    pub(crate) fn insert(&mut self, make: impl FnOnce(u32) -> Result<UserQueue>) -> Result {
+        let limit = module_parameters::max_queues_per_process.value().min(MAX_QUEUES);
+        let id = (0..limit).find(|&id| !self.ids.contains(id));
+        let id = id.ok_or_else(|| reject!(ENOMEM, "max_queues_per_process is {}", limit))?;
+        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
+        self.by_id.insert(node.into_node(id, make(id)?));
+        self.ids.insert(id);
+        Ok(())
+    }
+
+    /// Destroys a queue.
+    pub(crate) fn remove(&mut self, id: u32) -> Result {
+        self.by_id.remove(&id).ok_or_else(|| unknown(id, EINVAL))?;
+        self.ids.remove(id);
+        Ok(())
+    }
+
+    /// The queue that an ioctl names. amdkfd's `error` for there being none differs among them.
+    pub(crate) fn get(&mut self, id: u32, error: Error) -> Result<&mut UserQueue> {
+        self.by_id.get_mut(&id).ok_or_else(|| unknown(id, error))
+    }
+
+    /// The queue whose ring is at `address`.
+    pub(crate) fn with_ring(&mut self, address: u64) -> Result<&mut UserQueue> {
+        (self.by_id.values_mut().find(|queue| queue.settings.ring.address == address))
+            .ok_or_else(|| reject!(EINVAL, "ring_base_address {:#x} is that of no queue", address))
+    }
+}
+
+fn unknown(id: u32, error: Error) -> Error {
+    reject!(error, "queue_id {} names no queue", id)
+}

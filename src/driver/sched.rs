@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The queue scheduler of one GPU.
+//!
+//! Queues are loaded into hardware slots one by one, so a change to one never stops another.
+//! [`crate::logic::sched`] decides which; this module carries that out, and deals with hardware
+//! that does not obey. Whatever the device does, a call that takes a queue or a translation away
+//! returns only when the hardware can no longer use it.
+
+mod client;
+mod handle;
+mod hang;
+mod kiq;
+mod queue;
+mod slots;
+mod state;
+mod tick;
+
+pub(crate) use client::{Client, Gws, Pause};
+pub(crate) use handle::{QueueHandle, Stopped};
+pub(crate) use hang::Incident;
+pub(crate) use queue::{Engine, Settings, Spec};
+
+use kernel::{
+    fmt, new_mutex, new_spinlock,
+    prelude::*,
+    sync::{Arc, Mutex, SpinLock},
+};
+
+use super::hardware::Hardware;
+use crate::sys::work::{Work, Worker};
+use state::State;
+
+/// The most queues that one GPU holds.
+const MAX_QUEUES: usize = 4096;
+
+/// The scheduler of one GPU.
+#[pin_data]
+pub(crate) struct Scheduler {
+    hardware: Arc<Hardware>,
+    /// Finds the clients that have been halted.
+    halt_work: Arc<Work>,
+    /// Apart from `state`, so that opening `/dev/kfd` never waits for a hung device.
+    #[pin]
+    ids: SpinLock<client::Ids>,
+    #[pin]
+    state: Mutex<State>,
+}
+
+/// A scheduler that is running. Dropping it stops all queues for good.
+pub(crate) struct Running {
+    pub(crate) scheduler: Arc<Scheduler>,
+    _workers: [Worker; 3],
+}
+
+impl Running {
+    /// Starts the command processor. `recovery` is run after each hang, to report it and, if the
+    /// device was reset, to bring it back.
+    pub(crate) fn start(hardware: &Arc<Hardware>, recovery: Arc<Work>) -> Result<Self> {
+        let tick = Work::new()?;
+        let scheduler = try_pin_init!(Scheduler {
+            hardware: hardware.clone(),
+            halt_work: Work::new()?,
+            ids <- new_spinlock!(client::Ids::new()),
+            state <- new_mutex!(State::new(hardware.clone(), tick.clone(), recovery)?),
+        });
+        let scheduler = Arc::pin_init(scheduler, GFP_KERNEL)?;
+
+        let worker = |work, job: fn(&mut State)| {
+            let scheduler = scheduler.clone();
+            Worker::start(work, move || job(&mut scheduler.state.lock()))
+        };
+        let running = Self {
+            _workers: [
+                worker(&tick, State::tick)?,
+                worker(&scheduler.halt_work, |state| state.reconcile(state::ALL_KEYS))?,
+                worker(&hardware.reset_work, State::reset_on_request)?,
+            ],
+            scheduler: scheduler.clone(),
+        };
+        scheduler.restart()?;
+        Ok(running)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.scheduler.state.lock().shut_down();
+    }
+}
+
+impl Scheduler {
+    /// Starts the command processor, at first or after a reset, and loads the queues made since.
+    pub(crate) fn restart(&self) -> Result {
+        self.state.lock().start()
+    }
+
+    /// Whether the device has been reset and not yet restarted.
+    pub(crate) fn awaits_restart(&self) -> bool {
+        self.state.lock().awaits_restart()
+    }
+
+    /// The latest hang, unless it has been taken, and whether the device has stopped running.
+    pub(crate) fn take_incident(&self) -> Option<(Incident, bool)> {
+        let mut state = self.state.lock();
+        Some((state.incident.take()?, !matches!(state.device, state::Device::Running(_))))
+    }
+
+    /// Has the device raise an interrupt that belongs to no process.
+    pub(crate) fn raise_test_interrupt(&self) -> Result {
+        self.state.lock().raise_interrupt()
+    }
+
+    /// Writes what is in use now, as `name value` lines.
+    pub(crate) fn show_usage(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.state.lock().show_usage(f)
+    }
+
+    /// Writes what has happened so far, as `name value` lines.
+    pub(crate) fn show_history(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let history = self.state.lock().history;
+        writeln!(f, "loads {}", history.loads)?;
+        writeln!(f, "preemptions {}", history.preemptions)?;
+        writeln!(f, "queue_resets {}", history.queue_resets)?;
+        writeln!(f, "device_resets {}", history.device_resets)
+    }
+}

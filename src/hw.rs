@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The registers, packets and descriptors of gfx90a, and the sequences that drive them.
+
+pub(crate) mod chip;
+pub(crate) mod compute;
+pub(crate) mod gfx;
+pub(crate) mod gmc;
+pub(crate) mod kiq;
+pub(crate) mod mqd;
+pub(crate) mod nbio;
+mod register;
+pub(crate) mod sdma;
+pub(crate) mod trap;
+
+pub(crate) use register::{registers, Field, Reg};
+
+/// Direct access to the device. Each call costs a bus transaction, so hot paths avoid it.
+pub(crate) trait Mmio {
+    /// Reads a register. A device that is gone answers with all bits set.
+    fn read(&self, reg: Reg) -> u32;
+
+    /// Writes a register.
+    fn write(&self, reg: Reg, value: u32);
+
+    /// Rings a 32-bit doorbell, after all earlier writes to memory.
+    fn ring32(&self, doorbell: Doorbell, value: u32);
+
+    /// Rings a 64-bit doorbell, after all earlier writes to memory.
+    fn ring64(&self, doorbell: Doorbell, value: u64);
+}
+
+/// Memory that is shared with the device. Out of range, reads give zero and writes do nothing.
+pub(crate) trait Dwords {
+    /// Reads dword `index`.
+    fn get(&self, index: usize) -> u32;
+
+    /// Writes dword `index`.
+    fn set(&self, index: usize, value: u32);
+
+    /// The address in VMID 0 of dword `index`.
+    fn address(&self, index: usize) -> u64;
+}
+
+/// A user queue's ring and its two pointers, at addresses of its process.
+#[derive(Clone, Copy)]
+pub(crate) struct Ring {
+    pub(crate) address: u64,
+    /// In bytes, and a power of two.
+    pub(crate) size: u32,
+    pub(crate) read_pointer: u64,
+    pub(crate) write_pointer: u64,
+}
+
+/// A doorbell, as its dword index in the doorbell BAR: the form that registers and packets hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Doorbell(pub(crate) u32);
+
+/// The low half of a value that is split over two registers or dwords.
+pub(crate) const fn low(value: u64) -> u32 {
+    value as u32
+}
+
+/// The high half of a value that is split over two registers or dwords.
+pub(crate) const fn high(value: u64) -> u32 {
+    (value >> 32) as u32
+}
+
+/// Joins what [`low`] and [`high`] split.
+pub(crate) const fn join(low: u32, high: u32) -> u64 {
+    (high as u64) << 32 | low as u64
+}

@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The shape of the one chip that rkfd drives: `vgpu`'s gfx90a.
+
+/// Where each block's register segments start, in dwords.
+pub(crate) mod base {
+    pub(crate) const NBIO: [u32; 3] = [0, 0x14, 0xd20];
+    pub(crate) const OSSSYS: [u32; 1] = [0x10a0];
+    pub(crate) const SDMA0: [u32; 1] = [0x1260];
+    pub(crate) const SDMA1: [u32; 1] = [0x1860];
+    pub(crate) const GC: [u32; 2] = [0x2000, 0xa000];
+    pub(crate) const MMHUB: [u32; 1] = [0x1a000];
+}
+
+/// The PCI device ID of an MI210.
+pub(crate) const DEVICE_ID: u16 = 0x740f;
+/// The subsystem vendor and device that tell the model from silicon.
+pub(crate) const MODEL_SUBSYSTEM: (u16, u16) = (0x1af4, 0x1100);
+
+/// The ISA, as major, minor and stepping in two decimal digits each.
+pub(crate) const GFX_TARGET_VERSION: u32 = 90010;
+/// Compute units, all in one array of one shader engine.
+pub(crate) const COMPUTE_UNITS: u32 = 4;
+pub(crate) const SIMDS_PER_CU: u32 = 4;
+pub(crate) const WAVES_PER_SIMD: u32 = 8;
+pub(crate) const WAVE_SIZE: u32 = 64;
+pub(crate) const LDS_KIB: u32 = 64;
+pub(crate) const SCRATCH_SLOTS_PER_CU: u32 = 32;
+/// Resources for synchronising waves across workgroups.
+pub(crate) const GWS_RESOURCES: u32 = 64;
+pub(crate) const ENGINE_CLOCK_MHZ: u32 = 1700;
+pub(crate) const MEMORY_CLOCK_MHZ: u32 = 1600;
+pub(crate) const MEMORY_BUS_BITS: u32 = 4096;
+/// The firmware versions whose behaviour the model follows.
+pub(crate) const MEC_FIRMWARE_VERSION: u32 = 80;
+pub(crate) const SDMA_FIRMWARE_VERSION: u32 = 8;
+
+/// Hardware slots for compute queues: those of the first micro engine.
+pub(crate) const COMPUTE_SLOTS: u32 = 32;
+pub(crate) const SDMA_ENGINES: u32 = 2;
+/// Hardware slots for user queues in each SDMA engine.
+pub(crate) const SDMA_SLOTS: u32 = 8;
+
+const PAGE: u32 = 4096;
+/// User space sizes a save area for 40 waves in each compute unit, whatever the chip holds.
+const SAVED_WAVES: u32 = 40 * COMPUTE_UNITS;
+
+/// The size of a compute queue's control stack, which lists its saved waves.
+pub(crate) const CONTROL_STACK_SIZE: u32 = (48 + 8 * SAVED_WAVES).next_multiple_of(PAGE);
+/// The least size of a context save area: the control stack, then all registers and LDS.
+pub(crate) const SAVE_AREA_SIZE: u32 = CONTROL_STACK_SIZE + 0x95000 * COMPUTE_UNITS;
+/// What user space adds after a save area for a debugger.
+pub(crate) const DEBUG_AREA_SIZE: u32 = 32 * SAVED_WAVES;
+/// The least size of a compute queue's end-of-pipe buffer.
+pub(crate) const EOP_BUFFER_SIZE: u32 = PAGE;

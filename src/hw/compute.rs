@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command processor's queue slots.
+//!
+//! The first micro engine holds the user queues and the second the KIQ.
+
+use super::{
+    chip,
+    gfx::regs::GRBM_GFX_CNTL,
+    kiq::Batch,
+    mqd::{regs::*, Mqd},
+    nbio, registers, Doorbell, Dwords, Mmio, Ring,
+};
+
+registers! {
+    mod regs in "gc/gc_9_0" at crate::hw::chip::base::GC {
+        CP_MEC_CNTL @ 0:0x008d;
+        CP_MEC_DOORBELL_RANGE_LOWER @ 0:0x105c;
+        CP_MEC_DOORBELL_RANGE_UPPER @ 0:0x105d;
+        CP_PQ_STATUS @ 0:0x10b8 {
+            DOORBELL_ENABLE = 0x2,
+        };
+        CPC_INT_CNTL @ 0:0x10b4 {
+            TIME_STAMP_INT_ENABLE = 0x4000000,
+            OPCODE_ERROR_INT_ENABLE = 0x1000000,
+        };
+        RLC_CP_SCHEDULERS @ 1:0x4caa;
+        SPI_COMPUTE_QUEUE_RESET @ 0:0x11db {
+            RESET = 0x1,
+        };
+    }
+}
+use regs::*;
+
+const QUEUES_PER_PIPE: u32 = 8;
+
+/// A hardware queue descriptor: the registers of one slot.
+#[derive(Clone, Copy)]
+pub(crate) struct Hqd {
+    engine: u32,
+    pipe: u32,
+    queue: u32,
+}
+
+/// What becomes of a queue's running waves when it leaves its slot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Waves {
+    Discard = 2,
+    Save = 3,
+}
+
+const KIQ: Hqd = Hqd { engine: 2, pipe: 1, queue: 0 };
+
+impl Hqd {
+    /// User slot `index`. Neighbours are on different pipes, which work in parallel.
+    pub(crate) fn user(index: u32) -> Self {
+        let pipes = chip::COMPUTE_SLOTS / QUEUES_PER_PIPE;
+        Self { engine: 1, pipe: index % pipes, queue: index / pipes }
+    }
+
+    /// The value of `GRBM_GFX_CNTL` that banks this slot's registers in.
+    fn selector(self) -> u32 {
+        GRBM_GFX_CNTL::MEID.with(self.engine)
+            | GRBM_GFX_CNTL::PIPEID.with(self.pipe)
+            | GRBM_GFX_CNTL::QUEUEID.with(self.queue)
+    }
+
+    /// Loads a queue into this empty slot.
+    pub(crate) fn load(self, batch: &mut impl Batch, mqd: &impl Dwords, ring: &Ring, doorbell: Doorbell) {
+        batch.map_queue(self.pipe, self.queue, doorbell, mqd.address(0), ring.write_pointer);
+    }
+
+    /// Asks the queue to leave. The KIQ does not wait, so a stuck queue cannot hold it up.
+    pub(crate) fn request_stop(self, batch: &mut impl Batch, waves: Waves) {
+        batch.write(GRBM_GFX_CNTL, self.selector());
+        batch.write(CP_HQD_DEQUEUE_REQUEST, waves as u32);
+    }
+
+    /// Forces the queue out, with its waves.
+    pub(crate) fn reset(self, batch: &mut impl Batch) {
+        self.request_stop(batch, Waves::Discard);
+        batch.write(SPI_COMPUTE_QUEUE_RESET, SPI_COMPUTE_QUEUE_RESET::RESET.mask());
+    }
+
+    /// Copies what [`Self::has_stopped`] needs to memory.
+    pub(crate) fn query(self, batch: &mut impl Batch, to: u64) {
+        batch.write(GRBM_GFX_CNTL, self.selector());
+        batch.read(CP_HQD_ACTIVE, to);
+    }
+
+    /// Whether the slot is empty and the queue's descriptor up to date.
+    pub(crate) fn has_stopped(status: u32) -> bool {
+        CP_HQD_ACTIVE::ACTIVE.get(status) == 0
+    }
+}
+
+/// Starts the command processor, with the queue that `kiq` describes as its KIQ.
+pub(crate) fn start(mmio: &impl Mmio, kiq: &Mqd<'_, impl Dwords>) {
+    const SCHEDULER_VALID: u32 = 0x80;
+
+    mmio.write(CP_MEC_CNTL, 0);
+    mmio.write(CP_MEC_DOORBELL_RANGE_LOWER, 0);
+    mmio.write(CP_MEC_DOORBELL_RANGE_UPPER, nbio::DOORBELL_BAR_SIZE as u32 - 4);
+    mmio.write(CP_PQ_STATUS, CP_PQ_STATUS::DOORBELL_ENABLE.mask());
+    mmio.write(RLC_CP_SCHEDULERS, SCHEDULER_VALID | KIQ.engine << 5 | KIQ.pipe << 3 | KIQ.queue);
+
+    let interrupts =
+        CPC_INT_CNTL::TIME_STAMP_INT_ENABLE.mask() | CPC_INT_CNTL::OPCODE_ERROR_INT_ENABLE.mask();
+    for pipe in (0..chip::COMPUTE_SLOTS / QUEUES_PER_PIPE).map(Hqd::user).chain([KIQ]) {
+        mmio.write(GRBM_GFX_CNTL, pipe.selector());
+        mmio.write(CPC_INT_CNTL, interrupts);
+    }
+
+    kiq.queue_registers().for_each(|(reg, value)| mmio.write(reg, value));
+    mmio.write(CP_HQD_ACTIVE, CP_HQD_ACTIVE::ACTIVE.mask());
+}
+
+/// Takes the KIQ out of its slot, so that its memory can be freed.
+pub(crate) fn stop(mmio: &impl Mmio) {
+    mmio.write(GRBM_GFX_CNTL, KIQ.selector());
+    mmio.write(CP_HQD_DEQUEUE_REQUEST, Waves::Discard as u32);
+}
+
+/// Whether [`stop`] has taken effect.
+pub(crate) fn has_stopped(mmio: &impl Mmio) -> bool {
+    Hqd::has_stopped(mmio.read(CP_HQD_ACTIVE))
+}

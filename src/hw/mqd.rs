@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The memory queue descriptor (MQD): a compute queue's registers while it has no slot.
+//!
+//! The command processor reads it when it loads the queue and writes it when it lets go. The
+//! driver edits it only in between.
+
+use core::ops::Range;
+
+use super::{chip, high, low, registers, Doorbell, Dwords, Reg, Ring};
+
+registers! {
+    pub(super) mod regs in "gc/gc_9_0" at crate::hw::chip::base::GC {
+        CP_MQD_BASE_ADDR @ 0:0x1245;
+        CP_HQD_ACTIVE @ 0:0x1247 {
+            ACTIVE = 0x1,
+        };
+        CP_HQD_VMID @ 0:0x1248;
+        CP_HQD_PERSISTENT_STATE @ 0:0x1249 {
+            PRELOAD_REQ = 0x1,
+            PRELOAD_SIZE = 0x3ff00,
+            QSWITCH_MODE = 0x40000000,
+        };
+        CP_HQD_PIPE_PRIORITY @ 0:0x124a;
+        CP_HQD_QUEUE_PRIORITY @ 0:0x124b;
+        CP_HQD_QUANTUM @ 0:0x124c {
+            QUANTUM_EN = 0x1,
+            QUANTUM_SCALE = 0x10,
+            QUANTUM_DURATION = 0x3f00,
+        };
+        CP_HQD_PQ_BASE @ 0:0x124d;
+        CP_HQD_PQ_RPTR @ 0:0x124f;
+        CP_HQD_PQ_RPTR_REPORT_ADDR @ 0:0x1250;
+        CP_HQD_PQ_WPTR_POLL_ADDR @ 0:0x1252;
+        CP_HQD_PQ_DOORBELL_CONTROL @ 0:0x1254 {
+            DOORBELL_OFFSET = 0xffffffc,
+            DOORBELL_EN = 0x40000000,
+        };
+        CP_HQD_PQ_CONTROL @ 0:0x1256 {
+            QUEUE_SIZE = 0x3f,
+            SLOT_BASED_WPTR = 0x6000000,
+            NO_UPDATE_RPTR = 0x8000000,
+            UNORD_DISPATCH = 0x10000000,
+            PRIV_STATE = 0x40000000,
+            KMD_QUEUE = 0x80000000,
+        };
+        CP_HQD_DEQUEUE_REQUEST @ 0:0x125d;
+        CP_MQD_CONTROL @ 0:0x1267 {
+            PRIV_STATE = 0x100,
+        };
+        CP_HQD_EOP_BASE_ADDR @ 0:0x126a;
+        CP_HQD_EOP_CONTROL @ 0:0x126c;
+        CP_HQD_CTX_SAVE_BASE_ADDR_LO @ 0:0x1270;
+        CP_HQD_CNTL_STACK_OFFSET @ 0:0x1273;
+        CP_HQD_CNTL_STACK_SIZE @ 0:0x1274;
+        CP_HQD_WG_STATE_OFFSET @ 0:0x1275;
+        CP_HQD_CTX_SAVE_SIZE @ 0:0x1276;
+        CP_HQD_AQL_CONTROL @ 0:0x127a {
+            CONTROL0 = 0x7fff,
+        };
+        CP_HQD_PQ_WPTR_HI @ 0:0x127c;
+        COMPUTE_PGM_RSRC2 @ 0:0x0e13 {
+            TRAP_PRESENT = 0x40,
+        };
+        COMPUTE_STATIC_THREAD_MGMT_SE0 @ 0:0x0e16;
+        COMPUTE_DISPATCH_INITIATOR @ 0:0x0e00;
+    }
+}
+use regs::*;
+
+/// The dwords of a descriptor alone. A user queue's control stack follows.
+pub(crate) const DWORDS: usize = 1024;
+/// The dwords of a descriptor and its control stack.
+pub(crate) const USER_DWORDS: usize = DWORDS + chip::CONTROL_STACK_SIZE as usize / 4;
+
+const HEADER: u32 = 0xc031_0800;
+/// The dword of `COMPUTE_DISPATCH_INITIATOR`, after which come the other dispatch registers.
+const DISPATCH_IMAGE: usize = 1;
+/// The dword of `CP_MQD_BASE_ADDR`, after which come the other queue registers.
+const QUEUE_IMAGE: usize = 128;
+
+/// What a compute queue has beside its ring, at addresses of its process.
+pub(crate) struct ComputeAreas {
+    pub(crate) end_of_pipe: Range<u64>,
+    pub(crate) save_address: u64,
+    pub(crate) save_size: u32,
+}
+
+/// The parts of the control stack and of the save area that hold waves, in bytes.
+pub(crate) struct SavedWaves {
+    pub(crate) control_stack: Range<u32>,
+    pub(crate) state: Range<u32>,
+}
+
+/// A descriptor in `memory`, which starts out zeroed.
+pub(crate) struct Mqd<'a, M>(pub(crate) &'a M);
+
+impl<M: Dwords> Mqd<'_, M> {
+    fn index(reg: Reg) -> usize {
+        match reg.0.checked_sub(CP_MQD_BASE_ADDR.0).filter(|_| reg <= CP_HQD_PQ_WPTR_HI) {
+            Some(distance) => QUEUE_IMAGE + distance as usize,
+            None => DISPATCH_IMAGE + (reg.0 - COMPUTE_DISPATCH_INITIATOR.0) as usize,
+        }
+    }
+
+    fn get(&self, reg: Reg) -> u32 {
+        self.0.get(Self::index(reg))
+    }
+
+    fn set(&self, reg: Reg, value: u32) {
+        self.0.set(Self::index(reg), value);
+    }
+
+    fn set64(&self, reg: Reg, value: u64) {
+        self.set(reg, low(value));
+        self.set(reg.offset(1), high(value));
+    }
+
+    /// The queue registers and their values, in the order in which to load them by hand.
+    pub(super) fn queue_registers(&self) -> impl Iterator<Item = (Reg, u32)> + '_ {
+        (CP_MQD_BASE_ADDR.0..=CP_HQD_PQ_WPTR_HI.0).map(|reg| (Reg(reg), self.get(Reg(reg))))
+    }
+
+    /// Fills in what all queues have.
+    fn init(&self, ring: &Ring, doorbell: Doorbell, end_of_pipe: &Range<u64>, control: u32) {
+        use {CP_HQD_PERSISTENT_STATE as STATE, CP_HQD_PQ_DOORBELL_CONTROL as DOORBELL};
+        const PRELOAD_DWORDS: u32 = 0x53;
+        const LARGEST_EOP_ORDER: u32 = 10;
+
+        self.0.set(0, HEADER);
+        self.set_cu_mask(u32::MAX);
+        self.set64(CP_MQD_BASE_ADDR, self.0.address(0));
+        self.set(CP_MQD_CONTROL, CP_MQD_CONTROL::PRIV_STATE.mask());
+        self.set(STATE, STATE::PRELOAD_REQ.mask() | STATE::PRELOAD_SIZE.with(PRELOAD_DWORDS));
+        self.set(CP_HQD_PQ_CONTROL, control);
+        self.set_ring(ring);
+        self.set(DOORBELL, DOORBELL::DOORBELL_OFFSET.with(doorbell.0) | DOORBELL::DOORBELL_EN.mask());
+
+        let eop_order = (end_of_pipe.end.saturating_sub(end_of_pipe.start) / 8).checked_ilog2();
+        self.set64(CP_HQD_EOP_BASE_ADDR, end_of_pipe.start >> 8);
+        self.set(CP_HQD_EOP_CONTROL, eop_order.unwrap_or(0).min(LARGEST_EOP_ORDER));
+    }
+
+    /// Describes the KIQ, whose packets may touch registers.
+    pub(crate) fn init_kernel(&self, ring: &Ring, doorbell: Doorbell, end_of_pipe: &Range<u64>) {
+        let privileged = CP_HQD_PQ_CONTROL::PRIV_STATE.mask() | CP_HQD_PQ_CONTROL::KMD_QUEUE.mask();
+        self.init(ring, doorbell, end_of_pipe, privileged);
+    }
+
+    /// Describes a user queue of AQL or PM4 packets, whose waves can be saved.
+    pub(crate) fn init_user(&self, aql: bool, ring: &Ring, doorbell: Doorbell, areas: &ComputeAreas) {
+        use {CP_HQD_PERSISTENT_STATE as STATE, CP_HQD_PQ_CONTROL as CONTROL, CP_HQD_QUANTUM as QUANTUM};
+        const COUNTS_PACKETS: u32 = 2;
+
+        let mut control = CONTROL::UNORD_DISPATCH.mask();
+        if aql {
+            control |= CONTROL::NO_UPDATE_RPTR.mask() | CONTROL::SLOT_BASED_WPTR.with(COUNTS_PACKETS);
+            self.set(CP_HQD_AQL_CONTROL, CP_HQD_AQL_CONTROL::CONTROL0.with(1));
+        }
+        self.init(ring, doorbell, &areas.end_of_pipe, control);
+        self.set(COMPUTE_PGM_RSRC2, COMPUTE_PGM_RSRC2::TRAP_PRESENT.mask());
+        self.set(
+            QUANTUM,
+            QUANTUM::QUANTUM_EN.mask() | QUANTUM::QUANTUM_SCALE.with(1) | QUANTUM::QUANTUM_DURATION.with(1),
+        );
+
+        self.set(STATE, self.get(STATE) | STATE::QSWITCH_MODE.mask());
+        self.set64(CP_HQD_CTX_SAVE_BASE_ADDR_LO, areas.save_address);
+        self.set(CP_HQD_CTX_SAVE_SIZE, areas.save_size);
+        self.set(CP_HQD_CNTL_STACK_SIZE, chip::CONTROL_STACK_SIZE);
+        self.discard_waves();
+    }
+
+    /// Points the queue at a ring.
+    pub(crate) fn set_ring(&self, ring: &Ring) {
+        use CP_HQD_PQ_CONTROL::QUEUE_SIZE;
+
+        let order = (ring.size / 8).checked_ilog2().unwrap_or(0);
+        let others = self.get(CP_HQD_PQ_CONTROL) & !QUEUE_SIZE.mask();
+        self.set(CP_HQD_PQ_CONTROL, others | QUEUE_SIZE.with(order));
+        self.set64(CP_HQD_PQ_BASE, ring.address >> 8);
+        self.set64(CP_HQD_PQ_RPTR_REPORT_ADDR, ring.read_pointer);
+        self.set64(CP_HQD_PQ_WPTR_POLL_ADDR, ring.write_pointer);
+    }
+
+    /// Sets the queue's priority, from 0 to 15, among those that are loaded.
+    pub(crate) fn set_priority(&self, priority: u8) {
+        let pipe_priority = match priority {
+            ..7 => 0,
+            7..11 => 1,
+            11.. => 2,
+        };
+        self.set(CP_HQD_PIPE_PRIORITY, pipe_priority);
+        self.set(CP_HQD_QUEUE_PRIORITY, priority.into());
+    }
+
+    /// Sets the compute units that the queue may use, a bit for each.
+    pub(crate) fn set_cu_mask(&self, mask: u32) {
+        self.set(COMPUTE_STATIC_THREAD_MGMT_SE0, mask & ((1 << chip::COMPUTE_UNITS) - 1));
+    }
+
+    /// Sets the address space that the queue will be loaded into.
+    pub(crate) fn set_vmid(&self, vmid: u32) {
+        self.set(CP_HQD_VMID, vmid);
+    }
+
+    /// The byte of the ring at which the first packet that has not started lies.
+    pub(crate) fn fetch_offset(&self) -> u64 {
+        u64::from(self.get(CP_HQD_PQ_RPTR)) * 4
+    }
+
+    /// Has the queue go on from byte `offset` of its ring.
+    pub(crate) fn set_fetch_offset(&self, offset: u64) {
+        self.set(CP_HQD_PQ_RPTR, low(offset / 4));
+    }
+
+    /// What the last preemption saved. The control stack grows down, and wave state up from its end.
+    pub(crate) fn saved_waves(&self) -> SavedWaves {
+        let end = chip::CONTROL_STACK_SIZE;
+        SavedWaves {
+            control_stack: self.get(CP_HQD_CNTL_STACK_OFFSET).min(end)..end,
+            state: end..self.get(CP_HQD_WG_STATE_OFFSET).max(end),
+        }
+    }
+
+    /// Forgets the saved waves, so that they never resume.
+    pub(crate) fn discard_waves(&self) {
+        self.set(CP_HQD_CNTL_STACK_OFFSET, chip::CONTROL_STACK_SIZE);
+        self.set(CP_HQD_WG_STATE_OFFSET, chip::CONTROL_STACK_SIZE);
+    }
+
+    /// The dwords of the control stack.
+    pub(crate) fn control_stack(&self) -> impl Iterator<Item = u32> + '_ {
+        (DWORDS..USER_DWORDS).map(|index| self.0.get(index))
+    }
+}

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The bus interface: BARs, the doorbell map and the HDP flush page.
+
+use super::{chip, registers, Doorbell, Mmio, Reg};
+
+registers! {
+    mod regs in "nbio/nbio_7_4" at crate::hw::chip::base::NBIO {
+        RCC_CONFIG_MEMSIZE @ 2:0x00c3;
+        RCC_DOORBELL_APER_EN @ 2:0x00c0 {
+            BIF_DOORBELL_APER_EN = 0x1,
+        };
+        BIF_SDMA0_DOORBELL_RANGE @ 2:0x01d0 {
+            OFFSET = 0xffc,
+            SIZE = 0x1f0000,
+        };
+        REMAP_HDP_MEM_FLUSH_CNTL @ 2:0x012d;
+        REMAP_HDP_REG_FLUSH_CNTL @ 2:0x012e;
+    }
+}
+
+pub(crate) const VRAM_BAR: u32 = 0;
+pub(crate) const DOORBELL_BAR: u32 = 2;
+pub(crate) const REGISTER_BAR: u32 = 5;
+pub(crate) const DOORBELL_BAR_SIZE: usize = 2 << 20;
+pub(crate) const REGISTER_BAR_SIZE: usize = 512 << 10;
+
+/// The register that holds the size of VRAM in MiB.
+pub(crate) const VRAM_MIB: Reg = regs::RCC_CONFIG_MEMSIZE;
+
+/// The byte in the register BAR of the one page that user space may map, to flush the HDP.
+pub(crate) const HDP_FLUSH_PAGE: u32 = 0x7f000;
+
+/// The bytes of the doorbell BAR that each process gets. The first such range is the driver's.
+pub(crate) const PROCESS_DOORBELLS_SIZE: u32 = 8192;
+
+/// Doorbell slots that the bus sends to each SDMA engine, in every page of the BAR.
+const SDMA_DOORBELL_SLOTS: u32 = 10;
+
+/// The KIQ's doorbell.
+pub(crate) const KIQ_DOORBELL: Doorbell = doorbell(0, 0);
+
+/// The doorbell in 8-byte `slot` of the process that holds doorbell range `range`.
+pub(crate) const fn doorbell(range: u32, slot: u32) -> Doorbell {
+    Doorbell(range * (PROCESS_DOORBELLS_SIZE / 4) + slot * 2)
+}
+
+/// The slot of a process's `nth` queue on an SDMA engine. Clients expect this very spread.
+pub(crate) const fn sdma_doorbell_slot(engine: u32, nth: u32) -> u32 {
+    0x100 + SDMA_DOORBELL_SLOTS * engine + 512 * (nth % 2) + nth / 2
+}
+
+/// The slots of a process that reach the command processor rather than another engine.
+pub(crate) fn compute_doorbell_slots() -> impl Iterator<Item = u32> {
+    (0..PROCESS_DOORBELLS_SIZE / 8).filter(|slot| !(0x100..0x190).contains(&(slot % 512)))
+}
+
+/// Opens the doorbell BAR and places the HDP flush page.
+pub(crate) fn init(mmio: &impl Mmio) {
+    use regs::{BIF_SDMA0_DOORBELL_RANGE as RANGE, RCC_DOORBELL_APER_EN as APERTURE};
+
+    mmio.write(APERTURE, APERTURE::BIF_DOORBELL_APER_EN.mask());
+    for engine in 0..chip::SDMA_ENGINES {
+        let first = doorbell(0, sdma_doorbell_slot(engine, 0));
+        let range = RANGE::OFFSET.with(first.0) | RANGE::SIZE.with(2 * SDMA_DOORBELL_SLOTS);
+        mmio.write(RANGE.offset(engine), range);
+    }
+    mmio.write(regs::REMAP_HDP_MEM_FLUSH_CNTL, HDP_FLUSH_PAGE);
+    mmio.write(regs::REMAP_HDP_REG_FLUSH_CNTL, HDP_FLUSH_PAGE + 4);
+}

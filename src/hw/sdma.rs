@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The SDMA engines' slots for user queues.
+
+use super::{chip, high, kiq::Batch, low, registers, Doorbell, Mmio, Reg, Ring};
+
+registers! {
+    mod regs in "sdma0/sdma0_4_2_2" at crate::hw::chip::base::SDMA0 {
+        SDMA0_CNTL @ 0:0x001c {
+            TRAP_ENABLE = 0x1,
+            UTC_L1_ENABLE = 0x2,
+        };
+        SDMA0_F32_CNTL @ 0:0x002a;
+        SDMA0_RLC0_RB_CNTL @ 0:0x0130 {
+            RB_ENABLE = 0x1,
+            RB_SIZE = 0x3e,
+            RPTR_WRITEBACK_ENABLE = 0x1000,
+            RB_VMID = 0xf000000,
+        };
+        SDMA0_RLC0_RB_BASE @ 0:0x0131;
+        SDMA0_RLC0_RB_RPTR @ 0:0x0133;
+        SDMA0_RLC0_RB_RPTR_HI @ 0:0x0134;
+        SDMA0_RLC0_RB_WPTR @ 0:0x0135;
+        SDMA0_RLC0_RB_WPTR_POLL_CNTL @ 0:0x0137 {
+            ENABLE = 0x1,
+        };
+        SDMA0_RLC0_RB_RPTR_ADDR_HI @ 0:0x0138;
+        SDMA0_RLC0_RB_RPTR_ADDR_LO @ 0:0x0139;
+        SDMA0_RLC0_CONTEXT_STATUS @ 0:0x0141 {
+            IDLE = 0x4,
+        };
+        SDMA0_RLC0_DOORBELL @ 0:0x0142 {
+            ENABLE = 0x10000000,
+        };
+        SDMA0_RLC0_DOORBELL_OFFSET @ 0:0x015b {
+            OFFSET = 0xffffffc,
+        };
+        SDMA0_RLC0_RB_WPTR_POLL_ADDR_HI @ 0:0x0162;
+        SDMA0_RLC0_RB_WPTR_POLL_ADDR_LO @ 0:0x0163;
+        SDMA0_RLC0_MINOR_PTR_UPDATE @ 0:0x0165;
+        SDMA0_RLC1_RB_CNTL @ 0:0x0188;
+    }
+}
+use regs::*;
+
+const ENGINE_DISTANCE: u32 = chip::base::SDMA1[0] - chip::base::SDMA0[0];
+const SLOT_DISTANCE: u32 = SDMA0_RLC1_RB_CNTL.0 - SDMA0_RLC0_RB_CNTL.0;
+
+/// Starts the engines, with interrupts on.
+pub(crate) fn start(mmio: &impl Mmio) {
+    let control = SDMA0_CNTL::TRAP_ENABLE.mask() | SDMA0_CNTL::UTC_L1_ENABLE.mask();
+    for engine in 0..chip::SDMA_ENGINES {
+        mmio.write(SDMA0_CNTL.offset(engine * ENGINE_DISTANCE), control);
+        mmio.write(SDMA0_F32_CNTL.offset(engine * ENGINE_DISTANCE), 0);
+    }
+}
+
+/// The registers of one slot, as their distance from the first slot's.
+#[derive(Clone, Copy)]
+pub(crate) struct Slot(u32);
+
+impl Slot {
+    /// Slot `index`, counting through the engines in turn.
+    pub(crate) fn user(index: u32) -> Self {
+        Self(index / chip::SDMA_SLOTS * ENGINE_DISTANCE + index % chip::SDMA_SLOTS * SLOT_DISTANCE)
+    }
+
+    fn reg(self, reg: Reg) -> Reg {
+        reg.offset(self.0)
+    }
+
+    /// Loads a queue that has consumed `position` bytes into this empty slot.
+    pub(crate) fn load(self, batch: &mut impl Batch, ring: &Ring, doorbell: Doorbell, vmid: u32, position: u64) {
+        use SDMA0_RLC0_RB_CNTL as CONTROL;
+
+        batch.write64(self.reg(SDMA0_RLC0_RB_BASE), ring.address >> 8);
+        batch.write64(self.reg(SDMA0_RLC0_RB_RPTR), position);
+        // The write pointer may go back from the last queue's only while this is set.
+        batch.write(self.reg(SDMA0_RLC0_MINOR_PTR_UPDATE), 1);
+        batch.write64(self.reg(SDMA0_RLC0_RB_WPTR), position);
+
+        let control = CONTROL::RB_SIZE.with((ring.size / 4).checked_ilog2().unwrap_or(0))
+            | CONTROL::RB_VMID.with(vmid)
+            | CONTROL::RPTR_WRITEBACK_ENABLE.mask()
+            | CONTROL::RB_ENABLE.mask();
+        for (reg, value) in [
+            (SDMA0_RLC0_MINOR_PTR_UPDATE, 0),
+            (SDMA0_RLC0_RB_RPTR_ADDR_HI, high(ring.read_pointer)),
+            (SDMA0_RLC0_RB_RPTR_ADDR_LO, low(ring.read_pointer)),
+            // The engine fetches the write pointer itself. A value read by the driver could
+            // overwrite that of a later doorbell.
+            (SDMA0_RLC0_RB_WPTR_POLL_ADDR_HI, high(ring.write_pointer)),
+            (SDMA0_RLC0_RB_WPTR_POLL_ADDR_LO, low(ring.write_pointer)),
+            (SDMA0_RLC0_RB_WPTR_POLL_CNTL, SDMA0_RLC0_RB_WPTR_POLL_CNTL::ENABLE.mask()),
+            (SDMA0_RLC0_DOORBELL_OFFSET, SDMA0_RLC0_DOORBELL_OFFSET::OFFSET.with(doorbell.0)),
+            (SDMA0_RLC0_DOORBELL, SDMA0_RLC0_DOORBELL::ENABLE.mask()),
+            (CONTROL, control),
+        ] {
+            batch.write(self.reg(reg), value);
+        }
+    }
+
+    /// Asks the queue to stop at a packet boundary.
+    pub(crate) fn request_stop(self, batch: &mut impl Batch) {
+        batch.write(self.reg(SDMA0_RLC0_RB_CNTL), 0);
+        batch.write(self.reg(SDMA0_RLC0_DOORBELL), 0);
+    }
+
+    /// Copies three dwords to memory: what [`Self::has_stopped`] needs, then the position.
+    pub(crate) fn query(self, batch: &mut impl Batch, to: u64) {
+        batch.read(self.reg(SDMA0_RLC0_CONTEXT_STATUS), to);
+        batch.read(self.reg(SDMA0_RLC0_RB_RPTR), to + 4);
+        batch.read(self.reg(SDMA0_RLC0_RB_RPTR_HI), to + 8);
+    }
+
+    /// Whether the slot is idle.
+    pub(crate) fn has_stopped(status: u32) -> bool {
+        SDMA0_RLC0_CONTEXT_STATUS::IDLE.get(status) != 0
+    }
+}

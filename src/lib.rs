@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `/dev/kfd`, with amdkfd's ABI, for the `vgpu` model of gfx90a.
+//!
+//! Each layer uses only those listed after it:
+//!
+//! - [`driver`] owns the objects and their locks.
+//! - [`hw`] knows registers and packets.
+//! - [`logic`] makes the decisions, with no I/O, lock or clock.
+//! - [`abi`] is what user space sees.
+//! - [`sys`] wraps the C interfaces that the `kernel` crate lacks, and is the only unsafe code.
+//!
+//! `hw` and `logic` use nothing of the kernel, and are tested on the host.
+
+#![deny(unsafe_code)]
+
+use kernel::prelude::*;
+
+mod abi;
+mod collections;
+mod driver;
+mod hw;
+mod logic;
+#[allow(unsafe_code)]
+mod sys;
+
+use driver::Driver;
+
+module! {
+    type: Driver,
+    name: "rkfd",
+    description: "KFD compute driver for the vgpu model of gfx90a",
+    license: "GPL",
+    params: {
+        hang_timeout_ms: u32 {
+            default: 700,
+            description: "Time the GPU gets to give up a queue before it counts as hung (default 700)",
+        },
+        dispatch_timeout_ms: u32 {
+            default: 0,
+            description: "Reset a queue whose dispatch has run for this long (default 0: never)",
+        },
+        max_queues_per_process: u32 {
+            default: 1024,
+            description: "Most queues that one process may have (default 1024)",
+        },
+    },
+}

@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Decisions, free of I/O, locks and clocks, so that the host can replay any order of events.
+
+pub(crate) mod aql;
+pub(crate) mod ids;
+pub(crate) mod sched;

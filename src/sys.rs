@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe wrappers for the C interfaces that the `kernel` crate lacks.
+//!
+//! All of the module's unsafe code is here, and none of it knows about GPUs. `c/` holds one-line
+//! shims for what is inline, a macro, or missing from `kernel::bindings`.
+
+pub(crate) mod chrdev;
+pub(crate) mod clock;
+pub(crate) mod coherent;
+pub(crate) mod coredump;
+pub(crate) mod exit;
+pub(crate) mod global;
+pub(crate) mod numa;
+pub(crate) mod pci;
+pub(crate) mod sysfs;
+pub(crate) mod task;
+pub(crate) mod work;
+
+use kernel::prelude::*;
+
+/// This module, as the owner of what it registers.
+fn this_module() -> &'static ThisModule {
+    kernel::module::this_module::<crate::LocalModule>()
+}

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A PCI function for objects that outlive its binding, such as open files.
+
+use core::ops::Deref;
+use kernel::{
+    bindings,
+    device::{Bound, Core},
+    dma::{Device as _, DmaMask},
+    error::to_result,
+    new_srcu, pci,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        atomic::{AtomicFlag, Relaxed},
+        srcu, Arc, Srcu,
+    },
+};
+
+/// `pci::Device` is a transparent `struct pci_dev`, but keeps the cast to itself.
+pub(super) fn as_raw(device: &pci::Device) -> *mut bindings::pci_dev {
+    core::ptr::from_ref(device).cast_mut().cast()
+}
+
+/// A PCI function, and whether this driver is still bound to it.
+///
+/// # Invariants
+///
+/// The device stays bound for an SRCU grace period of `users` after `bound` is cleared.
+#[pin_data]
+pub(crate) struct Function {
+    device: ARef<pci::Device>,
+    bound: AtomicFlag,
+    #[pin]
+    users: Srcu,
+}
+
+impl Function {
+    /// The device, for what needs no binding.
+    pub(crate) fn device(&self) -> &pci::Device {
+        &self.device
+    }
+
+    /// Holds unbinding off while the result lives, or fails with `ENODEV`. The holder may sleep.
+    pub(crate) fn enter(&self) -> Result<Entered<'_>> {
+        let guard = self.users.read_lock();
+        if !self.bound.load(Relaxed) {
+            return Err(ENODEV);
+        }
+        // SAFETY: The context is only a marker, and by the type invariant `guard` makes it true.
+        let device = unsafe { &*as_raw(&self.device).cast::<pci::Device<Bound>>() };
+        Ok(Entered { device, _guard: guard })
+    }
+
+    /// Resets the function and restores its configuration space. Fails with `EAGAIN` rather than
+    /// wait for the device lock, whose holder may be waiting for the caller.
+    pub(crate) fn try_reset(&self) -> Result {
+        let device = self.enter()?;
+        // SAFETY: The device is bound to this driver.
+        to_result(unsafe { bindings::pci_try_reset_function(as_raw(&device)) })
+    }
+
+    /// Takes DMA away from the function.
+    pub(crate) fn stop_dma(&self) {
+        if let Ok(device) = self.enter() {
+            // SAFETY: The device is bound to this driver.
+            unsafe { bindings::pci_clear_master(as_raw(&device)) };
+        }
+    }
+
+    /// The PCI domain.
+    pub(crate) fn domain(&self) -> u32 {
+        // SAFETY: A device holds a reference to its bus.
+        unsafe { rkfd_pci_domain(as_raw(&self.device)) as u32 }
+    }
+}
+
+extern "C" {
+    fn rkfd_pci_domain(device: *mut bindings::pci_dev) -> c_int;
+}
+
+/// Proof that the device is bound.
+pub(crate) struct Entered<'a> {
+    device: &'a pci::Device<Bound>,
+    _guard: srcu::Guard<'a>,
+}
+
+impl Deref for Entered<'_> {
+    type Target = pci::Device<Bound>;
+
+    fn deref(&self) -> &Self::Target {
+        self.device
+    }
+}
+
+/// An enabled function. Dropping it, which the binding's data does at the latest, disables it.
+pub(crate) struct Enabled<'bound> {
+    function: Arc<Function>,
+    device: &'bound pci::Device<Bound>,
+}
+
+impl<'bound> Enabled<'bound> {
+    /// Enables and resets the function, and lets it reach `dma_bits` of bus addresses.
+    pub(crate) fn new(device: &'bound pci::Device<Core<'_>>, dma_bits: u32) -> Result<Self> {
+        let function = try_pin_init!(Function {
+            device: device.into(),
+            bound: AtomicFlag::new(true),
+            users <- new_srcu!(),
+        });
+        let function = Arc::pin_init(function, GFP_KERNEL)?;
+        let mask = DmaMask::try_new(dma_bits)?;
+
+        device.enable_device_mem()?;
+        // INVARIANT: This cannot outlive the binding, and dropping it waits for the users.
+        let enabled = Self { function, device };
+        // SAFETY: `Core` means that the device lock is held, and nothing is mapped for DMA yet.
+        unsafe {
+            to_result(bindings::pci_reset_function_locked(as_raw(device)))?;
+            device.dma_set_mask_and_coherent(mask)?;
+        }
+        device.set_master();
+        Ok(enabled)
+    }
+
+    /// The handle for those who may outlive the binding.
+    pub(crate) fn function(&self) -> &Arc<Function> {
+        &self.function
+    }
+}
+
+impl Drop for Enabled<'_> {
+    fn drop(&mut self) {
+        self.function.bound.store(false, Relaxed);
+        self.function.users.synchronize_expedited();
+        // SAFETY: `new` enabled the device, which is still bound.
+        unsafe { bindings::pci_disable_device(as_raw(self.device)) };
+    }
+}

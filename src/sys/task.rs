@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Facts about the calling task.
+
+use kernel::{error::to_result, fmt, prelude::*, str::BStr};
+
+extern "C" {
+    fn rkfd_in_compat_syscall() -> bool;
+    fn rkfd_access_ok(address: c_ulong, size: usize) -> bool;
+    fn rkfd_current_name(name: *mut c_char, size: usize);
+    fn rkfd_devcgroup_check_char(major: u32, minor: u32) -> c_int;
+}
+
+/// Whether the caller is 32-bit code.
+pub(crate) fn is_compat() -> bool {
+    // SAFETY: It only reads the current task.
+    unsafe { rkfd_in_compat_syscall() }
+}
+
+/// Whether a range lies in the half of the address space that belongs to user space.
+pub(crate) fn is_user_range(address: u64, size: usize) -> bool {
+    // SAFETY: It only compares numbers.
+    unsafe { rkfd_access_ok(address as c_ulong, size) }
+}
+
+/// Checks that the caller's device cgroup lets it read and write a character device.
+pub(crate) fn may_use_char_device(major: u32, minor: u32) -> Result {
+    // SAFETY: It only reads the current task's cgroup.
+    to_result(unsafe { rkfd_devcgroup_check_char(major, minor) })
+}
+
+/// A process as logs name it. The name is the user's choice, so it is shown quoted and escaped.
+#[derive(Clone, Copy)]
+pub(crate) struct Identity {
+    pid: i32,
+    name: [u8; 16],
+}
+
+impl Identity {
+    /// The calling process, with its ID in the initial PID namespace.
+    pub(crate) fn current() -> Self {
+        let mut name = [0; 16];
+        // SAFETY: `name` has room for the size given.
+        unsafe { rkfd_current_name(name.as_mut_ptr(), name.len()) };
+        Self { pid: current!().tgid(), name }
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name.split(|&byte| byte == 0).next().unwrap_or_default();
+        write!(f, "pid {} {:?}", self.pid, BStr::from_bytes(name))
+    }
+}

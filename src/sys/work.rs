@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Deferred work that can be cancelled, which `kernel::workqueue` cannot.
+//!
+//! Those who ask for the work hold a [`Work`]. Whoever decides its lifetime holds the [`Worker`].
+//! Keeping the two apart lets the job own the very object that asks for it.
+
+use core::cell::UnsafeCell;
+use kernel::{
+    bindings, container_of,
+    prelude::*,
+    sync::{
+        atomic::{AtomicFlag, Full},
+        Arc,
+    },
+    time::{msecs_to_jiffies, Msecs},
+    types::Opaque,
+};
+
+extern "C" {
+    fn rkfd_init_delayed_work(work: *mut bindings::delayed_work, func: bindings::work_func_t);
+    fn rkfd_mod_delayed_work(work: *mut bindings::delayed_work, delay: c_ulong);
+}
+
+type Job = dyn Fn() + Send + Sync;
+
+/// A request for a job to run. It does nothing while there is no [`Worker`].
+///
+/// # Invariants
+///
+/// `inner` is enabled only while a `Worker` exists, and `job` changes only while it is disabled.
+#[pin_data]
+pub(crate) struct Work {
+    #[pin]
+    inner: Opaque<bindings::delayed_work>,
+    job: UnsafeCell<Option<KBox<Job>>>,
+    started: AtomicFlag,
+}
+
+// SAFETY: A work item can be used from any thread, and the job is `Send`.
+unsafe impl Send for Work {}
+// SAFETY: The workqueue locks `inner`, and by the type invariant no write races with a read of `job`.
+unsafe impl Sync for Work {}
+
+impl Work {
+    /// Creates work that has no job yet.
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        let work = pin_init!(Self {
+            // SAFETY: `slot` is valid and pinned, and is initialised before it is disabled.
+            inner <- Opaque::ffi_init(|slot| unsafe {
+                rkfd_init_delayed_work(slot, Some(Self::run));
+                bindings::disable_delayed_work(slot);
+            }),
+            job: UnsafeCell::new(None),
+            started: AtomicFlag::new(false),
+        });
+        Arc::pin_init(work, GFP_KERNEL)
+    }
+
+    /// Runs the job soon, or again if it is running. Any context may call this.
+    pub(crate) fn run_now(&self) {
+        self.run_after(0);
+    }
+
+    /// Runs the job after `delay`, in place of any earlier request. Any context may call this.
+    pub(crate) fn run_after(&self, delay: Msecs) {
+        // SAFETY: `inner` is initialised. It is queued only while enabled, when a `Worker` keeps
+        // it alive.
+        unsafe { rkfd_mod_delayed_work(self.inner.get(), msecs_to_jiffies(delay)) };
+    }
+
+    /// # Safety
+    ///
+    /// `work` is that of a `Work` that is enabled, or is being disabled by a caller that waits.
+    unsafe extern "C" fn run(work: *mut bindings::work_struct) {
+        // SAFETY: The worker keeps the `Work` alive and its job unchanged until this returns.
+        let job = unsafe {
+            let delayed = container_of!(work, bindings::delayed_work, work);
+            &*(*container_of!(Opaque::cast_from(delayed), Self, inner)).job.get()
+        };
+        if let Some(job) = job {
+            job();
+        }
+    }
+}
+
+/// The job of a [`Work`]. Dropping it cancels what is pending and waits for what is running.
+pub(crate) struct Worker(Arc<Work>);
+
+impl Worker {
+    /// Gives `work` its job, or fails with `EBUSY` if it has had one.
+    pub(crate) fn start(work: &Arc<Work>, job: impl Fn() + Send + Sync + 'static) -> Result<Self> {
+        let job: KBox<Job> = KBox::new(job, GFP_KERNEL)?;
+        if work.started.xchg(true, Full) {
+            return Err(EBUSY);
+        }
+        // SAFETY: The work is still disabled, and `started` lets only one caller get here.
+        unsafe {
+            *work.job.get() = Some(job);
+            bindings::enable_delayed_work(work.inner.get());
+        }
+        Ok(Self(work.clone()))
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // SAFETY: Once disabled, the work is neither running nor queued, so the job can go.
+        unsafe {
+            bindings::disable_delayed_work_sync(self.0.inner.get());
+            *self.0.job.get() = None;
+        }
+    }
+}
