@@ -2,6 +2,8 @@
 
 //! What user space sees: the structures and constants of `uapi/rkfd.h` and the headers under it.
 
+use zerocopy_derive::{FromBytes, IntoBytes};
+
 pub(crate) use generated::*;
 
 #[allow(dead_code, non_camel_case_types, non_snake_case, non_upper_case_globals)]
@@ -13,15 +15,52 @@ mod generated {
 }
 
 /// The version that `GET_VERSION` reports. The header's own is that of the kernel's amdkfd.
-pub(crate) const VERSION: (u32, u32) = (1, 14);
+pub(crate) const VERSION: (u32, u32) = (1, 15);
 
 /// The `mmap` offsets of `/dev/kfd`, whose layout clients know although no header states it.
 pub(crate) mod mmap_offset {
     const GPU_ID_SHIFT: u32 = 46;
+    const TYPE_MASK: u64 = 3 << 62;
     const DOORBELL: u64 = 3 << 62;
+    const FLUSH_PAGE: u64 = 0;
 
     /// The offset that names byte `offset` of the caller's doorbells on a GPU.
     pub(crate) fn doorbell(gpu_id: u32, offset: u32) -> u64 {
         DOORBELL | u64::from(gpu_id) << GPU_ID_SHIFT | u64::from(offset)
     }
+
+    /// The offset that names a GPU's page of registers for flushing the HDP.
+    pub(crate) fn flush_page(gpu_id: u32) -> u64 {
+        FLUSH_PAGE | (u64::from(gpu_id) << GPU_ID_SHIFT)
+    }
+
+    /// What can be mapped.
+    pub(crate) enum Target {
+        Doorbells,
+        FlushPage,
+    }
+
+    impl Target {
+        /// What `offset` names, and on which GPU.
+        pub(crate) fn of(offset: u64) -> Option<(Self, u32)> {
+            let gpu_id = ((offset & !TYPE_MASK) >> GPU_ID_SHIFT) as u32;
+            match offset & TYPE_MASK {
+                DOORBELL => Some((Self::Doorbells, gpu_id)),
+                FLUSH_PAGE => Some((Self::FlushPage, gpu_id)),
+                _ => None,
+            }
+        }
+    }
 }
+
+/// `struct drm_amdgpu_info`, whose union the generated type cannot carry as bytes.
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+pub(crate) struct DrmInfo {
+    pub(crate) return_pointer: u64,
+    pub(crate) return_size: u32,
+    pub(crate) query: u32,
+    pub(crate) parameters: [u32; 4],
+}
+
+const _: () = assert!(size_of::<DrmInfo>() == size_of::<drm_amdgpu_info>());

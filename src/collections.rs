@@ -4,4 +4,7 @@
 //!
 //! These are the kernel's own. `selftests/host` supplies the same interface over `std`.
 
+mod map;
+
+pub(crate) use self::map::Map;
 pub(crate) use kernel::alloc::{flags::GFP_KERNEL, AllocError, KVVec as Vec};

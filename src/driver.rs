@@ -19,6 +19,7 @@
 mod device;
 mod event;
 mod hardware;
+mod ioctl;
 mod irq;
 mod kfd;
 mod log;

@@ -31,6 +31,7 @@ module! {
     name: "rkfd",
     description: "KFD compute driver for the vgpu model of gfx90a",
     license: "GPL",
+    imports_ns: ["DMA_BUF"],
     params: {
         hang_timeout_ms: u32 {
             default: 700,
@@ -39,6 +40,10 @@ module! {
         dispatch_timeout_ms: u32 {
             default: 0,
             description: "Reset a queue whose dispatch has run for this long (default 0: never)",
+        },
+        vram_limit_mb: u32 {
+            default: 0,
+            description: "Most MiB of each GPU's VRAM that one process may have (default 0: all)",
         },
         max_queues_per_process: u32 {
             default: 1024,

@@ -4,4 +4,8 @@
 
 pub(crate) mod aql;
 pub(crate) mod ids;
+pub(crate) mod pagetable;
+pub(crate) mod residency;
 pub(crate) mod sched;
+pub(crate) mod stale;
+pub(crate) mod va;

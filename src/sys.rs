@@ -5,14 +5,24 @@
 //! All of the module's unsafe code is here, and none of it knows about GPUs. `c/` holds one-line
 //! shims for what is inline, a macro, or missing from `kernel::bindings`.
 
+pub(crate) mod bar;
+pub(crate) mod cgroup;
 pub(crate) mod chrdev;
 pub(crate) mod clock;
 pub(crate) mod coherent;
 pub(crate) mod coredump;
+pub(crate) mod dma;
+pub(crate) mod dmabuf;
+pub(crate) mod drm;
 pub(crate) mod exit;
 pub(crate) mod global;
+pub(crate) mod mirror;
+pub(crate) mod mmap;
 pub(crate) mod numa;
+pub(crate) mod pages;
 pub(crate) mod pci;
+pub(crate) mod random;
+pub(crate) mod runs;
 pub(crate) mod sysfs;
 pub(crate) mod task;
 pub(crate) mod work;

@@ -200,4 +200,51 @@ struct rkfd_ioctl_cancel_dispatch_args {
 #define RKFD_IOC_CANCEL_DISPATCH \
 		AMDKFD_IOWR(0xc8, struct rkfd_ioctl_cancel_dispatch_args)
 
+/*
+ * AMD's ioctls for passing a buffer to another process. They are not in
+ * mainline's header, but ROCr's hsa_amd_ipc_* needs them.
+ */
+#ifndef AMDKFD_IOC_IPC_EXPORT_HANDLE
+
+/**
+ * struct kfd_ioctl_ipc_export_handle_args - name a VRAM or GTT buffer
+ * @handle: in: the buffer
+ * @share_handle: out: 128 random bits, the same for each export of @handle
+ * @gpu_id: in: the GPU that the buffer was allocated on
+ * @flags: in: any value, which importers get back
+ *
+ * The name is valid until @handle and all handles imported by it are freed.
+ */
+struct kfd_ioctl_ipc_export_handle_args {
+	__u64 handle;
+	__u32 share_handle[4];
+	__u32 gpu_id;
+	__u32 flags;
+};
+
+/**
+ * struct kfd_ioctl_ipc_import_handle_args - get a handle for a named buffer
+ * @handle: out: the buffer
+ * @va_addr: in: where AMDKFD_IOC_MAP_MEMORY_TO_GPU is to map it
+ * @mmap_offset: out: its offset on the render node of @gpu_id
+ * @share_handle: in: the name
+ * @gpu_id: in: as the exporter gave it
+ * @flags: out: as the exporter gave them
+ */
+struct kfd_ioctl_ipc_import_handle_args {
+	__u64 handle;
+	__u64 va_addr;
+	__u64 mmap_offset;
+	__u32 share_handle[4];
+	__u32 gpu_id;
+	__u32 flags;
+};
+
+#define AMDKFD_IOC_IPC_IMPORT_HANDLE \
+		AMDKFD_IOWR(0x80, struct kfd_ioctl_ipc_import_handle_args)
+#define AMDKFD_IOC_IPC_EXPORT_HANDLE \
+		AMDKFD_IOWR(0x81, struct kfd_ioctl_ipc_export_handle_args)
+
+#endif
+
 #endif /* _UAPI_RKFD_H */

@@ -74,7 +74,7 @@ impl<'bound> Binding<'bound> {
             vram_is_public: interrupts.mode() == Mode::Msi,
         };
         let gpu = Arc::new(gpu, GFP_KERNEL)?;
-        let render_node = render::Node::register(&gpu)?;
+        let render_node = render::Node::register(&gpu.memory)?;
         let recovery = recovery::start(&recovery, &registry, &gpu)?;
         Ok(Self {
             _listing: id.list(gpu)?,

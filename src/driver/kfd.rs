@@ -3,25 +3,26 @@
 //! The file operations of `/dev/kfd`, and its table of ioctls.
 
 mod cancel;
+mod memory;
 mod process;
 mod queue;
 
 use kernel::{
     fs::File,
-    ioctl::{_IOC_DIR, _IOC_NR, _IOC_SIZE},
+    ioctl::_IOC_NR,
     mm::virt::VmaNew,
     prelude::*,
     sync::Arc,
     uaccess::UserSlice,
 };
 
-use super::{log::reject, process::Process, registry};
+use super::{ioctl, log::reject, process::Process, registry};
 use crate::{
     abi::*,
     sys::{chrdev, task},
 };
 
-/// Declares which function serves each ioctl. Only the number selects; see [`Call::serve`].
+/// Declares which function serves each ioctl. Only the number selects; see [`ioctl::serve`].
 macro_rules! ioctls {
     ($($command:ident => $handler:path,)*) => {
         fn dispatch(call: Call<'_>) -> Result {
@@ -43,6 +44,18 @@ ioctls! {
     AMDKFD_IOC_SET_SCRATCH_BACKING_VA => process::set_scratch_backing_va,
     AMDKFD_IOC_SET_TRAP_HANDLER => process::set_trap_handler,
     AMDKFD_IOC_SET_XNACK_MODE => process::set_xnack_mode,
+
+    AMDKFD_IOC_ACQUIRE_VM => memory::acquire_vm,
+    AMDKFD_IOC_AVAILABLE_MEMORY => memory::available,
+    AMDKFD_IOC_ALLOC_MEMORY_OF_GPU => memory::allocate,
+    AMDKFD_IOC_FREE_MEMORY_OF_GPU => memory::free,
+    AMDKFD_IOC_MAP_MEMORY_TO_GPU => memory::map,
+    AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU => memory::unmap,
+    AMDKFD_IOC_EXPORT_DMABUF => memory::export_dmabuf,
+    AMDKFD_IOC_GET_DMABUF_INFO => memory::dmabuf_info,
+    AMDKFD_IOC_IMPORT_DMABUF => memory::import_dmabuf,
+    AMDKFD_IOC_IPC_EXPORT_HANDLE => memory::ipc_export,
+    AMDKFD_IOC_IPC_IMPORT_HANDLE => memory::ipc_import,
 
     AMDKFD_IOC_CREATE_QUEUE => queue::create,
     AMDKFD_IOC_DESTROY_QUEUE => queue::destroy,
@@ -73,27 +86,8 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
-    /// Runs `handler` on a copy of the arguments.
-    ///
-    /// Clients are built against many versions of the structures. So the size is the caller's and
-    /// missing fields are zero, while the direction is that of `declared`. Results are copied out
-    /// even with an error, because some report how far the call got.
-    #[inline(never)]
     fn serve<T: FromBytes + IntoBytes>(&self, declared: u32, handler: fn(&Process, &mut T) -> Result) -> Result {
-        const COPY_IN: u32 = 1;
-        const COPY_OUT: u32 = 2;
-
-        let size = _IOC_SIZE(self.command).min(size_of::<T>());
-        let user = || UserSlice::new(self.argument, size);
-        let mut arguments = T::new_zeroed();
-        if _IOC_DIR(declared) & COPY_IN != 0 {
-            user().reader().read_slice(&mut arguments.as_mut_bytes()[..size])?;
-        }
-        let result = handler(self.process, &mut arguments);
-        if _IOC_DIR(declared) & COPY_OUT != 0 {
-            user().writer().write_slice(&arguments.as_mut_bytes()[..size])?;
-        }
-        result
+        ioctl::serve(self.process, declared, self.command, self.argument, handler)
     }
 }
 

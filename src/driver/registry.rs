@@ -14,6 +14,7 @@ use kernel::{
 use super::{
     device::Gpu,
     log::reject,
+    memory::statistics,
     process::{Context, Process},
     topology::Topology,
     usage,
@@ -186,7 +187,7 @@ impl Drop for Listing {
 /// The registry and `/dev/kfd`, for as long as the module is loaded.
 pub(super) struct Registration {
     registry: Arc<Registry>,
-    _usage: Pin<KBox<debugfs::File<()>>>,
+    _files: [Pin<KBox<debugfs::File<()>>>; 2],
     _device: chrdev::Registration,
     _published: Published<Registry>,
 }
@@ -205,11 +206,13 @@ impl Registration {
         let registry = Arc::pin_init(registry, GFP_KERNEL)?;
         let show = &|(): &(), f: &mut fmt::Formatter<'_>| usage::show(f);
         let usage = KBox::pin_init(registry.debugfs.read_callback_file(c"usage", (), show), GFP_KERNEL)?;
+        let show = &|(): &(), f: &mut fmt::Formatter<'_>| statistics::show(f);
+        let memory = KBox::pin_init(registry.debugfs.read_callback_file(c"memory", (), show), GFP_KERNEL)?;
 
         let published = REGISTRY.publish(registry.clone());
         let device = chrdev::Registration::new::<Process>(c"kfd")?;
         registry.gpus.lock().topology = Some(Topology::new(device.directory(c"topology")?)?);
-        Ok(Self { registry, _usage: usage, _device: device, _published: published })
+        Ok(Self { registry, _files: [usage, memory], _device: device, _published: published })
     }
 }
 

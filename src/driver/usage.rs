@@ -16,7 +16,7 @@ macro_rules! gauges {
 
         /// Writes a `name value` line for each gauge.
         pub(crate) fn show(f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            $(writeln!(f, "{} {}", $name, $gauge.0.load(Relaxed))?;)*
+            $(writeln!(f, "{} {}", $name, $gauge.value())?;)*
             Ok(())
         }
     };
@@ -26,9 +26,20 @@ gauges! {
     PROCESSES: "processes",
     CLIENTS: "doorbell_ranges",
     QUEUES: "queues",
+    BUFFERS: "buffers",
+    GPU_MAPPINGS: "gpu_mappings",
+    PAGE_TABLES: "page_tables",
+    VRAM_BYTES: "vram_bytes",
+    SYSTEM_BYTES: "system_bytes",
+    IPC_HANDLES: "ipc_handles",
 }
 
 impl Gauge {
+    /// How many there are now.
+    pub(crate) fn value(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
     /// Counts `amount` more until the result is dropped.
     pub(crate) fn count(&'static self, amount: u64) -> Counted {
         self.0.add(amount, Relaxed);

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An ordered map whose nodes are charged to the caller's memory cgroup.
+
+use kernel::{
+    alloc::{flags::GFP_KERNEL_ACCOUNT, AllocError},
+    rbtree::RBTree,
+};
+
+/// An ordered map. Only insertion allocates.
+pub(crate) struct Map<K, V>(RBTree<K, V>);
+
+impl<K: Ord + Copy, V> Map<K, V> {
+    pub(crate) fn new() -> Self {
+        Self(RBTree::new())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn get(&self, key: &K) -> Option<&V> {
+        self.0.get(key)
+    }
+
+    pub(crate) fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        self.0.get_mut(key)
+    }
+
+    /// Sets the value of `key`. On failure the map is unchanged and `value` is dropped.
+    pub(crate) fn insert(&mut self, key: K, value: V) -> Result<(), AllocError> {
+        let replaced = self.0.try_create_and_insert(key, value, GFP_KERNEL_ACCOUNT);
+        replaced.map(drop).map_err(|_| AllocError)
+    }
+
+    pub(crate) fn remove(&mut self, key: &K) -> Option<V> {
+        self.0.remove(key)
+    }
+
+    /// The entries, by rising key.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.0.iter()
+    }
+
+    /// The least key that is not below `key`.
+    pub(crate) fn ceiling(&self, key: &K) -> Option<K> {
+        self.0.cursor_lower_bound(key).map(|cursor| *cursor.current().0)
+    }
+
+    /// The greatest key that is below `key`.
+    pub(crate) fn below(&self, key: &K) -> Option<K> {
+        match self.0.cursor_lower_bound(key) {
+            Some(cursor) => cursor.peek_prev().map(|(key, _)| *key),
+            None => self.0.cursor_back().map(|cursor| *cursor.current().0),
+        }
+    }
+}

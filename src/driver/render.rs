@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The DRM render node: as much of amdgpu's as ROCm uses.
+//!
+//! The thunk learns about the chip here and maps every buffer for the CPU through it. ROCr's
+//! virtual memory API imports dma-bufs as handles and maps them at addresses of its choice.
+
+mod gem;
+mod info;
+
+use core::any::Any;
+use kernel::{
+    alloc::flags::GFP_KERNEL_ACCOUNT,
+    ioctl::{_IOC_NR, _IOC_TYPE},
+    mm::virt::VmaNew,
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+};
+
+use super::{
+    ioctl,
+    memory::{DeviceMemory, Portal},
+};
+use crate::{abi::*, sys::drm};
+
+/// libdrm accepts any name, but only amdgpu's major version.
+pub(super) static DESCRIPTION: drm::Description =
+    drm::Description::new(c"rkfd", c"KFD compute driver", (3, 0));
+
+/// A GPU's registered node. Dropping it takes the device's memory out of every process.
+pub(super) struct Node {
+    _registration: drm::Registration,
+}
+
+impl Node {
+    pub(super) fn register(device: &Arc<DeviceMemory>) -> Result<Self> {
+        Ok(Self { _registration: drm::Registration::new(&device.node, device.clone())? })
+    }
+}
+
+impl drm::Driver for Arc<DeviceMemory> {
+    fn open(&self) -> Result<Pin<KBox<dyn drm::Operations>>> {
+        let file = try_pin_init!(File { portal: Portal::new(self)?, handles <- new_mutex!(gem::Handles::new()) });
+        Ok(KBox::pin_init(file, GFP_KERNEL_ACCOUNT)?)
+    }
+}
+
+/// The file behind a descriptor of the caller and what it gives access to, if it is one of a node.
+pub(super) fn open_file(descriptor: u32) -> Option<(drm::OpenFile, Arc<Portal>)> {
+    let file = drm::OpenFile::from_descriptor(descriptor)?;
+    let portal = file.private::<File>()?.portal.clone();
+    Some((file, portal))
+}
+
+/// An open file of a node.
+#[pin_data]
+struct File {
+    portal: Arc<Portal>,
+    #[pin]
+    handles: Mutex<gem::Handles>,
+}
+
+impl drm::Operations for File {
+    fn ioctl(&self, command: u32, argument: UserPtr) -> Option<Result> {
+        macro_rules! ioctls {
+            ($($declared:ident => $handler:path,)*) => {
+                match (_IOC_TYPE(command), _IOC_NR(command)) {
+                    $(name if name == (_IOC_TYPE($declared), _IOC_NR($declared)) => {
+                        Some(ioctl::serve(self, $declared, command, argument, $handler))
+                    })*
+                    _ => None,
+                }
+            };
+        }
+        ioctls! {
+            DRM_IOCTL_AMDGPU_INFO => info::query,
+            DRM_IOCTL_PRIME_FD_TO_HANDLE => gem::import,
+            DRM_IOCTL_PRIME_HANDLE_TO_FD => gem::export,
+            DRM_IOCTL_GEM_CLOSE => gem::close,
+            DRM_IOCTL_AMDGPU_GEM_MMAP => gem::mmap_offset,
+            DRM_IOCTL_AMDGPU_GEM_VA => gem::change_mapping,
+        }
+    }
+
+    fn mmap(&self, vma: &VmaNew) -> Result {
+        self.portal.mmap(vma)
+    }
+
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+}

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Shims for pages, mappings, MMU notifiers and cgroups. */
+
+#include <linux/cgroup_dmem.h>
+#include <linux/dma-mapping.h>
+#include <linux/hmm.h>
+#include <linux/io.h>
+#include <linux/memcontrol.h>
+#include <linux/mm.h>
+#include <linux/mmu_notifier.h>
+#include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
+
+#include "shim.h"
+
+/* Neither kind of request calls the OOM killer, and a large one does not even reclaim. */
+#define RKFD_GFP (GFP_USER | __GFP_ACCOUNT | __GFP_ZERO | __GFP_COMP | __GFP_NOWARN)
+
+shim void *rkfd_alloc_pages(unsigned int order)
+{
+	return (void *)__get_free_pages(order ? RKFD_GFP & ~__GFP_RECLAIM : RKFD_GFP | __GFP_RETRY_MAYFAIL, order);
+}
+
+shim u64 rkfd_virt_to_phys(void *address)
+{
+	return virt_to_phys(address);
+}
+
+shim void *rkfd_phys_to_virt(u64 address)
+{
+	return phys_to_virt(address);
+}
+
+shim unsigned long rkfd_totalram_pages(void)
+{
+	return totalram_pages();
+}
+
+shim bool rkfd_fatal_signal_pending(void)
+{
+	return fatal_signal_pending(current);
+}
+
+shim void rkfd_cond_resched(void)
+{
+	cond_resched();
+}
+
+shim void *rkfd_ioremap_wc(u64 address, size_t size)
+{
+	return (void __force *)ioremap_wc(address, size);
+}
+
+shim int rkfd_dma_mapping_error(struct device *dev, dma_addr_t address)
+{
+	return dma_mapping_error(dev, address);
+}
+
+shim void rkfd_vma_set_pfnmap(struct vm_area_struct *vma)
+{
+	vm_flags_set(vma, VM_PFNMAP);
+}
+
+shim pgprot_t rkfd_pgprot_writecombine(pgprot_t prot)
+{
+	return pgprot_writecombine(prot);
+}
+
+shim pgprot_t rkfd_pgprot_noncached(pgprot_t prot)
+{
+	return pgprot_noncached(prot);
+}
+
+shim bool rkfd_notifier_range_blockable(const struct mmu_notifier_range *range)
+{
+	return mmu_notifier_range_blockable(range);
+}
+
+shim void rkfd_interval_set_seq(struct mmu_interval_notifier *notifier, unsigned long seq)
+{
+	mmu_interval_set_seq(notifier, seq);
+}
+
+shim bool rkfd_interval_read_retry(struct mmu_interval_notifier *notifier, unsigned long seq)
+{
+	return mmu_interval_read_retry(notifier, seq);
+}
+
+shim int rkfd_hmm_fault(struct mmu_interval_notifier *notifier, unsigned long start,
+			unsigned long *pfns, size_t count, bool write)
+{
+	return hmm_range_fault_unlocked_timeout(&(struct hmm_range){
+		.notifier = notifier,
+		.start = start,
+		.end = start + count * PAGE_SIZE,
+		.hmm_pfns = pfns,
+		.default_flags = HMM_PFN_REQ_FAULT | (write ? HMM_PFN_REQ_WRITE : 0),
+	}, msecs_to_jiffies(HMM_RANGE_DEFAULT_TIMEOUT));
+}
+
+const unsigned long rkfd_hmm_pfn_flags = HMM_PFN_FLAGS;
+
+shim struct mem_cgroup *rkfd_memcg_of(struct mm_struct *mm)
+{
+	return get_mem_cgroup_from_mm(mm);
+}
+
+shim void rkfd_memcg_put(struct mem_cgroup *memcg)
+{
+	mem_cgroup_put(memcg);
+}
+
+shim struct mem_cgroup *rkfd_set_active_memcg(struct mem_cgroup *memcg)
+{
+	return set_active_memcg(memcg);
+}
+
+shim struct dmem_cgroup_region *rkfd_dmem_register(struct device *dev, u64 size)
+{
+	return dmem_cgroup_register_region(&(struct dmem_cgroup_init){ .size = size },
+					   "drm/%s/vram", dev_name(dev));
+}
+
+shim void rkfd_dmem_unregister(struct dmem_cgroup_region *region)
+{
+	dmem_cgroup_unregister_region(region);
+}
+
+shim int rkfd_dmem_charge(struct dmem_cgroup_region *region, u64 size,
+			  struct dmem_cgroup_pool_state **pool)
+{
+	return dmem_cgroup_try_charge(region, size, pool, NULL);
+}
+
+shim void rkfd_dmem_uncharge(struct dmem_cgroup_pool_state *pool, u64 size)
+{
+	dmem_cgroup_uncharge(pool, size);
+}

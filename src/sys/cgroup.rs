@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Charging system memory and device memory to control groups.
+//!
+//! On a kernel without the controller in question, every charge succeeds.
+
+use core::ptr;
+use kernel::{
+    bindings,
+    device::Device,
+    error::{from_err_ptr, to_result},
+    mm::Mm,
+    prelude::*,
+    sync::Arc,
+};
+
+use super::dma::as_raw;
+
+extern "C" {
+    fn rkfd_memcg_of(mm: *mut bindings::mm_struct) -> *mut c_void;
+    fn rkfd_memcg_put(memcg: *mut c_void);
+    fn rkfd_set_active_memcg(memcg: *mut c_void) -> *mut c_void;
+    fn rkfd_dmem_register(device: *mut bindings::device, size: u64) -> *mut c_void;
+    fn rkfd_dmem_unregister(region: *mut c_void);
+    fn rkfd_dmem_charge(region: *mut c_void, size: u64, pool: *mut *mut c_void) -> c_int;
+    fn rkfd_dmem_uncharge(pool: *mut c_void, size: u64);
+}
+
+/// Runs `allocate` with what it allocates charged to the memory cgroup of `mm`, not the caller's.
+pub(crate) fn on_behalf_of<T>(mm: &Mm, allocate: impl FnOnce() -> T) -> T {
+    // SAFETY: The reference keeps the group alive while it is the active one.
+    let (group, previous) = unsafe {
+        let group = rkfd_memcg_of(mm.as_raw());
+        (group, rkfd_set_active_memcg(group))
+    };
+    let result = allocate();
+    // SAFETY: Whoever set `previous` still holds it, and `group` is no longer in use.
+    unsafe {
+        rkfd_set_active_memcg(previous);
+        rkfd_memcg_put(group);
+    }
+    result
+}
+
+/// A device's memory, as the dmem controller lists it.
+///
+/// # Invariants
+///
+/// The pointer is an owned registration, or null without the controller.
+pub(crate) struct Region(*mut c_void);
+
+// SAFETY: A region can be unregistered from any thread.
+unsafe impl Send for Region {}
+// SAFETY: The controller does its own locking.
+unsafe impl Sync for Region {}
+
+impl Region {
+    /// Registers `size` bytes as `drm/<device>/vram`.
+    pub(crate) fn new(device: &Device, size: u64) -> Result<Arc<Self>> {
+        // SAFETY: The device is valid, and its name is copied.
+        let region = Self(from_err_ptr(unsafe { rkfd_dmem_register(as_raw(device), size) })?);
+        Ok(Arc::new(region, GFP_KERNEL)?)
+    }
+
+    /// Charges the calling task's group, or fails with `ENOMEM`.
+    pub(crate) fn charge(self: &Arc<Self>, size: u64) -> Result<Charge> {
+        let mut pool = ptr::null_mut();
+        // SAFETY: The region is registered.
+        to_result(unsafe { rkfd_dmem_charge(self.0, size, &mut pool) }).map_err(|_| ENOMEM)?;
+        Ok(Charge { pool, size, _region: self.clone() })
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant.
+        unsafe { rkfd_dmem_unregister(self.0) };
+    }
+}
+
+/// Device memory that counts against a group.
+///
+/// # Invariants
+///
+/// `pool` was charged with `size`, or is null without the controller.
+pub(crate) struct Charge {
+    pool: *mut c_void,
+    size: u64,
+    _region: Arc<Region>,
+}
+
+// SAFETY: A charge can be given back from any thread.
+unsafe impl Send for Charge {}
+// SAFETY: A shared reference allows nothing.
+unsafe impl Sync for Charge {}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant.
+        unsafe { rkfd_dmem_uncharge(self.pool, self.size) };
+    }
+}
