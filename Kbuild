@@ -4,6 +4,7 @@ obj-m := rkfd.o
 
 rkfd-y := src/lib.o
 rkfd-y += src/sys/c/core.o
+rkfd-y += src/sys/c/events.o
 rkfd-y += src/sys/c/memory.o
 
 ccflags-y := -Wall -Werror

@@ -24,6 +24,9 @@ pub(crate) mod mmap_offset {
     const DOORBELL: u64 = 3 << 62;
     const FLUSH_PAGE: u64 = 0;
 
+    /// Tells a client that its event has a slot. Nothing can be mapped there.
+    pub(crate) const EVENTS: u64 = 2 << 62;
+
     /// The offset that names byte `offset` of the caller's doorbells on a GPU.
     pub(crate) fn doorbell(gpu_id: u32, offset: u32) -> u64 {
         DOORBELL | u64::from(gpu_id) << GPU_ID_SHIFT | u64::from(offset)

@@ -12,9 +12,12 @@
 //! 1. `Registry::processes`
 //! 2. `Registry::gpus`
 //! 3. `Queues::table`, one per process
-//! 4. `mmap_lock`, and so any access to user memory or allocation, which can enter MMU notifiers
-//! 5. `Scheduler::state`, one per GPU. Notifiers take it, so its holder never allocates.
-//! 6. Spinlocks, none of which nest.
+//! 4. `Interrupts::setup`, one per GPU
+//! 5. `mmap_lock`, and so any access to user memory or allocation, which can enter MMU notifiers
+//! 6. `Scheduler::state`, one per GPU. Notifiers take it, so its holder never allocates.
+//! 7. `Interrupts::state`, one per GPU, which the interrupt handler takes
+//! 8. `Events::state`, one per process
+//! 9. Other spinlocks, none of which nest.
 
 mod device;
 mod event;

@@ -7,6 +7,7 @@ pub(crate) mod compute;
 pub(crate) mod copy;
 pub(crate) mod gfx;
 pub(crate) mod gmc;
+pub(crate) mod ih;
 pub(crate) mod kiq;
 pub(crate) mod mqd;
 pub(crate) mod nbio;

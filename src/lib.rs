@@ -33,6 +33,14 @@ module! {
     license: "GPL",
     imports_ns: ["DMA_BUF"],
     params: {
+        msi: i32 {
+            default: -1,
+            description: "Interrupts: -1 tries MSI and then INTx (default), 0 uses INTx, 1 demands MSI",
+        },
+        irq_recovery: bool {
+            default: true,
+            description: "Notice lost interrupts, and do without them (default 1)",
+        },
         hang_timeout_ms: u32 {
             default: 700,
             description: "Time the GPU gets to give up a queue before it counts as hung (default 700)",

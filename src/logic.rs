@@ -3,7 +3,10 @@
 //! Decisions, free of I/O, locks and clocks, so that the host can replay any order of events.
 
 pub(crate) mod aql;
+pub(crate) mod event;
 pub(crate) mod ids;
+pub(crate) mod ih;
+pub(crate) mod irq;
 pub(crate) mod pagetable;
 pub(crate) mod residency;
 pub(crate) mod sched;

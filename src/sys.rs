@@ -5,6 +5,7 @@
 //! All of the module's unsafe code is here, and none of it knows about GPUs. `c/` holds one-line
 //! shims for what is inline, a macro, or missing from `kernel::bindings`.
 
+pub(crate) mod anon_file;
 pub(crate) mod bar;
 pub(crate) mod cgroup;
 pub(crate) mod chrdev;
@@ -16,6 +17,7 @@ pub(crate) mod dmabuf;
 pub(crate) mod drm;
 pub(crate) mod exit;
 pub(crate) mod global;
+pub(crate) mod irq;
 pub(crate) mod mirror;
 pub(crate) mod mmap;
 pub(crate) mod numa;

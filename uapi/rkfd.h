@@ -138,7 +138,7 @@ struct rkfd_ioctl_set_signal_page_args {
  * readable while the age differs from the one last seen, and read() returns
  * the age as a __u64. Neither resets the event. Once the event is destroyed or
  * the process has lost its last GPU, poll() reports POLLHUP, and read() fails
- * with EIO unless the event has an unseen age.
+ * with EIO unless the event still exists and has an unseen age.
  */
 struct rkfd_ioctl_event_fd_args {
 	__u64 last_event_age;

@@ -12,6 +12,7 @@ use crate::{
     logic::irq::Mode,
     sys::{
         pci::Enabled,
+        sysfs,
         work::{Work, Worker},
     },
 };
@@ -36,6 +37,7 @@ type Stop<T> = ScopeGuard<Arc<T>, fn(Arc<T>)>;
 pub(crate) struct Binding<'bound> {
     _recovery: Worker,
     _listing: registry::Listing,
+    _interrupt_state: sysfs::Directory,
     _render_node: render::Node,
     _scheduler: sched::Running,
     _memory: Stop<DeviceMemory>,
@@ -57,7 +59,7 @@ impl<'bound> Binding<'bound> {
         let hardware = Hardware::new(device, enabled.function().clone())?;
         hardware.init();
 
-        let interrupts = Interrupts::new(device, hardware.clone(), id.get())?;
+        let interrupts = Interrupts::new(&hardware, id.get())?;
         let interrupts = Stop::new_with_data(interrupts, |interrupts| interrupts.shutdown());
         let memory = DeviceMemory::new(&hardware, id.get())?;
         let memory = Stop::new_with_data(memory, |memory| memory.shutdown());
@@ -77,6 +79,7 @@ impl<'bound> Binding<'bound> {
         let render_node = render::Node::register(&gpu.memory)?;
         let recovery = recovery::start(&recovery, &registry, &gpu)?;
         Ok(Self {
+            _interrupt_state: interrupts.publish_state()?,
             _listing: id.list(gpu)?,
             _recovery: recovery,
             _render_node: render_node,

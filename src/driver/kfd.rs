@@ -3,8 +3,10 @@
 //! The file operations of `/dev/kfd`, and its table of ioctls.
 
 mod cancel;
+mod event;
 mod memory;
 mod process;
+mod query;
 mod queue;
 
 use kernel::{
@@ -64,6 +66,15 @@ ioctls! {
     AMDKFD_IOC_GET_QUEUE_WAVE_STATE => queue::get_wave_state,
     AMDKFD_IOC_ALLOC_QUEUE_GWS => queue::alloc_gws,
     RKFD_IOC_CANCEL_DISPATCH => cancel::cancel_dispatch,
+
+    AMDKFD_IOC_CREATE_EVENT => event::create,
+    AMDKFD_IOC_DESTROY_EVENT => event::destroy,
+    AMDKFD_IOC_SET_EVENT => event::set,
+    AMDKFD_IOC_RESET_EVENT => event::reset,
+    AMDKFD_IOC_WAIT_EVENTS => event::wait,
+    RKFD_IOC_SET_SIGNAL_PAGE => event::set_signal_page,
+    RKFD_IOC_EVENT_FD => event::open_file,
+    RKFD_IOC_QUERY => query::query,
 }
 
 /// The error for an ioctl that is not in the table.

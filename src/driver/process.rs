@@ -84,7 +84,7 @@ impl Process {
             trap_page.write(offset, instruction.as_bytes())?;
             offset += size_of_val(*instruction) as u64;
         }
-        let route = gpu.interrupts.attach(client.clone(), self.events.clone())?;
+        let route = gpu.interrupts.attach(client, &self.events)?;
         let attachment = Attachment { gpu_id: gpu.id, trap_page, _route: route };
         Ok(self.attachments.lock().push(attachment, GFP_KERNEL)?)
     }

@@ -68,6 +68,13 @@ impl Function {
         }
     }
 
+    /// Creates a directory in the device's own in sysfs.
+    pub(crate) fn directory(&self, name: &CStr) -> Result<super::sysfs::Directory> {
+        let device = self.enter()?;
+        // SAFETY: A device that is bound is in sysfs.
+        unsafe { super::sysfs::Directory::under(&raw mut (*as_raw(&device)).dev.kobj, name) }
+    }
+
     /// The PCI domain.
     pub(crate) fn domain(&self) -> u32 {
         // SAFETY: A device holds a reference to its bus.

@@ -20,6 +20,7 @@ use kernel::{
 extern "C" {
     fn rkfd_init_delayed_work(work: *mut bindings::delayed_work, func: bindings::work_func_t);
     fn rkfd_mod_delayed_work(work: *mut bindings::delayed_work, delay: c_ulong);
+    fn rkfd_queue_delayed_work(work: *mut bindings::delayed_work, delay: c_ulong);
 }
 
 type Job = dyn Fn() + Send + Sync;
@@ -67,6 +68,12 @@ impl Work {
         // SAFETY: `inner` is initialised. It is queued only while enabled, when a `Worker` keeps
         // it alive.
         unsafe { rkfd_mod_delayed_work(self.inner.get(), msecs_to_jiffies(delay)) };
+    }
+
+    /// As [`Self::run_after`], but an earlier request stands, which takes no lock to find out.
+    pub(crate) fn run_unless_due(&self, delay: Msecs) {
+        // SAFETY: As in `run_after`.
+        unsafe { rkfd_queue_delayed_work(self.inner.get(), msecs_to_jiffies(delay)) };
     }
 
     /// # Safety

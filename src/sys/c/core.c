@@ -58,6 +58,11 @@ shim void rkfd_mod_delayed_work(struct delayed_work *work, unsigned long delay)
 	mod_delayed_work(system_dfl_wq, work, delay);
 }
 
+shim void rkfd_queue_delayed_work(struct delayed_work *work, unsigned long delay)
+{
+	queue_delayed_work(system_dfl_wq, work, delay);
+}
+
 shim void rkfd_dev_coredumpv(struct device *dev, void *data, size_t size)
 {
 	dev_coredumpv(dev, data, size, GFP_KERNEL);

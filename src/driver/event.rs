@@ -1,0 +1,314 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A process's events: the lock around their table, the signal page, and those who sleep on them.
+
+mod file;
+mod wait;
+
+pub(crate) use file::EventFile;
+
+use kernel::{
+    new_condvar, new_spinlock_irq,
+    prelude::*,
+    rbtree::{RBTree, RBTreeNode},
+    sync::{
+        atomic::{Full, Relaxed},
+        poll::PollCondVarBox,
+        Arc, CondVar, SpinLockIrq,
+    },
+};
+
+use super::{irq::Demand, log::reject, memory::SignalPage};
+use crate::{
+    abi,
+    logic::{
+        event::{BadEvent, ChannelSet, CreateError, EventId, Kind, Slots, Spare, Table, Waker, CHANNELS},
+        ih::{Fault, FaultCause},
+    },
+    sys::task::Identity,
+};
+
+const IDLE_SLOT: u64 = u64::MAX;
+
+impl Slots for SignalPage {
+    fn take(&self, slot: EventId) -> bool {
+        // The load keeps a scan from dirtying the whole page.
+        self.slot(slot as usize).is_some_and(|slot| {
+            slot.load(Relaxed) != IDLE_SLOT && slot.xchg(IDLE_SLOT, Full) != IDLE_SLOT
+        })
+    }
+}
+
+/// The wait queues of open [`EventFile`]s, by event and by a number that tells them apart.
+type Files = RBTree<(EventId, u64), Arc<PollCondVarBox>>;
+
+/// Everyone who may be asleep on a process's events.
+struct Sleepers<'a> {
+    channels: &'a [CondVar; CHANNELS],
+    files: &'a Files,
+}
+
+impl Sleepers<'_> {
+    fn wake_channels(&self, channels: ChannelSet) {
+        for channel in channels.iter() {
+            self.channels[channel].notify_all();
+        }
+    }
+}
+
+impl Waker for Sleepers<'_> {
+    fn wake(&self, id: EventId, channels: ChannelSet) {
+        self.wake_channels(channels);
+        let mut next = (id, 0);
+        while let Some(cursor) = self.files.cursor_lower_bound(&next) {
+            let (&(event, serial), queue) = cursor.current();
+            if event != id {
+                break;
+            }
+            queue.notify_all();
+            next = (id, serial + 1);
+        }
+    }
+}
+
+struct State {
+    table: Table,
+    page: Option<SignalPage>,
+    files: Files,
+    files_opened: u64,
+    /// The watchdogs of the GPUs that can fire these events, by GPU id.
+    gpus: RBTree<u32, Arc<Demand>>,
+    /// Threads that are asleep in a wait.
+    waiters: u32,
+    /// Those threads and the open files: while there are any, the process holds each [`Demand`].
+    listeners: u32,
+    /// The process has exited or lost its last GPU, so nobody may go to sleep.
+    dead: bool,
+    reported_full: bool,
+    /// What events of these kinds report. All events of a kind fire together, so they share it.
+    memory_exception: abi::kfd_hsa_memory_exception_data,
+    hardware_exception: abi::kfd_hsa_hw_exception_data,
+}
+
+impl State {
+    fn add_listener(&mut self) {
+        self.listeners += 1;
+        if self.listeners == 1 {
+            self.gpus.values().for_each(|gpu| gpu.raise());
+        }
+    }
+
+    fn remove_listener(&mut self) {
+        self.listeners -= 1;
+        if self.listeners == 0 {
+            self.gpus.values().for_each(|gpu| gpu.lower());
+        }
+    }
+}
+
+/// The events of one process, on all its GPUs.
+#[pin_data]
+pub(crate) struct Events {
+    #[pin]
+    state: SpinLockIrq<State>,
+    #[pin]
+    channels: [CondVar; CHANNELS],
+}
+
+impl Events {
+    /// Makes an empty set.
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        let events = pin_init!(Self {
+            state <- new_spinlock_irq!(State {
+                table: Table::default(),
+                page: None,
+                files: RBTree::new(),
+                files_opened: 0,
+                gpus: RBTree::new(),
+                waiters: 0,
+                listeners: 0,
+                dead: false,
+                reported_full: false,
+                memory_exception: FromZeros::new_zeroed(),
+                hardware_exception: FromZeros::new_zeroed(),
+            }),
+            channels <- pin_init::pin_init_array_from_fn(|_| new_condvar!("Events::channels")),
+        });
+        Arc::pin_init(events, GFP_KERNEL | __GFP_ACCOUNT)
+    }
+
+    /// Gives up the signal page when the process has exited. Open files report a hang-up.
+    pub(crate) fn release(&self) {
+        let mut state = self.state.lock();
+        let page = state.page.take();
+        self.die(&mut state);
+        drop(state);
+        drop(page);
+    }
+
+    pub(crate) fn info(&self) -> abi::rkfd_event_info {
+        let state = self.state.lock();
+        abi::rkfd_event_info {
+            signal_slots: state.table.slots() as u32,
+            signal_events: state.table.signal_events() as u32,
+            other_events: state.table.other_events() as u32,
+            waiters: state.waiters,
+        }
+    }
+
+    /// Adopts `page`, which has room for `slots`, unless the process has had a signal page.
+    pub(crate) fn set_page(&self, page: SignalPage, slots: usize) -> Result {
+        let mut state = self.state.lock();
+        if state.table.slots() != 0 || state.dead {
+            drop(state);
+            return Err(reject!(EINVAL, "the process already has a signal page"));
+        }
+        state.table.set_slots(slots);
+        let page = state.page.insert(page);
+        for slot in (0..slots).filter_map(|slot| page.slot(slot)) {
+            slot.store(IDLE_SLOT, Relaxed);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn create(&self, kind: Kind, auto_reset: bool) -> Result<EventId> {
+        let mut spare = Spare::none();
+        loop {
+            let mut state = self.state.lock();
+            match state.table.create(kind, auto_reset, &mut spare) {
+                Ok(id) => {
+                    // The slot's last owner may have been signalled after it was destroyed.
+                    if let Some(page) = state.page.as_ref().filter(|_| kind.has_slot()) {
+                        page.take(id);
+                    }
+                    return Ok(id);
+                }
+                Err(CreateError::NeedsMemory(growth)) => {
+                    drop(state);
+                    spare = Spare::new(growth)?;
+                }
+                Err(CreateError::NoSignalPage) => {
+                    drop(state);
+                    return Err(reject!(ENOMEM, "event_page_offset: no signal page was given"));
+                }
+                Err(CreateError::Full) if !kind.has_slot() => {
+                    drop(state);
+                    return Err(reject!(ENOSPC, "event_type: too many events without a slot"));
+                }
+                // ROCr carries on, polling for the signals that got no event, and asks again for
+                // each new one.
+                Err(CreateError::Full) => {
+                    let slots = state.table.slots();
+                    let reported = core::mem::replace(&mut state.reported_full, true);
+                    drop(state);
+                    if !reported {
+                        pr_warn!("{} has used all {slots} signal slots\n", Identity::current());
+                    }
+                    return Err(ENOSPC);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn destroy(&self, id: EventId) -> Result<(), BadEvent> {
+        self.with_table(&mut self.state.lock(), |table, sleepers| table.destroy(id, sleepers))
+    }
+
+    pub(crate) fn set(&self, id: EventId) -> Result<(), BadEvent> {
+        self.with_table(&mut self.state.lock(), |table, sleepers| table.set(id, sleepers))
+    }
+
+    pub(crate) fn reset(&self, id: EventId) -> Result<(), BadEvent> {
+        self.state.lock().table.reset(id)
+    }
+
+    /// Fires event `id` if the GPU has marked its slot; `false` calls for a [`Events::scan`].
+    /// Any context may call this.
+    pub(super) fn collect(&self, id: EventId) -> bool {
+        self.with_page(|table, page, sleepers| Some(table.collect(id, page, sleepers))) == Some(true)
+    }
+
+    /// Fires every event whose slot the GPU has marked, and returns how many there were.
+    pub(super) fn scan(&self) -> usize {
+        (0..)
+            .map_while(|batch| self.with_page(|table, page, sleepers| table.scan(batch, page, sleepers)))
+            .sum()
+    }
+
+    /// Reports a GPU page fault. Any context may call this.
+    pub(super) fn memory_exception(&self, gpu_id: u32, fault: Fault) {
+        let mut state = self.state.lock();
+        state.memory_exception = abi::kfd_hsa_memory_exception_data {
+            failure: abi::kfd_memory_exception_failure {
+                NotPresent: (fault.cause == FaultCause::NotPresent).into(),
+                ReadOnly: (fault.cause == FaultCause::ReadOnly).into(),
+                NoExecute: (fault.cause == FaultCause::NoExecute).into(),
+                imprecise: 0,
+            },
+            va: fault.address,
+            gpu_id,
+            ErrorType: abi::KFD_MEM_ERR_NO_RAS,
+        };
+        self.with_table(&mut state, |table, sleepers| table.raise(Kind::Memory, sleepers));
+    }
+
+    /// Reports a reset. If it lost the process's memory, the waits that this does not complete
+    /// fail with `EIO`, since their work will never finish. Any context may call this.
+    pub(crate) fn hardware_exception(&self, gpu_id: u32, cause: u32, memory_lost: bool) {
+        let mut state = self.state.lock();
+        state.hardware_exception = abi::kfd_hsa_hw_exception_data {
+            reset_type: abi::KFD_HW_EXCEPTION_WHOLE_GPU_RESET,
+            reset_cause: cause,
+            memory_lost: memory_lost.into(),
+            gpu_id,
+        };
+        self.with_table(&mut state, |table, sleepers| {
+            table.raise(Kind::HardwareException, sleepers);
+            if memory_lost {
+                sleepers.wake_channels(table.abort_waits());
+            }
+        });
+    }
+
+    /// Makes the process's sleepers keep a GPU's watchdog running.
+    pub(super) fn link(&self, gpu_id: u32, demand: &Arc<Demand>) -> Result {
+        let node = RBTreeNode::new(gpu_id, demand.clone(), GFP_KERNEL)?;
+        let mut state = self.state.lock();
+        if state.gpus.insert(node).is_none() && state.listeners != 0 {
+            demand.raise();
+        }
+        Ok(())
+    }
+
+    /// Undoes [`Events::link`]. With the last GPU gone, waits fail rather than sleep.
+    pub(super) fn unlink(&self, gpu_id: u32) {
+        let mut state = self.state.lock();
+        let Some(demand) = state.gpus.remove(&gpu_id) else { return };
+        if state.listeners != 0 {
+            demand.lower();
+        }
+        if state.gpus.is_empty() {
+            self.die(&mut state);
+        }
+    }
+
+    fn die(&self, state: &mut State) {
+        state.dead = true;
+        self.with_table(state, |table, sleepers| sleepers.wake_channels(table.abort_waits()));
+        state.files.values().for_each(|queue| queue.notify_all());
+    }
+
+    fn with_table<R>(&self, state: &mut State, f: impl FnOnce(&mut Table, &Sleepers<'_>) -> R) -> R {
+        let sleepers = Sleepers { channels: &self.channels, files: &state.files };
+        f(&mut state.table, &sleepers)
+    }
+
+    fn with_page<R>(
+        &self,
+        f: impl FnOnce(&mut Table, &SignalPage, &Sleepers<'_>) -> Option<R>,
+    ) -> Option<R> {
+        let state = &mut *self.state.lock();
+        let sleepers = Sleepers { channels: &self.channels, files: &state.files };
+        f(&mut state.table, state.page.as_ref()?, &sleepers)
+    }
+}

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Delivering the ring's entries to the processes that they name.
+
+use core::ops::AddAssign;
+use kernel::{
+    prelude::*,
+    rbtree::{RBTree, RBTreeNode},
+    sync::Arc,
+};
+
+use super::{Interrupts, State, BATCH};
+use crate::{
+    abi,
+    driver::{event::Events, log::ratelimited, sched::Client},
+    logic::ih::{Entry, Fault, FaultCause, Message, RING_ENTRIES},
+};
+
+/// One process, as entries reach it.
+pub(super) struct Target {
+    client: Arc<Client>,
+    events: Arc<Events>,
+    /// Its signal page may hold a mark that no entry will name.
+    needs_scan: bool,
+    pub(super) faulted: bool,
+}
+
+/// Processes by PASID.
+pub(super) type Routes = RBTree<u32, Target>;
+
+/// What reading the ring brought.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub(super) entries: u32,
+    pub(super) strays: u32,
+    pub(super) overflowed: bool,
+}
+
+impl AddAssign for Batch {
+    fn add_assign(&mut self, other: Self) {
+        self.entries += other.entries;
+        self.strays += other.strays;
+        self.overflowed |= other.overflowed;
+    }
+}
+
+/// Delivers a GPU's entries to one process until dropped, which takes a context that may sleep.
+pub(crate) struct Route {
+    interrupts: Arc<Interrupts>,
+    pasid: u32,
+}
+
+impl Drop for Route {
+    fn drop(&mut self) {
+        let target = self.interrupts.state.lock().routes.remove(&self.pasid);
+        if let Some(target) = target {
+            target.events.unlink(self.interrupts.gpu_id);
+        }
+    }
+}
+
+impl Interrupts {
+    /// Routes the entries that carry `client`'s PASID to it and to `events`.
+    pub(crate) fn attach(self: &Arc<Self>, client: &Arc<Client>, events: &Arc<Events>) -> Result<Route> {
+        let pasid = client.pasid().into();
+        let target = Target {
+            client: client.clone(),
+            events: events.clone(),
+            needs_scan: false,
+            faulted: false,
+        };
+        let node = RBTreeNode::new(pasid, target, GFP_KERNEL)?;
+        events.link(self.gpu_id, &self.demand)?;
+
+        let mut state = self.state.lock();
+        if state.removed || state.routes.get(&pasid).is_some() {
+            drop(state);
+            events.unlink(self.gpu_id);
+            return Err(ENODEV);
+        }
+        state.routes.insert(node);
+        Ok(Route { interrupts: self.clone(), pasid })
+    }
+
+    /// Delivers one batch of entries, without giving them back to the device.
+    pub(super) fn drain(&self, state: &mut State) -> Batch {
+        let mut batch = Batch::default();
+        let Some(ring) = &mut state.ring else { return batch };
+        batch.overflowed = ring.take_overflow(&self.hardware);
+        for entry in ring.read(BATCH) {
+            batch.entries += 1;
+            batch.strays += u32::from(!self.deliver(&mut state.routes, entry));
+        }
+        state.counts.entries += u64::from(batch.entries);
+        state.counts.strays += u64::from(batch.strays);
+        if batch.overflowed {
+            self.recover_from_overflow(state);
+        }
+        batch
+    }
+
+    /// Delivers up to a ring's worth of entries, and gives them back if `publish`.
+    pub(super) fn drain_all(&self, publish: bool) -> Batch {
+        let mut total = Batch::default();
+        loop {
+            let mut state = self.state.lock();
+            let batch = self.drain(&mut state);
+            let last = batch.entries < BATCH || total.entries >= RING_ENTRIES;
+            total += batch;
+            if let Some(ring) = &mut state.ring {
+                // Holding entries back must not fill the ring.
+                let threshold = if publish && last { 1 } else { RING_ENTRIES / 2 };
+                if ring.unpublished() >= threshold {
+                    ring.publish(&self.hardware);
+                }
+            }
+            if last {
+                return total;
+            }
+        }
+    }
+
+    /// Returns `false` for a stray entry.
+    fn deliver(&self, routes: &mut Routes, Entry { pasid, message }: Entry) -> bool {
+        match (message, routes.get_mut(&u32::from(pasid))) {
+            (Message::Nothing, _) => true,
+            (Message::Malformed, _) | (_, None) => false,
+            (Message::Signal { id }, Some(target)) => {
+                let collected = target.events.collect(id);
+                if !collected && !core::mem::replace(&mut target.needs_scan, true) {
+                    self.scanner.run_now();
+                }
+                collected
+            }
+            (Message::BadPacket { doorbell_id }, Some(target)) => {
+                ratelimited!(dev_warn!(
+                    self.hardware.device(),
+                    "bad packet on the queue with doorbell {} of {}\n",
+                    doorbell_id,
+                    target.client.owner
+                ));
+                false
+            }
+            // Other waves go on faulting until the queues have stopped. The first says why.
+            (Message::Fault(_), Some(target)) if target.faulted => false,
+            (Message::Fault(fault), Some(target)) => {
+                target.faulted = true;
+                target.client.halt();
+                self.log_fault(target, fault);
+                target.events.memory_exception(self.gpu_id, fault);
+                true
+            }
+        }
+    }
+
+    fn log_fault(&self, target: &Target, fault: Fault) {
+        let cause = match fault.cause {
+            FaultCause::NotPresent => "page not present",
+            FaultCause::ReadOnly => "write to a read-only page",
+            FaultCause::NoExecute => "page not executable",
+            FaultCause::Unknown => "access not allowed",
+        };
+        ratelimited!(dev_warn!(
+            self.hardware.device(),
+            "GPU page fault at {:#x} ({cause}): stopped the queues of {}\n",
+            fault.address,
+            target.client.owner
+        ));
+    }
+
+    fn recover_from_overflow(&self, state: &mut State) {
+        state.counts.overflows += 1;
+        if state.counts.overflows.is_power_of_two() {
+            dev_warn!(
+                self.hardware.device(),
+                "the interrupt ring overflowed ({} so far); scanning the signal pages\n",
+                state.counts.overflows
+            );
+        }
+        self.flag_all(state);
+    }
+
+    /// Has every process's signal page scanned soon.
+    pub(super) fn flag_all(&self, state: &mut State) {
+        for target in state.routes.values_mut() {
+            target.needs_scan = true;
+        }
+        self.scanner.run_now();
+    }
+
+    /// The scanner's job.
+    pub(super) fn scan_flagged(&self) {
+        for events in self.events_of(|target| core::mem::take(&mut target.needs_scan)) {
+            events.scan();
+        }
+    }
+
+    /// Scans every process's signal page, and returns how many events fired.
+    pub(super) fn scan_all(&self) -> usize {
+        self.events_of(|_| true).map(|events| events.scan()).sum()
+    }
+
+    pub(super) fn report_removal(&self) {
+        for events in self.events_of(|_| true) {
+            events.scan();
+            events.hardware_exception(self.gpu_id, abi::KFD_HW_EXCEPTION_GPU_HANG, true);
+            events.unlink(self.gpu_id);
+        }
+    }
+
+    /// The events of the processes that `select` picks, with the lock dropped in between.
+    fn events_of<'a>(
+        &'a self,
+        mut select: impl FnMut(&mut Target) -> bool + 'a,
+    ) -> impl Iterator<Item = Arc<Events>> + 'a {
+        let mut next = 0;
+        core::iter::from_fn(move || {
+            let mut state = self.state.lock();
+            let mut cursor = state.routes.cursor_lower_bound_mut(&next)?;
+            loop {
+                let (pasid, target) = cursor.current_mut();
+                if select(target) {
+                    next = pasid + 1;
+                    return Some(target.events.clone());
+                }
+                cursor = cursor.move_next()?;
+            }
+        })
+    }
+}

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The event ioctls.
+
+use kernel::{
+    fs::file::{flags::O_CLOEXEC, FileDescriptorReservation},
+    prelude::*,
+    uaccess::UserSlice,
+};
+use zerocopy::IntoBytes;
+
+use crate::{
+    abi,
+    driver::{
+        event::{EventFile, Events},
+        log::reject,
+        process::Process,
+    },
+    logic::event::{Entry, Kind, Outcome},
+    sys::anon_file,
+};
+
+/// The size of the signal page that amdkfd's own ABI sets up.
+const DEFAULT_SLOTS: usize = abi::KFD_SIGNAL_EVENT_LIMIT as usize;
+
+/// The longest list that a wait keeps on the stack, and so handles without allocating.
+const SHORT_LIST: usize = 16;
+
+/// `struct kfd_event_data`, with its union seen as the one member that goes to the driver.
+#[derive(Clone, Copy, Default, FromBytes, zerocopy_derive::IntoBytes)]
+#[repr(C)]
+struct Record {
+    last_event_age: u64,
+    _output_and_extension: [u64; 4],
+    event_id: u32,
+    _pad: u32,
+}
+
+static_assert!(size_of::<Record>() == size_of::<abi::kfd_event_data>());
+static_assert!(
+    core::mem::offset_of!(Record, event_id) == core::mem::offset_of!(abi::kfd_event_data, event_id)
+);
+
+fn adopt_page(process: &Process, handle: u64, slots: usize) -> Result {
+    process.events.set_page(process.memory.signal_page(handle, slots)?, slots)
+}
+
+pub(super) fn set_signal_page(process: &Process, args: &mut abi::rkfd_ioctl_set_signal_page_args) -> Result {
+    if args.pad != 0 {
+        return Err(reject!(EINVAL, "pad is not zero"));
+    }
+    if !(abi::KFD_SIGNAL_EVENT_LIMIT..=abi::RKFD_SIGNAL_EVENT_LIMIT).contains(&args.num_slots) {
+        return Err(reject!(EINVAL, "num_slots {} is out of range", args.num_slots));
+    }
+    adopt_page(process, args.handle, args.num_slots as usize)
+}
+
+pub(super) fn create(process: &Process, args: &mut abi::kfd_ioctl_create_event_args) -> Result {
+    if args.event_page_offset != 0 {
+        adopt_page(process, args.event_page_offset, DEFAULT_SLOTS)?;
+        args.event_page_offset = 0;
+    }
+    let kind = match args.event_type {
+        abi::KFD_IOC_EVENT_SIGNAL => Kind::Signal,
+        abi::KFD_IOC_EVENT_DEBUG_EVENT => Kind::Debug,
+        abi::KFD_IOC_EVENT_MEMORY => Kind::Memory,
+        abi::KFD_IOC_EVENT_HW_EXCEPTION => Kind::HardwareException,
+        _ => Kind::Inert,
+    };
+    args.event_id = process.events.create(kind, args.auto_reset != 0)?;
+    args.event_trigger_data = args.event_id;
+    if kind.has_slot() {
+        args.event_page_offset = abi::mmap_offset::EVENTS;
+        args.event_slot_index = args.event_id;
+    }
+    Ok(())
+}
+
+pub(super) fn destroy(process: &Process, args: &mut abi::kfd_ioctl_destroy_event_args) -> Result {
+    let id = args.event_id;
+    (process.events.destroy(id)).map_err(|_| reject!(EINVAL, "event_id {id} is not an event"))
+}
+
+pub(super) fn set(process: &Process, args: &mut abi::kfd_ioctl_set_event_args) -> Result {
+    let id = args.event_id;
+    (process.events.set(id)).map_err(|_| reject!(EINVAL, "event_id {id} is not a signal event"))
+}
+
+pub(super) fn reset(process: &Process, args: &mut abi::kfd_ioctl_reset_event_args) -> Result {
+    let id = args.event_id;
+    (process.events.reset(id)).map_err(|_| reject!(EINVAL, "event_id {id} is not a signal event"))
+}
+
+pub(super) fn wait(process: &Process, args: &mut abi::kfd_ioctl_wait_events_args) -> Result {
+    let events = &process.events;
+    let count = args.num_events as usize;
+    args.wait_result = abi::KFD_IOC_WAIT_RESULT_FAIL;
+    if count > DEFAULT_SLOTS && args.num_events > events.info().signal_slots {
+        return Err(reject!(ENOMEM, "num_events {count} is more than the signal page holds"));
+    }
+
+    let (mut short, mut long);
+    let entries = if count <= SHORT_LIST {
+        short = [Entry::default(); SHORT_LIST];
+        &mut short[..count]
+    } else {
+        long = KVVec::from_elem(Entry::default(), count, GFP_KERNEL)?;
+        &mut long[..]
+    };
+    let list = UserPtr::from_addr(args.events_ptr as usize);
+    let unusable = |_| reject!(EFAULT, "events_ptr is not usable memory");
+    read_list(list, entries).map_err(unusable)?;
+
+    args.wait_result = match events.wait(entries, args.wait_for_all != 0, &mut args.timeout) {
+        Outcome::Complete => {
+            write_results(events, list, entries).map_err(unusable)?;
+            abi::KFD_IOC_WAIT_RESULT_COMPLETE
+        }
+        Outcome::TimedOut => abi::KFD_IOC_WAIT_RESULT_TIMEOUT,
+        Outcome::Interrupted => return Err(ERESTARTSYS),
+        Outcome::Unknown(id) => return Err(reject!(EINVAL, "event_id {id} is not an event")),
+        Outcome::Destroyed | Outcome::Aborted => return Err(EIO),
+    };
+    Ok(())
+}
+
+fn read_list(list: UserPtr, entries: &mut [Entry]) -> Result {
+    const RECORDS_PER_COPY: usize = 8;
+
+    let mut reader = UserSlice::new(list, entries.len() * size_of::<Record>()).reader();
+    let mut records = [Record::default(); RECORDS_PER_COPY];
+    for entries in entries.chunks_mut(RECORDS_PER_COPY) {
+        reader.read_slice(records[..entries.len()].as_mut_bytes())?;
+        for (entry, record) in entries.iter_mut().zip(&records) {
+            *entry = Entry::new(record.event_id, record.last_event_age);
+        }
+    }
+    Ok(())
+}
+
+/// Stores what each fired event has to say in the union at the start of its record.
+fn write_results(events: &Events, list: UserPtr, entries: &[Entry]) -> Result {
+    for (index, entry) in entries.iter().enumerate() {
+        let record = list.wrapping_byte_add(index * size_of::<Record>());
+        let write = |data: &[u8]| UserSlice::new(record, data.len()).writer().write_slice(data);
+        match (entry.fired(), entry.age()) {
+            (Some(Kind::Memory), _) => write(events.last_memory_exception().as_bytes())?,
+            (Some(Kind::HardwareException), _) => write(events.last_hardware_exception().as_bytes())?,
+            (Some(_), Some(age)) => write(age.as_bytes())?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn open_file(process: &Process, args: &mut abi::rkfd_ioctl_event_fd_args) -> Result {
+    if args.flags & !abi::RKFD_EVENT_FD_NONBLOCK != 0 || args.pad != 0 {
+        return Err(reject!(EINVAL, "flags {:#x} or pad has unknown bits", args.flags));
+    }
+    let descriptor = FileDescriptorReservation::get_unused_fd_flags(O_CLOEXEC)?;
+    let file = EventFile::new(&process.events, args.event_id, args.last_event_age)?;
+    let file = anon_file::open(c"[rkfd-event]", file, args.flags & abi::RKFD_EVENT_FD_NONBLOCK != 0)?;
+    args.fd = descriptor.reserved_fd() as i32;
+    descriptor.fd_install(file);
+    Ok(())
+}
