@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The kernel's fallible containers over `std`, with allocation failures on demand.
+
+#![allow(dead_code)]
+
+use std::{
+    cell::Cell,
+    ops::{Deref, DerefMut},
+};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Flags;
+pub(crate) const GFP_KERNEL: Flags = Flags;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct AllocError;
+
+thread_local! {
+    static ALLOWANCE: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// Lets `count` more allocations of this thread succeed, or with `None` all of them.
+pub(crate) fn allow_allocations(count: Option<usize>) {
+    ALLOWANCE.set(count);
+}
+
+/// Accounts for one allocation.
+pub(crate) fn allocate() -> Result<(), AllocError> {
+    if let Some(left) = ALLOWANCE.get() {
+        ALLOWANCE.set(Some(left.checked_sub(1).ok_or(AllocError)?));
+    }
+    Ok(())
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Vec<T>(std::vec::Vec<T>);
+
+impl<T> Vec<T> {
+    pub(crate) const fn new() -> Self {
+        Self(std::vec::Vec::new())
+    }
+
+    pub(crate) fn with_capacity(capacity: usize, _: Flags) -> Result<Self, AllocError> {
+        allocate().map(|()| Self(std::vec::Vec::with_capacity(capacity)))
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.0.capacity()
+    }
+
+    pub(crate) fn reserve(&mut self, additional: usize, _: Flags) -> Result<(), AllocError> {
+        if self.0.capacity() - self.0.len() < additional {
+            allocate()?;
+            self.0.reserve(additional);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn push(&mut self, value: T, flags: Flags) -> Result<(), AllocError> {
+        self.reserve(1, flags).map(|()| self.0.push(value))
+    }
+
+    pub(crate) fn push_within_capacity(&mut self, value: T) -> Result<(), T> {
+        if self.0.len() == self.0.capacity() {
+            return Err(value);
+        }
+        self.0.push(value);
+        Ok(())
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<T> {
+        self.0.pop()
+    }
+
+    pub(crate) fn remove(&mut self, index: usize) -> Result<T, ()> {
+        (index < self.0.len()).then(|| self.0.remove(index)).ok_or(())
+    }
+
+    pub(crate) fn retain(&mut self, keep: impl FnMut(&mut T) -> bool) {
+        self.0.retain_mut(keep);
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+impl<T> Deref for Vec<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Vec<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.0
+    }
+}

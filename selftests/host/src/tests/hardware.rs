@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Layouts and encodings that the register check does not reach.
+
+use std::{
+    cell::Cell,
+    io::Write,
+    process::{Command, Stdio},
+};
+
+use crate::{
+    amd_headers,
+    hw::{chip, mqd, nbio, trap, Doorbell, Dwords, Ring},
+};
+
+struct Memory(Vec<Cell<u32>>);
+
+impl Dwords for Memory {
+    fn get(&self, index: usize) -> u32 {
+        self.0[index].get()
+    }
+
+    fn set(&self, index: usize, value: u32) {
+        self.0[index].set(value);
+    }
+
+    fn address(&self, index: usize) -> u64 {
+        0x12_3456_7000 + 4 * index as u64
+    }
+}
+
+/// The dword of a field of AMD's `struct v9_mqd`. Of a union, only the first member takes room.
+fn field(name: &str) -> usize {
+    let text = amd_headers::read("v9_structs.h");
+    let (mut index, mut member) = (0, 0);
+    for line in text.split("struct v9_mqd {").nth(1).unwrap().lines().map(str::trim) {
+        match line {
+            "union {" => member = 0,
+            "struct {" => member += 1,
+            _ if line.starts_with(&format!("uint32_t {name};")) => return index,
+            "};" if member > 1 => member = 0,
+            _ if line.starts_with("uint32_t") && member <= 1 => index += 1,
+            _ => {}
+        }
+    }
+    panic!("no field {name}");
+}
+
+#[test]
+fn the_descriptor_has_amds_layout() {
+    let memory = Memory(vec![Cell::new(0); mqd::USER_DWORDS]);
+    let ring = Ring { address: 0x7f00_1234_5000, size: 4096, read_pointer: 0x2080, write_pointer: 0x2038 };
+    let areas = mqd::ComputeAreas { end_of_pipe: 0x3000..0x4000, save_address: 0x5000, save_size: 0x6000 };
+    let descriptor = mqd::Mqd(&memory);
+    descriptor.init_user(true, &ring, Doorbell(0x800), &areas);
+    descriptor.set_vmid(9);
+    descriptor.set_cu_mask(0xf5);
+    descriptor.set_fetch_offset(128);
+
+    for (name, value) in [
+        ("compute_pgm_rsrc2", 0x40),
+        ("compute_static_thread_mgmt_se0", 5),
+        ("cp_mqd_base_addr_hi", 0x12),
+        ("cp_hqd_vmid", 9),
+        ("cp_hqd_pq_base_lo", 0x0012_3450),
+        ("cp_hqd_pq_base_hi", 0x7f),
+        ("cp_hqd_pq_rptr", 32),
+        ("cp_hqd_pq_rptr_report_addr_lo", 0x2080),
+        ("cp_hqd_pq_wptr_poll_addr_lo", 0x2038),
+        ("cp_hqd_pq_doorbell_control", 0x4000_2000),
+        ("cp_hqd_eop_control", 9),
+        ("cp_hqd_ctx_save_size", 0x6000),
+        ("cp_hqd_cntl_stack_offset", 4096),
+        ("cp_hqd_aql_control", 1),
+    ] {
+        assert_eq!(memory.get(field(name)), value, "{name}");
+    }
+    assert_eq!(memory.get(field("cp_hqd_pq_control")) & 0x3f, 9);
+}
+
+#[test]
+fn sdma_and_compute_doorbells_never_meet() {
+    let compute: Vec<u32> = nbio::compute_doorbell_slots().collect();
+    assert_eq!(compute.len(), 736);
+    let mut sdma: Vec<u32> = (0..chip::SDMA_ENGINES)
+        .flat_map(|engine| (0..chip::SDMA_SLOTS).map(move |nth| nbio::sdma_doorbell_slot(engine, nth)))
+        .collect();
+    sdma.sort_unstable();
+    sdma.dedup();
+    assert_eq!(sdma.len(), 16);
+    assert!(sdma.iter().all(|slot| *slot < 1024 && !compute.contains(slot)));
+}
+
+#[test]
+fn the_trap_handler_is_what_its_source_assembles_to() {
+    let mut assembler = Command::new("llvm-mc")
+        .args(["-triple=amdgcn-amd-amdhsa", "-mcpu=gfx90a", "-show-encoding"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut input = assembler.stdin.take().unwrap();
+    trap::HANDLER.iter().for_each(|(source, _)| writeln!(input, "{source}").unwrap());
+    drop(input);
+
+    let listing = String::from_utf8(assembler.wait_with_output().unwrap().stdout).unwrap();
+    let assembled: Vec<u8> = (listing.lines())
+        .filter_map(|line| line.split_once("encoding: [")?.1.strip_suffix(']'))
+        .flat_map(|bytes| bytes.split(',').map(|byte| u8::from_str_radix(&byte[2..], 16).unwrap()))
+        .collect();
+    let shipped = trap::HANDLER.iter().flat_map(|(_, code)| code.iter().flat_map(|dword| dword.to_le_bytes()));
+    assert_eq!(shipped.collect::<Vec<u8>>(), assembled);
+}

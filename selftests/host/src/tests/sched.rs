@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The planner, driven as the scheduler drives it, against hardware that checks each step.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use crate::{
+    collections::allow_allocations,
+    logic::sched::{Planner, Runnable},
+};
+
+const TICK: u64 = 4_000_000;
+
+struct Queue {
+    runnable: Runnable,
+    busy: bool,
+    ticks_run: u64,
+    waiting_since: u64,
+}
+
+struct Machine {
+    planner: Planner,
+    pools: &'static [Range<u32>],
+    queues: BTreeMap<u32, Queue>,
+    /// The key and VMID in each occupied slot.
+    slots: BTreeMap<u32, (u32, u32)>,
+    /// The process that each VMID was last programmed for.
+    vmids: BTreeMap<u32, u8>,
+    now: u64,
+    preemptions: u64,
+    longest_wait: u64,
+}
+
+impl Machine {
+    fn new(pools: &'static [Range<u32>], vmids: u32) -> Self {
+        allow_allocations(None);
+        let planner = Planner::new(pools, 1..vmids + 1, 4096).unwrap();
+        allow_allocations(Some(0));
+        let (queues, slots, vmids) = Default::default();
+        Self { planner, pools, queues, slots, vmids, now: 0, preemptions: 0, longest_wait: 0 }
+    }
+
+    fn real() -> Self {
+        Self::new(&[0..32, 32..40, 40..48], 15)
+    }
+
+    fn add(&mut self, key: u32, process: u8, pool: u8, priority: u8, busy: bool) {
+        let runnable = Runnable { key, process, pool, priority };
+        self.queues.insert(key, Queue { runnable, busy, ticks_run: 0, waiting_since: self.now });
+        self.planner.add(runnable, busy, self.now);
+        self.balance();
+    }
+
+    fn slot_of(&self, key: u32) -> Option<u32> {
+        self.slots.iter().find(|(_, held)| held.0 == key).map(|(slot, _)| *slot)
+    }
+
+    fn unload(&mut self, slot: u32) {
+        let (key, _) = self.slots.remove(&slot).expect("an empty slot was unloaded");
+        self.planner.park(slot, self.queues[&key].busy, self.now);
+    }
+
+    fn remove(&mut self, key: u32) {
+        if let Some(slot) = self.slot_of(key) {
+            self.unload(slot);
+        }
+        assert!(self.planner.remove(key));
+        self.queues.remove(&key);
+        self.balance();
+    }
+
+    fn balance(&mut self) {
+        for slot in self.planner.victims(self.now, |key| self.queues[&key].busy).iter() {
+            self.unload(slot);
+            self.preemptions += 1;
+        }
+        while let Some(placed) = self.planner.place(self.now) {
+            let queue = self.queues[&placed.key].runnable;
+            if placed.bind {
+                assert!(self.slots.values().all(|held| held.1 != placed.vmid), "a VMID in use was rebound");
+                self.vmids.insert(placed.vmid, queue.process);
+            }
+            assert_eq!(self.vmids[&placed.vmid], queue.process);
+            assert_eq!(self.planner.vmid(queue.process), Some(placed.vmid));
+            assert!(self.pools[usize::from(queue.pool)].contains(&placed.slot));
+            assert_eq!(self.slot_of(placed.key), None, "a queue is in two slots");
+            assert_eq!(self.slots.insert(placed.slot, (placed.key, placed.vmid)), None);
+        }
+        assert_eq!(self.planner.is_oversubscribed(), self.slots.len() < self.queues.len());
+    }
+
+    fn run(&mut self, ticks: u64) {
+        for _ in 0..ticks {
+            self.now += TICK;
+            for (key, queue) in &mut self.queues {
+                let resident = self.slots.values().any(|held| held.0 == *key);
+                queue.ticks_run += u64::from(resident);
+                if resident || !queue.busy {
+                    queue.waiting_since = self.now;
+                }
+                self.longest_wait = self.longest_wait.max(self.now - queue.waiting_since);
+            }
+            self.planner.poll(self.now, |key| self.queues[&key].busy);
+            self.balance();
+        }
+    }
+
+    /// The greatest share of time on the hardware over the least.
+    fn spread(&self) -> f64 {
+        let shares = || self.queues.values().map(|queue| queue.ticks_run);
+        shares().max().unwrap() as f64 / shares().min().unwrap() as f64
+    }
+}
+
+#[test]
+fn nothing_is_preempted_while_there_is_room() {
+    let mut machine = Machine::real();
+    (0..30).for_each(|key| machine.add(key, key as u8 / 2, 0, 7, true));
+    for _ in 0..20 {
+        machine.add(99, 3, 0, 15, true);
+        machine.run(10);
+        machine.remove(99);
+    }
+    assert_eq!((machine.preemptions, machine.longest_wait), (0, 0));
+}
+
+#[test]
+fn idle_queues_cost_a_busy_one_nothing_and_start_within_a_tick() {
+    let mut machine = Machine::real();
+    machine.add(0, 0, 0, 7, true);
+    (1..=64).for_each(|key| machine.add(key, key as u8, 0, 7, false));
+    machine.run(100);
+    assert_eq!(machine.preemptions, 0);
+
+    machine.queues.get_mut(&64).unwrap().busy = true;
+    machine.run(1);
+    assert!(machine.slot_of(64).is_some() && machine.slot_of(0).is_some());
+    assert_eq!(machine.preemptions, 1);
+}
+
+#[test]
+fn equal_queues_share_equally_when_short_of_vmids_or_of_slots() {
+    for (queues, processes) in [(60, 60), (128, 4), (128, 64)] {
+        let mut machine = Machine::real();
+        (0..queues).for_each(|key| machine.add(key, (key % processes) as u8, 0, 7, true));
+        machine.run(1000);
+        assert!(machine.spread() < 1.1, "{queues} queues of {processes}: {}", machine.spread());
+    }
+}
+
+#[test]
+fn priority_gets_more_and_starves_nobody() {
+    let mut machine = Machine::new(&[0..1, 1..2], 2);
+    machine.add(0, 0, 0, 0, true);
+    machine.add(1, 1, 0, 15, true);
+    machine.add(2, 1, 0, 15, true);
+    machine.run(1000);
+    let [low, high] = [0, 1].map(|key| machine.queues[&key].ticks_run);
+    assert!(low > 0 && high > 4 * low, "{low} against {high}");
+}
+
+#[test]
+fn every_busy_queue_gets_a_turn_whatever_happens() {
+    for seed in 0..300 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut machine = Machine::new(&[0..3, 3..5], random.u32(1..4));
+        for _ in 0..300 {
+            let key = random.u32(..12);
+            match machine.queues.get_mut(&key) {
+                None => machine.add(key, random.u8(..5), random.u8(..2), random.u8(..16), random.bool()),
+                Some(_) if random.u8(..8) == 0 => machine.remove(key),
+                Some(queue) => queue.busy = random.u8(..8) != 0,
+            }
+            machine.run(random.u64(..4));
+        }
+        // Eleven others with the longest slice each, one after another, and the greatest handicap.
+        assert!(machine.longest_wait <= 11 * 44_000_000 + 64_000_000, "seed {seed}: {}", machine.longest_wait);
+    }
+}
