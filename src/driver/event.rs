@@ -17,6 +17,7 @@ use kernel::{
         Arc, CondVar, SpinLockIrq,
     },
 };
+use zerocopy::FromZeros;
 
 use super::{irq::Demand, log::reject, memory::SignalPage};
 use crate::{
@@ -134,7 +135,7 @@ impl Events {
             }),
             channels <- pin_init::pin_init_array_from_fn(|_| new_condvar!("Events::channels")),
         });
-        Arc::pin_init(events, GFP_KERNEL | __GFP_ACCOUNT)
+        Arc::pin_init(events, GFP_KERNEL)
     }
 
     /// Gives up the signal page when the process has exited. Open files report a hang-up.

@@ -22,6 +22,7 @@ use kernel::{
     sync::{Arc, Mutex, SpinLockIrq},
     time::{delay::fsleep, Delta, Instant, Monotonic},
 };
+use zerocopy::FromZeros;
 
 use super::hardware::Hardware;
 use crate::{
