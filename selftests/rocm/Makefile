@@ -5,8 +5,13 @@
 #   abi/          KTAP programs that pass under amdkfd too
 #   multi/        the same, on two GPUs or more
 #   rkfd/         what only rkfd promises
+#   examples/     from the top of the checkout
 
-PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard *.c abi/*.c multi/*.c rkfd/*.c))
+TOP := ../..
+SOURCES := $(wildcard *.c abi/*.c multi/*.c rkfd/*.c $(TOP)/examples/*.c)
+PROGRAMS := $(patsubst %.c,$(O)/%,$(SOURCES:$(TOP)/%=%))
+
+vpath examples/%.c $(TOP)
 
 .PHONY: all
 all: $(PROGRAMS)
