@@ -5,7 +5,7 @@
  * The rt_* helpers, from selftests/rocm/lib, are ordinary ROCr set-up. All that
  * is special to rkfd is in cancel_dispatch(). To run it:
  *
- *   scripts/build rocm && scripts/vm -- sh -c '$RKFD_BUILD/rocm/examples/cancel'
+ *   scripts/build rocm && scripts/vm -- sh -c '$RKFD_BUILD/rocm/rkfd/cancel_example'
  */
 #include <fcntl.h>
 #include <stdio.h>

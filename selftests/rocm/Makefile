@@ -5,13 +5,8 @@
 #   abi/          KTAP programs that pass under amdkfd too
 #   multi/        the same, on two GPUs or more
 #   rkfd/         what only rkfd promises
-#   examples/     from the top of the checkout
 
-TOP := ../..
-SOURCES := $(wildcard *.c abi/*.c multi/*.c rkfd/*.c $(TOP)/examples/*.c)
-PROGRAMS := $(patsubst %.c,$(O)/%,$(SOURCES:$(TOP)/%=%))
-
-vpath examples/%.c $(TOP)
+PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard *.c abi/*.c multi/*.c rkfd/*.c))
 
 .PHONY: all
 all: $(PROGRAMS)
