@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Hardware that does not obey: a queue is reset first, and the device only if that fails. */
-#include <fcntl.h>
 #include <glob.h>
 #include <signal.h>
 
@@ -18,7 +17,6 @@ static bool take_dump(char *text, size_t size)
 
 	if (glob(DUMPS, 0, NULL, &dumps))
 		return false;
-	/* A dump that has been dismissed lingers for a moment. */
 	kt_read_file(text, size, "%s", dumps.gl_pathv[0]);
 	kt_write_file("1", "%s", dumps.gl_pathv[0]);
 	globfree(&dumps);
@@ -48,19 +46,19 @@ FIXTURE_TEARDOWN_PARENT(hang)
 
 #define RESETS(kind) (kt_model_counter(0, #kind "_resets") - self->kind##_resets)
 
-/* Whether the dump and the log both name the process, the queue and the packet. */
-static bool reported(FIXTURE_DATA(hang) *self, pid_t pid, uint32_t queue, uint64_t packet)
+/* Whether the dump and the log both name what was reset, the process, the queue and the packet. */
+static bool reported(FIXTURE_DATA(hang) *self, const char *what, pid_t pid, uint32_t queue,
+		     uint64_t packet)
 {
-	char *log;
+	char line[128], *log;
 
-	if (!KT_EVENTUALLY(take_dump(self->dump, sizeof(self->dump))))
+	snprintf(line, sizeof(line), "%s reset: .*: pid %d \"hang\" queue %u packet %lu$", what, pid,
+		 queue, packet);
+	if (!KT_EVENTUALLY(take_dump(self->dump, sizeof(self->dump)) &&
+			   kt_lines_matching(self->dump, "%s", line)))
 		return false;
 	log = kt_log_read(self->log);
-	if (kt_lines_matching(log, "hang.*\\b%d\\b.*queue %u\\b.*packet %lu\\b", pid, queue, packet) &&
-	    kt_lines_matching(self->dump, "hang.*\\b%d\\b.*queue %u\\b.*packet %lu\\b", pid, queue, packet))
-		return true;
-	fprintf(stderr, "# log:\n%s# dump:\n%s", log, self->dump);
-	return false;
+	return kt_lines_matching(log, "%s", line) == 1;
 }
 
 static int wait_for_exception(uint32_t id, struct kfd_hsa_hw_exception_data *exception)
@@ -113,7 +111,7 @@ TEST_F(hang, queue_reset_spares_the_neighbours)
 	EXPECT_EQ(KFD_HW_EXCEPTION_GPU_HANG, exception.reset_cause);
 	EXPECT_EQ(1, RESETS(queue));
 	EXPECT_EQ(0, RESETS(device));
-	EXPECT_TRUE(reported(self, getpid(), queue->args.queue_id, job.packet));
+	EXPECT_TRUE(reported(self, "queue", getpid(), queue->args.queue_id, job.packet));
 	EXPECT_EQ(0, kt_queue_destroy(queue));
 	EXPECT_EQ(0, kt_job_finish(&sibling_job));
 	EXPECT_EQ(0, kt_neighbour_finish(neighbour));
@@ -165,7 +163,7 @@ TEST_F(hang, device_reset_wakes_every_waiter)
 	EXPECT_EQ(0, kt_join(watcher));
 	EXPECT_EQ(EIO, kt_join(neighbour->pid));
 	EXPECT_EQ(1, RESETS(device));
-	EXPECT_TRUE(reported(self, victim->pid, 0, 0));
+	EXPECT_TRUE(reported(self, "device", victim->pid, 0, 0));
 	EXPECT_EQ(0, kt_join(kt_spawn(new_program, NULL)));
 	EXPECT_TRUE(kt_usage_returns_to(self->usage));
 }
@@ -292,7 +290,7 @@ TEST_F(limited, only_a_long_dispatch_is_reset)
 	ASSERT_EQ(0, wait_for_exception(event, &exception));
 	EXPECT_GE(kt_now_ms() - start, DISPATCH_LIMIT_MS);
 	EXPECT_TRUE(kt_still(job.control));
-	EXPECT_EQ(1, kt_lines_matching(kt_log_read(log), "queue %u\\b.*packet 0\\b",
+	EXPECT_EQ(1, kt_lines_matching(kt_log_read(log), "queue reset: .* queue %u packet 0$",
 				       endless->args.queue_id));
 	EXPECT_EQ(0, kt_finish(busy));
 }

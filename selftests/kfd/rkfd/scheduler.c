@@ -114,27 +114,36 @@ TEST_F_TIMEOUT(crowd, idle_queues_give_way_and_come_back, KT_LONG_TIMEOUT)
 	EXPECT_EQ(0, kt_neighbour_finish(neighbour));
 }
 
-/* Each waits for the next, so the first to get the slots cannot keep them. */
+static int open_gate(void *gate)
+{
+	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_SDMA);
+
+	kt_sdma_fence(queue, kt_register(kt_gpu(0), gate, KT_PAGE).address, 1);
+	return -kt_finish(queue);
+}
+
+/* Every SDMA slot is held by a queue that waits for one that has no slot yet. */
 TEST_F(crowd, more_blocked_sdma_queues_than_slots)
 {
 	unsigned int node = kt_gpu(0)->node;
 	unsigned int count = kt_node_property(node, "num_sdma_engines") *
-			     kt_node_property(node, "num_sdma_queues_per_engine") + 4;
-	struct kt_queue *last = kt_queue(kt_gpu(0), KT_SDMA), *queues = more_queues_like(last, count);
-	uint32_t *turns = kt_buffer(kt_gpu(0), KT_PAGE, KT_GTT).words;
+			     kt_node_property(node, "num_sdma_queues_per_engine");
+	struct kt_buffer gate = kt_register(kt_gpu(0), kt_shared(KT_PAGE), KT_PAGE);
+	struct kt_queue *queues[count];
 
 	for (unsigned int i = 0; i < count; i++) {
-		kt_sdma_wait(&queues[i], (uintptr_t)&turns[i + 1], 1);
-		kt_sdma_fence(&queues[i], (uintptr_t)&turns[i], 1);
-		kt_submit(&queues[i]);
+		queues[i] = kt_queue(kt_gpu(0), KT_SDMA);
+		kt_sdma_wait(queues[i], gate.address, 1);
+		kt_sdma_add(queues[i], gate.address + 8, 1);
+		kt_submit(queues[i]);
 	}
-	kt_sleep_ms(KT_QUIET_MS);
-	kt_sdma_fence(last, (uintptr_t)&turns[count], 1);
-	kt_submit(last);
-	EXPECT_TRUE(KT_EVENTUALLY(KT_LOAD(turns[0])));
+	EXPECT_EQ(0, kt_join(kt_spawn(open_gate, gate.cpu)));
+	for (unsigned int i = 0; i < count; i++)
+		ASSERT_EQ(0, kt_finish(queues[i]));
+	EXPECT_EQ(count, gate.words[2]);
 }
 
-/* A queue of the top priority gets in ahead of busy ones, which still make progress. */
+/* Queues of the top priority get more of the hardware, and the others still get some. */
 TEST_F_TIMEOUT(crowd, priority_buys_time, KT_LONG_TIMEOUT)
 {
 	unsigned int count = 2 * kt_node_property(kt_gpu(0)->node, "num_cp_queues");
