@@ -32,6 +32,6 @@ pub(crate) mod work;
 use kernel::prelude::*;
 
 /// This module, as the owner of what it registers.
-fn this_module() -> &'static ThisModule {
+const fn this_module() -> &'static ThisModule {
     kernel::module::this_module::<crate::LocalModule>()
 }

@@ -5,7 +5,7 @@
 //! Nodes are numbered without gaps: one for each NUMA node, then one for each GPU.
 
 use kernel::{
-    prelude::*,
+    prelude::{fmt, CStr, KVec, Result, GFP_KERNEL},
     str::CString,
     sync::{
         atomic::{Atomic, Relaxed},

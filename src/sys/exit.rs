@@ -38,7 +38,7 @@ impl<F: FnOnce() + Send + 'static> Subscription<F> {
     unsafe extern "C" fn release(notifier: *mut bindings::mmu_notifier, _: *mut bindings::mm_struct) {
         // SAFETY: The subscription lives until `free`, and nothing else uses `action`.
         let action =
-            unsafe { (*container_of!(Opaque::cast_from(notifier), Self, notifier)).action.take() };
+            unsafe { (*container_of!(notifier.cast::<Opaque<bindings::mmu_notifier>>(), Self, notifier)).action.take() };
         if let Some(action) = action {
             action();
         }
@@ -54,7 +54,7 @@ impl<F: FnOnce() + Send + 'static> Subscription<F> {
     /// `notifier` was put by [`Self::release`], and is no longer in use.
     unsafe extern "C" fn free(notifier: *mut bindings::mmu_notifier) {
         // SAFETY: `on_exit` leaked this box.
-        drop(unsafe { KBox::from_raw(container_of!(Opaque::cast_from(notifier), Self, notifier)) });
+        drop(unsafe { KBox::from_raw(container_of!(notifier.cast::<Opaque<bindings::mmu_notifier>>(), Self, notifier)) });
         OUTSTANDING.fetch_sub(1, Release);
     }
 }
