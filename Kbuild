@@ -11,18 +11,28 @@ ccflags-y := -Wall -Werror
 RUSTFLAGS_src/lib.o := --crate-name rkfd
 
 # The ABI comes from the kernel's own headers, so it cannot drift.
+abi-header = $(src)/src/abi/headers.h
+abi-parameters = $(src)/src/abi/bindgen_parameters
+abi-cflags = -nostdinc -D__KERNEL__ -I$(src)/uapi $(LINUXINCLUDE)
+
+# bindgen cannot evaluate the macros that make ioctl numbers, but it can constants.
+quiet_cmd_rkfd_ioctls = GEN     $@
+      cmd_rkfd_ioctls = $(CC) $(abi-cflags) -E -dM $< | sed -En \
+	's/^.define ((AMDKFD_IOC|RKFD_IOC|DRM_IOCTL)_\w+) .*_IO.*/const __u32 IOCTL__\1 = \1;/p' > $@
+
+$(obj)/abi_ioctls.h: $(abi-header) $(src)/uapi/rkfd.h FORCE
+	$(call if_changed,rkfd_ioctls)
+
 quiet_cmd_rkfd_bindgen = BINDGEN $@
       cmd_rkfd_bindgen = \
-	$(BINDGEN) $< $(shell grep -Ev '^\#|^$$' $(src)/src/abi/bindgen_parameters) \
-		--clang-macro-fallback-build-dir $(obj) -o $@ -- \
-		-nostdinc -D__KERNEL__ -Wno-macro-redefined -I$(src)/uapi $(LINUXINCLUDE)
+	$(BINDGEN) $< $(shell grep -E '^--' $(abi-parameters)) -o $@ -- \
+		$(abi-cflags) -include $(abi-header); \
+	sed -i 's/IOCTL__//' $@
 
-$(obj)/abi_generated.rs: $(src)/src/abi/headers.h $(src)/src/abi/bindgen_parameters \
-			 $(src)/uapi/rkfd.h FORCE
+$(obj)/abi_generated.rs: $(obj)/abi_ioctls.h $(abi-parameters) FORCE
 	$(call if_changed,rkfd_bindgen)
 
 $(obj)/src/lib.o: $(obj)/abi_generated.rs
 $(obj)/src/lib.o: export RKFD_ABI_GENERATED = $(abspath $(obj)/abi_generated.rs)
 
-targets += abi_generated.rs
-clean-files += abi_generated.rs
+targets += abi_ioctls.h abi_generated.rs

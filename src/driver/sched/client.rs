@@ -9,7 +9,7 @@ use kernel::{
     sync::{
         atomic::{Acquire, Atomic, AtomicFlag, Full, Relaxed, Release},
         barrier::smp_mb,
-        Arc, SpinLock, UniqueArc,
+        Arc, SpinLock,
     },
 };
 
@@ -46,8 +46,17 @@ impl Ids {
     }
 }
 
+/// Gives a doorbell range back when dropped.
+struct Lease(Arc<Scheduler>, u8);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.0.ids.lock().ranges.remove(self.1.into());
+    }
+}
+
 /// One process on one GPU. It is dropped where sleeping is allowed.
-#[pin_data(PinnedDrop)]
+#[pin_data]
 pub(crate) struct Client {
     pub(super) scheduler: Arc<Scheduler>,
     pub(crate) owner: Identity,
@@ -64,18 +73,18 @@ pub(crate) struct Client {
     gws_count: Atomic<u32>,
     #[pin]
     doorbell_slots: SpinLock<IdSet<16>>,
+    _lease: Lease,
     _counted: usage::Counted,
 }
 
 impl Client {
     /// Registers the calling process.
     pub(crate) fn new(scheduler: &Arc<Scheduler>) -> Result<Arc<Self>> {
-        // Allocating first leaves nothing to fail once the numbers are taken.
-        let memory = UniqueArc::<Self>::new_uninit(GFP_KERNEL)?;
         let ids = scheduler.ids.lock().claim();
         let (index, pasid) =
             ids.ok_or_else(|| reject!(ENOMEM, "a GPU serves at most {} processes", RANGES - 1))?;
-        let Ok(client) = memory.pin_init_with(pin_init!(Self {
+        let lease = Lease(scheduler.clone(), index);
+        let client = pin_init!(Self {
             scheduler: scheduler.clone(),
             owner: Identity::current(),
             index,
@@ -88,9 +97,10 @@ impl Client {
             gws_first: Atomic::new(0),
             gws_count: Atomic::new(0),
             doorbell_slots <- new_spinlock!(IdSet::EMPTY),
+            _lease: lease,
             _counted: usage::CLIENTS.count(1),
-        }));
-        Ok(client.into())
+        });
+        Arc::pin_init(client, GFP_KERNEL)
     }
 
     /// The number that the client's interrupts carry.
@@ -209,13 +219,6 @@ impl Client {
     fn keys(&self) -> Range<u32> {
         let range = u32::from(self.index);
         nbio::doorbell(range, 0).0..nbio::doorbell(range + 1, 0).0
-    }
-}
-
-#[pinned_drop]
-impl PinnedDrop for Client {
-    fn drop(self: Pin<&mut Self>) {
-        self.scheduler.ids.lock().ranges.remove(self.index.into());
     }
 }
 
