@@ -8,6 +8,7 @@ mod wait;
 pub(crate) use file::EventFile;
 
 use kernel::{
+    alloc::flags::GFP_KERNEL_ACCOUNT,
     new_condvar, new_spinlock_irq,
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
@@ -135,7 +136,7 @@ impl Events {
             }),
             channels <- pin_init::pin_init_array_from_fn(|_| new_condvar!("Events::channels")),
         });
-        Arc::pin_init(events, GFP_KERNEL)
+        Arc::pin_init(events, GFP_KERNEL_ACCOUNT)
     }
 
     /// Gives up the signal page when the process has exited. Open files report a hang-up.

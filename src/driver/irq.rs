@@ -97,7 +97,7 @@ pub(crate) struct Interrupts {
 impl Interrupts {
     /// Starts the ring, with the best kind of interrupt that is allowed and available.
     pub(crate) fn new(hardware: &Arc<Hardware>, gpu_id: u32) -> Result<Arc<Self>> {
-        let Some(policy) = MsiPolicy::from_parameter(*module_parameters::msi.value()) else {
+        let Some(policy) = MsiPolicy::from_parameter(module_parameters::msi.value()) else {
             dev_err!(hardware.device(), "the msi parameter must be -1, 0 or 1\n");
             return Err(EINVAL);
         };
@@ -106,7 +106,7 @@ impl Interrupts {
             hardware: hardware.clone(),
             gpu_id,
             policy,
-            recovers: *module_parameters::irq_recovery.value(),
+            recovers: module_parameters::irq_recovery.value(),
             demand: Demand::new()?,
             scanner: Work::new()?,
             setup <- new_mutex!(Setup {
@@ -246,8 +246,8 @@ impl Interrupts {
             match Line::new(&self.hardware.function, kind, c"rkfd", self.clone()) {
                 Ok(line) => setup.line = Some(line),
                 Err(error) => {
-                    let failed = core::mem::replace(&mut mode, self.policy.after(mode));
-                    reason = unavailable;
+                    let failed = mode;
+                    (mode, reason) = (self.policy.after(failed), unavailable);
                     dev_info!(
                         self.hardware.device(),
                         "{} is not available ({error:?}); trying {}\n",
