@@ -75,7 +75,8 @@ pub(super) fn check_access(gpu: &Gpu) -> Result {
 impl Registry {
     /// The process of the caller's address space, made at its first call and ended with it.
     pub(super) fn current_process(self: &Arc<Self>) -> Result<Arc<Process>> {
-        let mm = current!().mm().ok_or(EINVAL)?;
+        let task = current!();
+        let mm = task.mm().ok_or(EINVAL)?;
         let key = key(mm);
         if let Some(process) = self.processes.lock().get(&key) {
             return Ok(process.clone());

@@ -58,11 +58,12 @@ impl Running {
     /// device was reset, to bring it back.
     pub(crate) fn start(hardware: &Arc<Hardware>, recovery: Arc<Work>) -> Result<Self> {
         let tick = Work::new()?;
+        let state = State::new(hardware.clone(), tick.clone(), recovery)?;
         let scheduler = try_pin_init!(Scheduler {
             hardware: hardware.clone(),
             halt_work: Work::new()?,
             ids <- new_spinlock!(client::Ids::new()),
-            state <- new_mutex!(State::new(hardware.clone(), tick.clone(), recovery)?),
+            state <- new_mutex!(state),
         });
         let scheduler = Arc::pin_init(scheduler, GFP_KERNEL)?;
 

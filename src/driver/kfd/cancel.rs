@@ -117,6 +117,7 @@ fn abort(
         return Err(EBUSY);
     }
 
-    lost.iter().chain([&args.packet_index]).try_for_each(|&index| packets.defuse(index))?;
+    lost.iter().try_for_each(|&index| packets.defuse(index))?;
+    packets.defuse(args.packet_index)?;
     queue.rewind(packets.progress.offset(packets.progress.in_flight().start))
 }

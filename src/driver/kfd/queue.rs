@@ -198,12 +198,12 @@ pub(super) fn get_wave_state(process: &Process, args: &mut kfd_ioctl_get_queue_w
     // The layout of `kfd_context_save_area_header::wave_state`.
     let header = [saved.control_stack.start, args.ctl_stack_used_size, saved.state.end, args.save_area_used_size];
     let used = stack.as_bytes().get(saved.control_stack.start as usize..).unwrap_or_default();
-    [(0, header.as_bytes()), (saved.control_stack.start, used)]
-        .into_iter()
-        .try_for_each(|(offset, bytes)| {
-            let address = args.ctl_stack_address.wrapping_add(offset.into());
-            user_slice(address, bytes.len()).writer().write_slice(bytes)
-        })
+    let write = |offset: u32, bytes: &[u8]| {
+        let address = args.ctl_stack_address.wrapping_add(offset.into());
+        user_slice(address, bytes.len()).writer().write_slice(bytes)
+    };
+    write(0, header.as_bytes())
+        .and_then(|()| write(saved.control_stack.start, used))
         .map_err(|error| reject!(error, "ctl_stack_address cannot be written"))
 }
 
