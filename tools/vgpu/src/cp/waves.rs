@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The work that one queue has in flight, and its resident workgroups.
+//!
+//! Each queue has the wave slots of all its compute units to itself, so that none can keep
+//! another from starting. What is resident always fits the queue's save area.
+
+use super::dispatch::Dispatch;
+use super::hqd::Hqd;
+use super::save::SaveArea;
+use super::signal::Completion;
+use crate::chip::{COMPUTE_UNITS, WAVES_PER_CU};
+use crate::gpu::Stall;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+use vgpu_shader::{Placement, Workgroup, SAVE_AREA_BYTES_PER_CU};
+
+pub const MAX_IN_FLIGHT: usize = 8;
+pub const WAVE_SLOTS: u32 = COMPUTE_UNITS * WAVES_PER_CU;
+/// How long a queue rests when each of its workgroups only waits.
+const REST: Duration = Duration::from_micros(100);
+
+/// A packet that has started and not retired.
+pub struct InFlight {
+    pub dispatch: Option<Dispatch>,
+    /// Present for an AQL packet.
+    pub completion: Option<Completion>,
+    /// Its workgroups that have been launched and have not ended.
+    pub resident: u32,
+}
+
+impl InFlight {
+    fn next_workgroup(&self) -> Option<(&Dispatch, Placement)> {
+        let dispatch = self.dispatch.as_ref()?;
+        Some((dispatch, dispatch.grid.peek()?))
+    }
+
+    fn is_done(&self) -> bool {
+        self.resident == 0 && self.next_workgroup().is_none()
+    }
+}
+
+/// What a resident workgroup holds.
+#[derive(Clone, Copy)]
+pub struct Lease {
+    /// The packet that it belongs to, counted from the queue's start.
+    pub packet: u64,
+    pub slots: u128,
+    pub save_bytes: usize,
+}
+
+pub struct Waves {
+    pub in_flight: VecDeque<InFlight>,
+    /// The packets that have retired since the queue's start.
+    pub retired: u64,
+    pub ready: VecDeque<(Lease, Workgroup)>,
+    pub halted: Vec<(Lease, Workgroup)>,
+    /// No further slice starts: a dequeue is waiting for the running ones.
+    pub paused: bool,
+    /// The host time that the queue has had, divided by its weight.
+    pub virtual_time: u64,
+    pub resting_until: Option<Instant>,
+    running: u32,
+    used_slots: u128,
+    save_bytes: usize,
+    save_capacity: usize,
+    launched: u32,
+    /// Slices in a row that ended with nothing to do but wait.
+    waits: usize,
+}
+
+/// A mask of `count` slots from `first` on, if they exist.
+pub fn slot_mask(first: u32, count: u32) -> Option<u128> {
+    let exists = (1..=WAVE_SLOTS).contains(&count) && first <= WAVE_SLOTS - count;
+    exists.then(|| u128::MAX >> (u128::BITS - count) << first)
+}
+
+impl Waves {
+    pub fn new(hqd: &Hqd, virtual_time: u64) -> Self {
+        Self {
+            in_flight: VecDeque::new(),
+            retired: 0,
+            ready: VecDeque::new(),
+            halted: Vec::new(),
+            paused: false,
+            virtual_time,
+            resting_until: None,
+            running: 0,
+            used_slots: 0,
+            save_bytes: 0,
+            save_capacity: SaveArea::of(hqd).room_for_workgroups(),
+            launched: 0,
+            waits: 0,
+        }
+    }
+
+    pub fn running(&self) -> u32 {
+        self.running
+    }
+
+    /// Whether some workgroup has yet to end.
+    pub fn has_work(&self) -> bool {
+        !self.in_flight.iter().all(InFlight::is_done)
+    }
+
+    pub fn can_be_saved(&self) -> bool {
+        self.save_capacity > 0 && self.save_bytes <= self.save_capacity
+    }
+
+    pub fn oldest_is_done(&self) -> bool {
+        self.in_flight.front().is_some_and(InFlight::is_done)
+    }
+
+    pub fn wait_for_room(&self) -> Result<(), Stall> {
+        let room = self.in_flight.len() < MAX_IN_FLIGHT;
+        room.then_some(()).ok_or(Stall::Sleep)
+    }
+
+    pub fn begin(&mut self, dispatch: Option<Dispatch>, completion: Option<Completion>) {
+        self.in_flight.push_back(InFlight {
+            dispatch,
+            completion,
+            resident: 0,
+        });
+        self.resting_until = None;
+    }
+
+    pub fn retire(&mut self) {
+        self.in_flight.pop_front();
+        self.retired += 1;
+    }
+
+    /// Whether [`Waves::take`] has a workgroup to give.
+    pub fn can_run(&self, cu_mask: u32) -> bool {
+        !self.paused
+            && self.running < cu_mask.count_ones()
+            && (!self.ready.is_empty() || self.plan_launch(cu_mask).is_some())
+    }
+
+    /// Gives out a workgroup for a slice: a new one if there is room, else the next in turn.
+    pub fn take(&mut self, cu_mask: u32) -> Option<(Lease, Workgroup)> {
+        let taken = self.launch(cu_mask).or_else(|| self.ready.pop_front())?;
+        self.running += 1;
+        Some(taken)
+    }
+
+    /// Takes back a workgroup that can run on. `waited` says that it had nothing to do.
+    pub fn put_back(&mut self, lease: Lease, workgroup: Workgroup, waited: bool) {
+        self.running -= 1;
+        self.ready.push_back((lease, workgroup));
+        self.waits = if waited { self.waits + 1 } else { 0 };
+        self.resting_until = None;
+        if self.waits >= self.ready.len() + self.running as usize {
+            self.waits = 0;
+            self.resting_until = Some(Instant::now() + REST);
+        }
+    }
+
+    pub fn park(&mut self, lease: Lease, workgroup: Workgroup) {
+        self.running -= 1;
+        self.halted.push((lease, workgroup));
+    }
+
+    /// Frees what a workgroup that has ended held.
+    pub fn release(&mut self, lease: Lease) {
+        self.running -= 1;
+        self.used_slots &= !lease.slots;
+        self.save_bytes -= lease.save_bytes;
+        self.in_flight[(lease.packet - self.retired) as usize].resident -= 1;
+        self.resting_until = None;
+    }
+
+    /// Accounts for a workgroup, unless its packet is not in flight or its slots are taken.
+    pub fn admit(&mut self, lease: Lease) -> Option<()> {
+        let packet = self
+            .in_flight
+            .get_mut((lease.packet - self.retired) as usize)?;
+        (self.used_slots & lease.slots == 0).then(|| {
+            packet.resident += 1;
+            self.used_slots |= lease.slots;
+            self.save_bytes += lease.save_bytes;
+        })
+    }
+
+    /// Workgroups launch in order, each when there are slots and save space for it.
+    fn plan_launch(&self, cu_mask: u32) -> Option<(Lease, Placement)> {
+        let mut packets = (self.retired..).zip(&self.in_flight);
+        let (packet, (dispatch, mut placement)) =
+            packets.find_map(|(number, packet)| Some((number, packet.next_workgroup()?)))?;
+
+        let cus = cu_mask.count_ones();
+        let save_bytes = dispatch.program.saved_bytes(placement.size).ok()?;
+        let mut room = cus as usize * SAVE_AREA_BYTES_PER_CU;
+        if self.save_capacity > 0 {
+            room = room.min(self.save_capacity);
+        }
+        if self.save_bytes > 0 && self.save_bytes + save_bytes > room {
+            return None;
+        }
+
+        let waves = dispatch.program.waves(placement.size).ok()? as u32;
+        let mut limit = cus * WAVES_PER_CU;
+        if dispatch.scratch_waves > 0 {
+            limit = limit.min(dispatch.scratch_waves.max(waves));
+        }
+        let candidates = (0..=limit.checked_sub(waves)?).step_by(waves as usize);
+        let mut masks = candidates.filter_map(|first| slot_mask(first, waves));
+        let slots = masks.find(|slots| self.used_slots & slots == 0)?;
+
+        let mut enabled = (0..COMPUTE_UNITS).filter(|cu| cu_mask >> cu & 1 != 0);
+        placement.compute_unit = enabled.nth((self.launched % cus) as usize)? as u8;
+        let bytes_per_wave = dispatch.program.scratch_bytes_per_wave;
+        placement.scratch_offset = slots.trailing_zeros().wrapping_mul(bytes_per_wave);
+        Some((
+            Lease {
+                packet,
+                slots,
+                save_bytes,
+            },
+            placement,
+        ))
+    }
+
+    fn launch(&mut self, cu_mask: u32) -> Option<(Lease, Workgroup)> {
+        let (lease, placement) = self.plan_launch(cu_mask)?;
+        let packet = &mut self.in_flight[(lease.packet - self.retired) as usize];
+        let dispatch = packet.dispatch.as_mut()?;
+        let workgroup = Workgroup::new(&dispatch.program, &placement).ok()?;
+        dispatch.grid.advance();
+        self.admit(lease)?;
+        self.launched = self.launched.wrapping_add(1);
+        self.waits = 0;
+        Some((lease, workgroup))
+    }
+}

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The `vgpu` command.
+
+use clap::{Args, Parser};
+use std::error::Error;
+use std::os::unix::net::UnixListener;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use vgpu::fault::Spec;
+use vgpu::{chip, control, firmware, vfio, Config, Device};
+
+/// A register-level model of an AMD gfx90a GPU, for QEMU's vfio-user-pci device
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Be one GPU, until QEMU disconnects
+    Serve(Serve),
+    /// Write the firmware files that amdgpu asks for, under DIR/amdgpu
+    Firmware { dir: PathBuf },
+    /// Check the spelling of faults
+    CheckFault {
+        #[arg(value_name = "SPEC")]
+        specs: Vec<Spec>,
+    },
+}
+
+#[derive(Args)]
+struct Serve {
+    /// Where to listen for QEMU
+    #[arg(long, value_name = "PATH")]
+    socket: PathBuf,
+    /// Where to listen for requests that set faults and read counters
+    #[arg(long, value_name = "PATH")]
+    control: Option<PathBuf>,
+    /// Start with a fault, NAME[:KEY=VALUE,...]; may be repeated
+    #[arg(long = "fault", value_name = "SPEC")]
+    faults: Vec<Spec>,
+    /// The size of VRAM: a power of two from 64M to 64G
+    #[arg(long, value_name = "SIZE", default_value = "4G", value_parser = parse_vram_size)]
+    vram: u64,
+    /// Host threads that run workgroups [default: one for each CPU, up to 4]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
+    threads: Option<u8>,
+    /// Share VRAM with the other GPUs that are given this directory
+    #[arg(long, value_name = "DIR")]
+    fabric: Option<PathBuf>,
+    /// Also log VM faults, and the registers that the model gives no meaning
+    #[arg(long)]
+    verbose: bool,
+}
+
+fn parse_vram_size(text: &str) -> Result<u64, &'static str> {
+    let scaled = |unit: char, shift: u32| {
+        let number: u32 = text.to_ascii_uppercase().strip_suffix(unit)?.parse().ok()?;
+        Some(u64::from(number) << shift)
+    };
+    let size = scaled('M', 20).or(scaled('G', 30));
+    size.filter(|size| size.is_power_of_two() && (64 << 20..=64 << 30).contains(size))
+        .ok_or("expected a power of two from 64M to 64G")
+}
+
+fn serve(options: Serve) -> Result<(), Box<dyn Error>> {
+    // Without the thread that panicked, the guest would only hang.
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        print(panic);
+        std::process::abort();
+    }));
+
+    if options.verbose {
+        vgpu::log_verbosely();
+    }
+
+    let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+    let default_threads = cpus.min(chip::COMPUTE_UNITS as usize);
+    let device = Arc::new(Device::new(Config {
+        vram_size: options.vram,
+        threads: options.threads.map_or(default_threads, usize::from),
+        faults: options.faults,
+        fabric: options.fabric,
+    })?);
+    if let Some(path) = &options.control {
+        let listener = UnixListener::bind(path).map_err(|e| format!("{}: {e}", path.display()))?;
+        let device = device.clone();
+        std::thread::spawn(move || control::serve(&device, &listener));
+    }
+    let served = vfio::serve(&device, &options.socket);
+    if let Some(path) = &options.control {
+        // Whoever started the model may have removed it already.
+        let _ = std::fs::remove_file(path);
+    }
+    Ok(served.map_err(|e| format!("{}: {e}", options.socket.display()))?)
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Serve(options) => serve(options),
+        Command::Firmware { dir } => {
+            firmware::write(&dir).map_err(|e| format!("{}: {e}", dir.display()).into())
+        }
+        Command::CheckFault { .. } => Ok(()),
+    };
+    if let Err(error) = &result {
+        eprintln!("vgpu: {error}");
+    }
+    ExitCode::from(u8::from(result.is_err()))
+}

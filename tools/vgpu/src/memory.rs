@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! From GPU addresses to host memory. Worker threads use this without the device's lock.
+//!
+//! Lock order: the device, a gate, a hub, the bus, the fabric.
+
+mod bus;
+mod fabric;
+mod host;
+pub mod hub;
+mod walk;
+
+pub use host::HostSlice;
+pub use hub::Refusal;
+
+use crate::chip::{PAGE_SIZE, VMIDS};
+use crate::pci::{Bar, Decode};
+use bus::Bus;
+use fabric::{Fabric, Vram};
+use hub::Hub;
+use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::Ordering;
+use vgpu_shader::Access;
+
+/// The command processor and the shaders use GFXHUB, and SDMA uses MMHUB.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HubId {
+    Gfx,
+    Mm,
+}
+
+/// A GPU address space.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    pub hub: HubId,
+    pub vmid: u8,
+}
+
+impl Space {
+    /// The command processor's view of the driver's memory.
+    pub const KERNEL: Self = Self::new(HubId::Gfx, 0);
+
+    /// Takes the VMID from the low four bits of `vmid`.
+    pub const fn new(hub: HubId, vmid: u32) -> Self {
+        let vmid = (vmid % VMIDS as u32) as u8;
+        Self { hub, vmid }
+    }
+}
+
+/// The result of a translation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Physical {
+    Vram(u64),
+    Bus(u64),
+}
+
+/// What an access reaches.
+#[derive(Clone, Copy)]
+pub enum Target {
+    Memory(HostSlice),
+    /// One of the device's own BARs, at an offset.
+    Bar(Bar, u64),
+}
+
+/// Why an access reaches nothing.
+#[derive(Clone, Copy, Debug)]
+pub enum Miss {
+    Refused(Refusal),
+    Nothing(Physical),
+}
+
+pub struct Memory {
+    vram_file: File,
+    vram: Vram,
+    hubs: [Mutex<Hub>; 2],
+    bus: RwLock<Bus>,
+    fabric: Option<Mutex<Fabric>>,
+    /// A worker holds its VMID's gate for as long as it keeps translations.
+    gates: [RwLock<()>; VMIDS],
+}
+
+impl Memory {
+    pub fn new(vram_size: u64, fabric: Option<&Path>) -> io::Result<Self> {
+        let vram_file = host::memory_file(c"vgpu-vram", vram_size + PAGE_SIZE)?;
+        let fabric = fabric.map(|directory| Fabric::join(directory, &vram_file));
+        Ok(Self {
+            vram: Vram::map(&vram_file)?,
+            vram_file,
+            hubs: [(); 2].map(|()| Mutex::new(Hub::new(vram_size))),
+            bus: RwLock::default(),
+            fabric: fabric.transpose()?.map(Mutex::new),
+            gates: Default::default(),
+        })
+    }
+
+    pub fn vram_file(&self) -> &File {
+        &self.vram_file
+    }
+
+    pub fn vram(&self) -> HostSlice {
+        self.vram.bytes
+    }
+
+    pub fn vram_size(&self) -> u64 {
+        self.vram().len() as u64
+    }
+
+    pub fn hub(&self, hub: HubId) -> MutexGuard<'_, Hub> {
+        self.hubs[hub as usize].lock()
+    }
+
+    /// Lets a worker keep translations of `vmid` until the guard is dropped.
+    pub fn enter(&self, vmid: u8) -> RwLockReadGuard<'_, ()> {
+        self.gates[usize::from(vmid)].read()
+    }
+
+    /// Waits until no worker keeps a translation of the VMIDs in the mask.
+    pub fn quiesce(&self, vmids: u16) {
+        for (vmid, gate) in self.gates.iter().enumerate() {
+            if vmids >> vmid & 1 != 0 {
+                drop(gate.write());
+            }
+        }
+    }
+
+    /// Loses the contents of VRAM and the state of the hubs.
+    pub fn reset(&self) {
+        self.quiesce(u16::MAX);
+        self.vram().discard();
+        for hub in &self.hubs {
+            *hub.lock() = Hub::new(self.vram_size());
+        }
+    }
+
+    pub fn set_decode(&self, decode: Decode) {
+        let vram = decode.bars.iter().find(|(bar, _)| *bar == Bar::Vram);
+        self.vram.publish(vram.map_or(0, |(_, range)| range.start));
+        self.bus.write().decode = decode;
+        self.quiesce(u16::MAX);
+    }
+
+    pub fn map(&self, at: u64, size: u64, file: &File, offset: u64, write: bool) -> io::Result<()> {
+        self.bus.write().map(at, size, file, offset, write)
+    }
+
+    pub fn unmap(&self, address: u64, size: u64) {
+        self.bus.write().unmap(address, size);
+        self.quiesce(u16::MAX);
+    }
+
+    pub fn translate(&self, space: Space, address: u64, access: Access) -> Result<Physical, Miss> {
+        let read_entry = |at| match self.resolve(at, 8, false).ok()? {
+            Target::Memory(entry) => Some(entry.atomic_u64()?.load(Ordering::Acquire)),
+            Target::Bar(..) => None,
+        };
+        self.hub(space.hub)
+            .translate(space.vmid, address, access, read_entry)
+            .map_err(Miss::Refused)
+    }
+
+    /// What the `len` bytes at `physical` are.
+    pub fn resolve(&self, physical: Physical, len: usize, write: bool) -> Result<Target, Miss> {
+        let target = match physical {
+            Physical::Vram(offset) => self.vram().get(offset, len).map(Target::Memory),
+            Physical::Bus(address) => self.resolve_on_bus(address, len, write),
+        };
+        target.ok_or(Miss::Nothing(physical))
+    }
+
+    fn resolve_on_bus(&self, address: u64, len: usize, write: bool) -> Option<Target> {
+        let bus = self.bus.read();
+        if !bus.decode.bus_master {
+            return None;
+        }
+        let memory = match bus.own_bar(address) {
+            Some((Bar::Vram, offset)) => self.vram().get(offset, len),
+            Some((bar, offset)) => return Some(Target::Bar(bar, offset)),
+            None => bus
+                .memory(address, len, write)
+                .or_else(|| self.fabric.as_ref()?.lock().memory(address, len)),
+        };
+        memory.map(Target::Memory)
+    }
+
+    /// Translates and resolves `len` bytes that lie within one page.
+    pub fn locate(&self, space: Space, at: u64, len: usize, how: Access) -> Result<Target, Miss> {
+        self.resolve(self.translate(space, at, how)?, len, how == Access::Write)
+    }
+}

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A memory hub: its registers, apertures and TLB.
+//!
+//! Registers go by GFXHUB's numbers in both hubs.
+
+use super::walk::{Entry, Tables};
+use super::Physical;
+use crate::bits::{pair, split, Bits};
+use crate::chip::{FB_BASE, PAGE_SIZE, VMIDS};
+use crate::regs::*;
+use std::ops::{Range, RangeInclusive};
+use vgpu_shader::Access;
+
+pub const REGISTERS: RangeInclusive<u32> = VM_L2_CNTL..=MC_VM_MX_L1_TLB_CNTL;
+const INVALIDATE_REQUESTS: Range<u32> = VM_INVALIDATE_ENG0_REQ..VM_INVALIDATE_ENG0_ACK;
+const CONTEXT_CNTL_DEFAULT: u32 = 0x007f_fe80;
+const APERTURE_SHIFT: u32 = 24;
+const TLB_ENTRIES: usize = 4096;
+
+/// Why a hub refused an access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The context is disabled, or the address is outside its range.
+    Range,
+    NotPresent,
+    Permission,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cached {
+    page: u64,
+    epoch: u64,
+    entry: Entry,
+}
+
+pub struct Hub {
+    registers: Vec<u32>,
+    /// Direct-mapped, for each VMID. An entry counts while its epoch is the VMID's.
+    tlbs: [Vec<Cached>; VMIDS],
+    epochs: [u64; VMIDS],
+}
+
+impl Hub {
+    pub fn new(vram_size: u64) -> Self {
+        let mut hub = Self {
+            registers: vec![0; REGISTERS.count()],
+            tlbs: Default::default(),
+            epochs: [1; VMIDS],
+        };
+        let top = FB_BASE + vram_size - 1;
+        *hub.register(MC_VM_FB_LOCATION_BASE) = (FB_BASE >> APERTURE_SHIFT) as u32;
+        *hub.register(MC_VM_FB_LOCATION_TOP) = (top >> APERTURE_SHIFT) as u32;
+        *hub.register(MC_VM_AGP_BOT) = 0xff_ffff;
+        for vmid in 0..VMIDS as u32 {
+            *hub.register(VM_CONTEXT0_CNTL + vmid) = CONTEXT_CNTL_DEFAULT;
+        }
+        hub
+    }
+
+    fn register(&mut self, index: u32) -> &mut u32 {
+        &mut self.registers[(index - VM_L2_CNTL) as usize]
+    }
+
+    pub fn read(&self, index: u32) -> u32 {
+        self.registers[(index - VM_L2_CNTL) as usize]
+    }
+
+    fn read_context(&self, first: u32, vmid: u8) -> u64 {
+        let index = (first - VM_L2_CNTL) as usize + 2 * usize::from(vmid);
+        pair(&self.registers, index)
+    }
+
+    /// Writes a register, and returns the mask of VMIDs that this invalidated.
+    pub fn write(&mut self, index: u32, value: u32) -> u16 {
+        *self.register(index) = value;
+        if index == VM_L2_PROTECTION_FAULT_CNTL && value.bit(0) {
+            *self.register(VM_L2_PROTECTION_FAULT_STATUS) = 0;
+            *self.register(index) &= !1;
+        }
+        if !INVALIDATE_REQUESTS.contains(&index) {
+            return 0;
+        }
+        let vmids = value as u16;
+        self.invalidate(vmids);
+        *self.register(index - VM_INVALIDATE_ENG0_REQ + VM_INVALIDATE_ENG0_ACK) = vmids.into();
+        vmids
+    }
+
+    pub fn invalidate(&mut self, vmids: u16) {
+        for (vmid, epoch) in self.epochs.iter_mut().enumerate() {
+            *epoch += u64::from(vmids >> vmid & 1);
+        }
+    }
+
+    /// `read` fetches a page table entry.
+    pub fn translate(
+        &mut self,
+        vmid: u8,
+        address: u64,
+        access: Access,
+        read: impl Fn(Physical) -> Option<u64>,
+    ) -> Result<Physical, Refusal> {
+        let address = address.bits(47, 0);
+        if vmid == 0 {
+            if let Some(physical) = self.through_aperture(address) {
+                return Ok(physical);
+            }
+        }
+
+        let control = self.read(VM_CONTEXT0_CNTL + u32::from(vmid));
+        let page = address / PAGE_SIZE;
+        let start = self.read_context(VM_CONTEXT0_PAGE_TABLE_START_ADDR_LO32, vmid);
+        let end = self.read_context(VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32, vmid);
+        if !control.bit(0) || !(start..=end).contains(&page) {
+            return Err(Refusal::Range);
+        }
+
+        let tables = Tables {
+            root: Entry(self.read_context(VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32, vmid)),
+            depth: control.bits(2, 1),
+            block_size: control.bits(6, 3),
+            fb_offset: self.aperture(MC_VM_FB_OFFSET),
+        };
+        let epoch = self.epochs[usize::from(vmid)];
+        let tlb = &mut self.tlbs[usize::from(vmid)];
+        tlb.resize(TLB_ENTRIES, Cached::default());
+        let cached = &mut tlb[(page ^ page >> 12) as usize % TLB_ENTRIES];
+        if (cached.page, cached.epoch) != (page, epoch) {
+            let entry = tables.walk((page - start) * PAGE_SIZE, read);
+            let entry = entry.ok_or(Refusal::NotPresent)?;
+            *cached = Cached { page, epoch, entry };
+        }
+        if !cached.entry.allows(access) {
+            return Err(Refusal::Permission);
+        }
+        Ok(cached.entry.page(address % PAGE_SIZE, tables.fb_offset))
+    }
+
+    fn aperture(&self, index: u32) -> u64 {
+        u64::from(self.read(index).bits(23, 0)) << APERTURE_SHIFT
+    }
+
+    fn through_aperture(&self, address: u64) -> Option<Physical> {
+        let offset_in = |bottom, top| {
+            let range = self.aperture(bottom)..self.aperture(top) + (1 << APERTURE_SHIFT);
+            range.contains(&address).then(|| address - range.start)
+        };
+        if let Some(offset) = offset_in(MC_VM_FB_LOCATION_BASE, MC_VM_FB_LOCATION_TOP) {
+            return Some(Physical::Vram(offset));
+        }
+        let offset = offset_in(MC_VM_AGP_BOT, MC_VM_AGP_TOP)?;
+        Some(Physical::Bus(self.aperture(MC_VM_AGP_BASE) + offset))
+    }
+
+    /// Records a fault in the status registers, and returns whether it is to interrupt.
+    pub fn latch_fault(&mut self, vmid: u8, address: u64, access: Access, why: Refusal) -> bool {
+        let (permission_bit, interrupt_enable) = match (why, access) {
+            (Refusal::Range, _) => (0, 9),
+            (Refusal::NotPresent, _) => (0, 15),
+            (Refusal::Permission, Access::Read) => (1, 17),
+            (Refusal::Permission, Access::Write) => (2, 19),
+            (Refusal::Permission, Access::Execute) => (3, 21),
+        };
+        if self.read(VM_L2_PROTECTION_FAULT_STATUS) == 0 {
+            let write = u32::from(access == Access::Write);
+            let [low, high] = split(address.bits(47, 12));
+            *self.register(VM_L2_PROTECTION_FAULT_STATUS) =
+                0x10 << permission_bit | write << 18 | u32::from(vmid) << 20;
+            *self.register(VM_L2_PROTECTION_FAULT_ADDR_LO32) = low;
+            *self.register(VM_L2_PROTECTION_FAULT_ADDR_LO32 + 1) = high;
+        } else {
+            const MORE_FAULTS: u32 = 1;
+            *self.register(VM_L2_PROTECTION_FAULT_STATUS) |= MORE_FAULTS;
+        }
+        let control = self.read(VM_CONTEXT0_CNTL + u32::from(vmid));
+        control.bit(interrupt_enable)
+    }
+}
