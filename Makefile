@@ -5,7 +5,7 @@ ENV := scripts/env --
 CRATES := $(wildcard tools/Cargo.toml selftests/host/Cargo.toml)
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests $(wildcard .ci))
 
-.PHONY: module demo test test-oracle bench lint lint-format lint-module lint-crates lint-shell \
+.PHONY: module demo test test-completions test-oracle bench lint lint-format lint-module lint-crates lint-shell \
 	fmt clean help
 
 ifdef KDIR
@@ -25,6 +25,11 @@ demo: ## run rocminfo and a vector copy on rkfd, with MSI and without
 
 test: ## run all tests, or with SUITES='...' some; see selftests/run --help
 	@selftests/run $(SUITES)
+
+test-completions: ## run a million completions while interrupts and ring entries get lost
+	@scripts/build kfd
+	RKFD_TEST_LONG=1 scripts/vm --timeout 2000 -- \
+		sh -c '"$$RKFD_BUILD/kfd/rkfd/irq_modes" -t no_completion_is_lost'
 
 test-oracle: ## compare rkfd's behaviour with stock amdgpu's
 	@selftests/oracle

@@ -33,7 +33,7 @@ pub(crate) fn allocate() -> Result<(), AllocError> {
     Ok(())
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, Hash)]
 pub(crate) struct Vec<T>(std::vec::Vec<T>);
 
 impl<T> Vec<T> {

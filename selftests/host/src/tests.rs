@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 mod aql;
+mod event;
+mod event_orderings;
 mod hardware;
 mod ids;
+mod irq;
 mod sched;

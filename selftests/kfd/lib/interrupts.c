@@ -2,7 +2,6 @@
 /* What rkfd shows of its interrupts, and loading it with other parameters. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "kt_event.h"
 
@@ -59,9 +58,4 @@ void kt_reload(const char *parameters)
 	snprintf(command, sizeof(command), "gpu-driver rkfd %s", parameters);
 	if (system(command))
 		kt_die("\"%s\" failed", command);
-}
-
-const char *kt_present_parameters(void)
-{
-	return strstr(kt_interrupt_state(), "reason parameter") ? "msi=0" : "";
 }

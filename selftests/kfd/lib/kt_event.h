@@ -51,13 +51,11 @@ int kt_query(uint32_t topic, uint32_t gpu_id, void *data, uint32_t size);
 /* These describe the first GPU. */
 struct rkfd_interrupt_info kt_interrupt_info(void);
 struct rkfd_device_info kt_device_info(void);
-/* The text of its interrupt_state in sysfs, which needs no /dev/kfd. */
+/* The text of its interrupts/state in sysfs, which needs no /dev/kfd. */
 const char *kt_interrupt_state(void);
 uint64_t kt_interrupt_count(const char *name);
 
 /* Loads rkfd afresh with @parameters. No process may have it open. */
 void kt_reload(const char *parameters);
-/* The parameters that bring back the present interrupt mode. */
-const char *kt_present_parameters(void);
 
 #endif

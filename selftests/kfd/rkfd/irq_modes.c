@@ -2,27 +2,27 @@
 /*
  * Choosing between MSI, INTx and polling, at probe and under a running program.
  *
- * A fall to the next mode is for good, so each test loads the driver afresh and
- * uses it from a child.
+ * A fall to the next mode is for good, so each test uses the driver from a
+ * child, and loads it afresh at the end.
  */
 #include "kt_event.h"
 #include "kt_harness.h"
 
 FIXTURE(mode) {
-	const char *parameters;
 	int log;
 };
 
 FIXTURE_SETUP(mode)
 {
-	self->parameters = kt_present_parameters();
+	if (!kt_interrupts().msi)
+		SKIP(return, "needs a driver that starts on MSI");
 	self->log = kt_log_open();
 }
 
 FIXTURE_TEARDOWN(mode)
 {
 	kt_model(0, "clear");
-	kt_reload(self->parameters);
+	kt_reload("");
 }
 
 static bool in_mode(const char *mode, const char *reason)
@@ -107,7 +107,6 @@ TEST_F(mode, falls_under_a_running_program)
 {
 	char *log;
 
-	kt_reload("");
 	EXPECT_EQ(0, kt_join(kt_spawn(live_through_both_falls, NULL)));
 	EXPECT_WORKING("polling", "intx-silent");
 	log = kt_log_read(self->log);
@@ -171,7 +170,6 @@ TEST_F_TIMEOUT(mode, no_completion_is_lost, KT_LONG_TIMEOUT)
 	uint64_t lost = kt_model_counter(0, "ih_overflows");
 	pid_t children[PROCESSES];
 
-	kt_reload("");
 	kt_model(0, "fault drop-irq:percent=5,seed=1");
 	kt_model(0, "fault overflow-ih:percent=1,seed=2");
 	for (uintptr_t i = 0; i < PROCESSES; i++)

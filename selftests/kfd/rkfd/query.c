@@ -84,4 +84,14 @@ TEST(interrupts)
 	EXPECT_EQ(1, kt_lines_matching(kt_interrupt_state(), "^mode %s$", line.msi ? "msi" : "intx"));
 }
 
+TEST(device_without_msi)
+{
+	struct rkfd_interrupt_info info = kt_interrupt_info();
+
+	if (!strstr(kt_model(0, "faults"), "no-msi"))
+		SKIP(return, "needs --fault no-msi");
+	EXPECT_EQ(RKFD_IRQ_MODE_INTX, info.mode);
+	EXPECT_EQ(RKFD_IRQ_REASON_MSI_UNAVAILABLE, info.reason);
+}
+
 TEST_HARNESS_MAIN

@@ -61,20 +61,20 @@ static int copy_vectors(void *argument)
 }
 
 FIXTURE(silent_msi) {
-	const char *parameters;
 	struct progress *progress;
 };
 
 FIXTURE_SETUP(silent_msi)
 {
-	self->parameters = kt_present_parameters();
+	if (!kt_interrupts().msi)
+		SKIP(return, "needs a driver that starts on MSI");
 	self->progress = kt_shared(sizeof(*self->progress));
 }
 
 FIXTURE_TEARDOWN(silent_msi)
 {
 	kt_model(0, "clear");
-	kt_reload(self->parameters);
+	kt_reload("");
 }
 
 static bool stuck_after_a_copy(struct progress *progress)
@@ -103,7 +103,6 @@ TEST_F_TIMEOUT(silent_msi, heals_by_default, 120)
 {
 	int log = kt_log_open();
 
-	kt_reload("");
 	EXPECT_EQ(0, kt_join(kt_spawn(copy_vectors, self->progress)));
 	EXPECT_GT(kt_interrupt_count("rescues"), 0);
 	EXPECT_TRUE(KT_EVENTUALLY(strstr(kt_interrupt_state(), "mode intx\nreason msi-silent")));
