@@ -40,9 +40,9 @@ impl Node {
 }
 
 impl drm::Driver for Arc<DeviceMemory> {
-    fn open(&self) -> Result<Pin<KBox<dyn drm::Operations>>> {
+    fn open(&self) -> Result<Arc<dyn drm::Operations>> {
         let file = try_pin_init!(File { portal: Portal::new(self)?, handles <- new_mutex!(gem::Handles::new()) });
-        Ok(KBox::pin_init(file, GFP_KERNEL_ACCOUNT)?)
+        Ok(Arc::<File>::pin_init(file, GFP_KERNEL_ACCOUNT)?)
     }
 }
 

@@ -9,7 +9,6 @@
 use kernel::{
     bindings,
     device::{Bound, Device},
-    dma::DataDirection,
     error::to_result,
     page::PAGE_SIZE,
     prelude::*,
@@ -26,7 +25,7 @@ extern "C" {
     fn rkfd_dma_mapping_error(device: *mut bindings::device, address: u64) -> c_int;
 }
 
-const BOTH_WAYS: bindings::dma_data_direction = DataDirection::Bidirectional as _;
+const BOTH_WAYS: bindings::dma_data_direction = bindings::dma_data_direction::DMA_BIDIRECTIONAL;
 const RAM: c_ulong = bindings::DMA_ATTR_REQUIRE_COHERENT as c_ulong;
 const BAR: c_ulong = bindings::DMA_ATTR_MMIO as c_ulong;
 

@@ -9,7 +9,11 @@ use kernel::{
     fs::{File, LocalFile},
     mm::virt::VmaNew,
     prelude::*,
-    sync::aref::ARef,
+    sync::{
+        aref::ARef,
+        atomic::{cmpxchg, Full},
+        Arc,
+    },
     types::NotThreadSafe,
 };
 
@@ -17,7 +21,7 @@ use super::{dma::as_raw, this_module};
 
 /// What is behind a node.
 pub(crate) trait Driver: Send + Sync {
-    fn open(&self) -> Result<Pin<KBox<dyn Operations>>>;
+    fn open(&self) -> Result<Arc<dyn Operations>>;
 }
 
 /// What an open file of a node refers to.
@@ -158,11 +162,11 @@ impl Registration {
         // registration leaves no node through which the driver could be reached.
         unsafe {
             let private = ptr::from_ref(&*driver).cast_mut().cast::<c_void>();
-            kernel::sync::atomic::cmpxchg(
+            cmpxchg(
                 &raw mut (*raw).dev_private,
                 ptr::null_mut(),
                 private,
-                kernel::sync::atomic::Full,
+                Full,
             )
             .map_err(|_| EBUSY)?;
             to_result(bindings::drm_dev_register(raw, 0))?;
@@ -208,7 +212,7 @@ impl OpenFile {
     }
 }
 
-type Private = Pin<KBox<dyn Operations>>;
+type Private = Arc<dyn Operations>;
 
 /// # Safety
 ///

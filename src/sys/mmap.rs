@@ -65,7 +65,7 @@ impl Frames<'_> {
 }
 
 /// What a window shows. Its memory stays the same for as long as it lives.
-pub(crate) trait Backing: Send + 'static {
+pub(crate) trait Backing: Send + Unpin + 'static {
     /// The contiguous memory from `offset` on, or `None` to raise `SIGBUS`.
     fn frames(&self, offset: u64) -> Option<Frames<'_>>;
 

@@ -111,7 +111,7 @@ impl Pages {
         let mut order = LARGEST_ORDER;
         let mut done = 0;
         while done < count {
-            order = order.min((count - done).ilog2());
+            order = order.min((count - done).checked_ilog2().unwrap_or(0));
             let Some(address) = allocate(order) else {
                 order = order.checked_sub(1).ok_or(ENOMEM)?;
                 continue;
@@ -156,7 +156,7 @@ impl Drop for Pages {
     fn drop(&mut self) {
         for run in self.0.iter() {
             // SAFETY: By the type invariant.
-            unsafe { free(run.address, (run.size >> PAGE_SHIFT).ilog2()) };
+            unsafe { free(run.address, (run.size >> PAGE_SHIFT).trailing_zeros()) };
         }
     }
 }

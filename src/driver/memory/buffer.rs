@@ -178,13 +178,13 @@ impl Buffer {
     fn new(device: &Arc<DeviceMemory>, kind: Kind, size: u64, storage: Arc<Storage>, extra: Extra) -> Result<Arc<Self>> {
         let id = NEXT_PAGE.fetch_add(size / PAGE_SIZE, Relaxed);
         let contents = pin_init!(Contents {
+            window <- Window::new(device.node.clone(), id, size, storage.clone()),
             id,
             size,
             kind,
             device: device.clone(),
             extra,
             _counted: usage::BUFFERS.count(1),
-            window <- Window::new(device.node.clone(), id, size, storage.clone()),
             settled <- new_mutex!(Some(storage.clone())),
             layout <- new_mutex!(Layout { storage, mappings: KVec::new() }),
         });

@@ -53,14 +53,14 @@ impl Copier {
 
     /// Runs `commands` to their end. Even after a failure, the engine is done with their memory.
     pub(super) fn run(&self, commands: impl Iterator<Item = Command>) -> Result {
-        self.drain(self.ring.lock().as_mut().ok_or(ENODEV)?, commands)
+        self.drain((*self.ring.lock()).as_mut().ok_or(ENODEV)?, commands)
     }
 
     /// Gives the ring back to a device that has been reset, and runs `first` before all else.
     pub(super) fn restart(&self, first: Command) -> Result {
         self.halted.store(true, Relaxed);
         let mut ring = self.ring.lock();
-        let ring = ring.as_mut().ok_or(ENODEV)?;
+        let ring = (*ring).as_mut().ok_or(ENODEV)?;
         self.halted.store(false, Relaxed);
         ring.start(&*self.hardware);
         self.drain(ring, [first].into_iter())

@@ -102,11 +102,11 @@ impl DeviceMemory {
 
     pub(super) fn add_space(&self, space: &Arc<AddressSpace>) -> Result {
         let mut bound = self.bound.lock();
-        Ok(bound.as_mut().ok_or(ENODEV)?.spaces.insert(space.account.id, space.clone())?)
+        Ok((*bound).as_mut().ok_or(ENODEV)?.spaces.insert(space.account.id, space.clone())?)
     }
 
     pub(super) fn remove_space(&self, space: &AddressSpace) {
-        if let Some(bound) = self.bound.lock().as_mut() {
+        if let Some(bound) = &mut *self.bound.lock() {
             bound.spaces.remove(&space.account.id);
         }
     }

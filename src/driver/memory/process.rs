@@ -34,11 +34,9 @@ struct Acquired {
 }
 
 /// The process on one GPU.
-#[pin_data(PinnedDrop)]
 struct Presence {
     space: Arc<AddressSpace>,
-    #[pin]
-    acquired: Mutex<Option<Acquired>>,
+    acquired: Pin<KBox<Mutex<Option<Acquired>>>>,
 }
 
 impl Presence {
@@ -47,9 +45,8 @@ impl Presence {
     }
 }
 
-#[pinned_drop]
-impl PinnedDrop for Presence {
-    fn drop(self: Pin<&mut Self>) {
+impl Drop for Presence {
+    fn drop(&mut self) {
         self.space.close();
     }
 }
@@ -59,7 +56,7 @@ impl PinnedDrop for Presence {
 pub(crate) struct ProcessMemory {
     mm: ARef<Mm>,
     identity: Identity,
-    gpus: KVec<Pin<KBox<Presence>>>,
+    gpus: KVec<Presence>,
     tracker: Arc<Tracker>,
     #[pin]
     handles: Mutex<Handles>,
@@ -74,11 +71,9 @@ impl ProcessMemory {
         let mut gpus = KVec::with_capacity(contexts.len(), GFP_KERNEL_ACCOUNT)?;
         let mut clients = KVec::with_capacity(contexts.len(), GFP_KERNEL_ACCOUNT)?;
         for Context { gpu, client, .. } in contexts {
-            let presence = try_pin_init!(Presence {
-                space: AddressSpace::new(mm, &gpu.memory, client)?,
-                acquired <- new_mutex!(None),
-            });
-            gpus.push_within_capacity(KBox::pin_init(presence, GFP_KERNEL_ACCOUNT)?)?;
+            let acquired = KBox::pin_init(new_mutex!(None), GFP_KERNEL_ACCOUNT)?;
+            let space = AddressSpace::new(mm, &gpu.memory, client)?;
+            gpus.push_within_capacity(Presence { space, acquired })?;
             clients.push_within_capacity(client.clone())?;
         }
         let memory = try_pin_init!(Self {
@@ -110,7 +105,7 @@ impl ProcessMemory {
 
     fn gpu(&self, gpu_id: u32) -> Result<&Presence> {
         let gpu = self.gpus.iter().find(|gpu| gpu.space.device.gpu_id == gpu_id);
-        gpu.map(|gpu| &**gpu).ok_or_else(|| reject!(EINVAL, "gpu_id {} is not a GPU of this process", gpu_id))
+        gpu.ok_or_else(|| reject!(EINVAL, "gpu_id {} is not a GPU of this process", gpu_id))
     }
 
     /// Ties a file of the GPU's render node to the process. `portal` is the file's.

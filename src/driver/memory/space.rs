@@ -157,7 +157,7 @@ impl AddressSpace {
     /// Shows `storage` to the GPU. The caller holds the buffer's layout.
     pub(super) fn insert(&self, mapping: &Arc<Mapping>, storage: &Arc<Storage>) -> Result {
         let mut open = self.open.lock();
-        let Open { table, ranges } = open.as_mut().ok_or(ENODEV)?;
+        let Open { table, ranges } = (*open).as_mut().ok_or(ENODEV)?;
         let start = mapping.range.start;
         let entry = (mapping.clone(), Placement::new(mapping, storage)?);
         ranges.insert(mapping.range.clone(), entry).map_err(|refusal| match refusal {
@@ -177,7 +177,7 @@ impl AddressSpace {
     /// Takes a mapping from the GPU, if it is there. The caller holds the buffer's layout.
     pub(super) fn remove(&self, mapping: &Arc<Mapping>) {
         let mut open = self.open.lock();
-        let Some(Open { table, ranges }) = open.as_mut() else {
+        let Some(Open { table, ranges }) = &mut *open else {
             return;
         };
         let start = mapping.range.start;
@@ -193,7 +193,7 @@ impl AddressSpace {
     /// The caller holds the buffer's layout until the result is gone.
     pub(super) fn prepare<'a>(&'a self, mapping: &'a Mapping, storage: &Arc<Storage>) -> Result<Option<Update<'a>>> {
         let mut open = self.open.lock();
-        let Some(Open { table, .. }) = open.as_mut() else {
+        let Some(Open { table, .. }) = &mut *open else {
             return Ok(None);
         };
         let bound = self.device.hardware.enter()?;
@@ -216,7 +216,7 @@ impl Update<'_> {
     /// Switches the mapping over. The client is paused, since for a moment it shows nothing.
     pub(super) fn commit(mut self) {
         let mut open = self.mapping.space.open.lock();
-        let Some(Open { table, ranges }) = open.as_mut() else {
+        let Some(Open { table, ranges }) = &mut *open else {
             return;
         };
         if let Some((_, shown)) = ranges.get_mut(self.mapping.range.start) {
@@ -230,7 +230,7 @@ impl Update<'_> {
 impl Drop for Update<'_> {
     fn drop(&mut self) {
         let space = &self.mapping.space;
-        if let Some(Open { table, .. }) = space.open.lock().as_mut() {
+        if let Some(Open { table, .. }) = &mut *space.open.lock() {
             table.release(&self.placement.extents, || space.client.flush_tlb());
         }
     }

@@ -272,7 +272,7 @@ impl Allocation {
         self.mappings.reserve(1 + usize::from(twice), GFP_KERNEL_ACCOUNT)?;
         let first = map_at(address)?;
         let second = twice.then(|| map_at(address + size)).transpose()?;
-        for mapped in [first].into_iter().chain(second) {
+        for mapped in [Some(first), second].into_iter().flatten() {
             self.mappings.push_within_capacity(mapped)?;
         }
         Ok(())
