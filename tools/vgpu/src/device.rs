@@ -9,7 +9,6 @@ use crate::{irq, Bar, Line};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -24,8 +23,6 @@ pub struct Config {
     pub threads: usize,
     /// The faults that are set from the start.
     pub faults: Vec<Spec>,
-    /// A directory through which the devices of one guest reach each other's VRAM.
-    pub fabric: Option<PathBuf>,
 }
 
 struct State {
@@ -54,7 +51,7 @@ pub struct Device {
 impl Device {
     /// Powers a device on.
     pub fn new(config: Config) -> io::Result<Self> {
-        let memory = Arc::new(Memory::new(config.vram_size, config.fabric.as_deref())?);
+        let memory = Arc::new(Memory::new(config.vram_size)?);
         let mut faults = Faults::default();
         config.faults.into_iter().for_each(|spec| faults.set(spec));
         let shared = Arc::new(Shared {

@@ -43,9 +43,6 @@ struct Serve {
     /// Host threads that run workgroups [default: one for each CPU, up to 4]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     threads: Option<u8>,
-    /// Share VRAM with the other GPUs that are given this directory
-    #[arg(long, value_name = "DIR")]
-    fabric: Option<PathBuf>,
     /// Also log VM faults, and the registers that the model gives no meaning
     #[arg(long)]
     verbose: bool,
@@ -79,7 +76,6 @@ fn serve(options: Serve) -> Result<(), Box<dyn Error>> {
         vram_size: options.vram,
         threads: options.threads.map_or(default_threads, usize::from),
         faults: options.faults,
-        fabric: options.fabric,
     })?);
     if let Some(path) = &options.control {
         let listener = UnixListener::bind(path).map_err(|e| format!("{}: {e}", path.display()))?;

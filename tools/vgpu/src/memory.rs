@@ -2,10 +2,9 @@
 
 //! From GPU addresses to host memory. Worker threads use this without the device's lock.
 //!
-//! Lock order: the device, a gate, a hub, the bus, the fabric.
+//! Lock order: the device, a gate, a hub, the bus.
 
 mod bus;
-mod fabric;
 mod host;
 pub mod hub;
 mod walk;
@@ -13,15 +12,13 @@ mod walk;
 pub use host::HostSlice;
 pub use hub::Refusal;
 
-use crate::chip::{PAGE_SIZE, VMIDS};
+use crate::chip::VMIDS;
 use crate::pci::{Bar, Decode};
 use bus::Bus;
-use fabric::{Fabric, Vram};
 use hub::Hub;
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use std::fs::File;
 use std::io;
-use std::path::Path;
 use std::sync::atomic::Ordering;
 use vgpu_shader::Access;
 
@@ -74,24 +71,21 @@ pub enum Miss {
 
 pub struct Memory {
     vram_file: File,
-    vram: Vram,
+    vram: HostSlice,
     hubs: [Mutex<Hub>; 2],
     bus: RwLock<Bus>,
-    fabric: Option<Mutex<Fabric>>,
     /// A worker holds its VMID's gate for as long as it keeps translations.
     gates: [RwLock<()>; VMIDS],
 }
 
 impl Memory {
-    pub fn new(vram_size: u64, fabric: Option<&Path>) -> io::Result<Self> {
-        let vram_file = host::memory_file(c"vgpu-vram", vram_size + PAGE_SIZE)?;
-        let fabric = fabric.map(|directory| Fabric::join(directory, &vram_file));
+    pub fn new(vram_size: u64) -> io::Result<Self> {
+        let vram_file = host::memory_file(c"vgpu-vram", vram_size)?;
         Ok(Self {
-            vram: Vram::map(&vram_file)?,
+            vram: HostSlice::map(&vram_file)?,
             vram_file,
             hubs: [(); 2].map(|()| Mutex::new(Hub::new(vram_size))),
             bus: RwLock::default(),
-            fabric: fabric.transpose()?.map(Mutex::new),
             gates: Default::default(),
         })
     }
@@ -101,7 +95,7 @@ impl Memory {
     }
 
     pub fn vram(&self) -> HostSlice {
-        self.vram.bytes
+        self.vram
     }
 
     pub fn vram_size(&self) -> u64 {
@@ -136,8 +130,6 @@ impl Memory {
     }
 
     pub fn set_decode(&self, decode: Decode) {
-        let vram = decode.bars.iter().find(|(bar, _)| *bar == Bar::Vram);
-        self.vram.publish(vram.map_or(0, |(_, range)| range.start));
         self.bus.write().decode = decode;
         self.quiesce(u16::MAX);
     }
@@ -178,9 +170,7 @@ impl Memory {
         let memory = match bus.own_bar(address) {
             Some((Bar::Vram, offset)) => self.vram().get(offset, len),
             Some((bar, offset)) => return Some(Target::Bar(bar, offset)),
-            None => bus
-                .memory(address, len, write)
-                .or_else(|| self.fabric.as_ref()?.lock().memory(address, len)),
+            None => bus.memory(address, len, write),
         };
         memory.map(Target::Memory)
     }
