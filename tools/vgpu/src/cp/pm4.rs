@@ -221,7 +221,7 @@ impl Gpu {
     }
 
     fn wait_reg_mem(&mut self, space: Space, body: &[u32; 5]) -> Result<(), Stall> {
-        let &[control, first, second, reference, mask] = body;
+        let &[control, first, second, mut reference, mask] = body;
         let value = match (control.bits(5, 4), control.bits(7, 6)) {
             (1, 0 | 3) => self.read_u32(space, address(first, second))?,
             (0, 0) => {
@@ -230,6 +230,8 @@ impl Gpu {
             }
             (0, 1) => {
                 self.write_registers(space, first.bits(17, 0), 1, &[reference])?;
+                // The one value is both the request and, masked, the acknowledgement.
+                reference &= mask;
                 self.read_register(second.bits(17, 0))
             }
             _ => return Err(Stall::BadPacket),
