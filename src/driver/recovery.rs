@@ -3,7 +3,7 @@
 //! What follows a hang, once the scheduler has made the hardware quiet: leaving a coredump,
 //! restarting the device, and telling the processes that lost work.
 
-use kernel::{fmt, prelude::*, str::CString, sync::Arc};
+use kernel::{fmt, prelude::*, str::CString, sync::Arc, time::{delay::fsleep, Delta}};
 
 use super::{device::Gpu, registry::Registry, sched::Incident};
 use crate::{
@@ -43,9 +43,23 @@ fn recover(registry: &Registry, gpu: &Arc<Gpu>) {
     if device_was_reset && gpu.scheduler.awaits_restart() {
         match restart(gpu) {
             Ok(()) => dev_info!(gpu.hardware.device(), "running again after the reset\n"),
-            Err(error) => dev_err!(gpu.hardware.device(), "restart failed: {:?}\n", error),
+            Err(_) if gpu.scheduler.awaits_restart() => gpu.scheduler.abandon(),
+            // The scheduler has said why.
+            Err(_) => {}
         }
     }
+}
+
+/// Waits out a reset that is under way, so that a process that is just starting is not taken for
+/// one that lost its memory.
+pub(super) fn wait_out(gpu: &Gpu) -> Result {
+    while gpu.scheduler.awaits_restart() {
+        if current!().signal_pending() {
+            return Err(ERESTARTSYS);
+        }
+        fsleep(Delta::from_millis(2));
+    }
+    Ok(())
 }
 
 fn restart(gpu: &Gpu) -> Result {

@@ -101,6 +101,11 @@ impl Scheduler {
         self.state.lock().awaits_restart()
     }
 
+    /// Gives up on a device that could not be restarted.
+    pub(crate) fn abandon(&self) {
+        self.state.lock().abandon_device("it cannot be restarted");
+    }
+
     /// The latest hang, unless it has been taken, and whether the device has stopped running.
     pub(crate) fn take_incident(&self) -> Option<(Incident, bool)> {
         let mut state = self.state.lock();

@@ -52,12 +52,16 @@ impl Function {
         Ok(Entered { device, _guard: guard })
     }
 
-    /// Resets the function and restores its configuration space. Fails with `EAGAIN` rather than
-    /// wait for the device lock, whose holder may be waiting for the caller.
+    /// Resets the function, restores its configuration space and gives it DMA again. Fails with
+    /// `EAGAIN` rather than wait for the device lock, whose holder may be waiting for the caller.
     pub(crate) fn try_reset(&self) -> Result {
         let device = self.enter()?;
         // SAFETY: The device is bound to this driver.
-        to_result(unsafe { bindings::pci_try_reset_function(as_raw(&device)) })
+        unsafe {
+            to_result(bindings::pci_try_reset_function(as_raw(&device)))?;
+            bindings::pci_set_master(as_raw(&device));
+        }
+        Ok(())
     }
 
     /// Takes DMA away from the function.
