@@ -21,7 +21,8 @@ mod collections;
 mod driver;
 mod hw;
 mod logic;
-#[allow(unsafe_code)]
+// Some of the kernel's structures are empty in some configurations, which is fine behind a pointer.
+#[allow(unsafe_code, improper_ctypes)]
 mod sys;
 
 use driver::Driver;

@@ -97,7 +97,10 @@ pub(crate) struct PciDriver;
 kernel::pci_device_table!(
     PCI_TABLE,
     (),
-    [(pci::DeviceId::from_id(pci::Vendor::ATI, chip::DEVICE_ID as u32), ())]
+    [(
+        pci::DeviceId::from_id(pci::Vendor::ATI, chip::DEVICE_ID as u32),
+        ()
+    )]
 );
 
 impl pci::Driver for PciDriver {

@@ -2,7 +2,6 @@
 
 //! Access to one GPU's PCI function, for holders that may outlive its binding.
 
-use core::ops::Range;
 use kernel::{
     device::{Bound, Device},
     io::Io,
@@ -74,13 +73,6 @@ impl Hardware {
         self.function.enter()
     }
 
-    /// The physical addresses of a BAR.
-    pub(crate) fn bar(&self, index: u32) -> Result<Range<u64>> {
-        let device = self.function.device();
-        let start = device.resource_start(index)?;
-        Ok(start..start.checked_add(device.resource_len(index)?).ok_or(EOVERFLOW)?)
-    }
-
     /// Allocates `count` zeroed dwords that VMID 0 can reach.
     pub(crate) fn allocate_dwords(&self, count: usize) -> Result<SharedDwords> {
         SharedDwords::new(self.enter()?.as_ref(), count)
@@ -107,26 +99,33 @@ fn byte(dword: u32) -> usize {
 // An access fails only if the device is gone, which a write has no way and no need to report.
 impl Mmio for Hardware {
     fn read(&self, reg: Reg) -> u32 {
-        let value = self.registers.try_access_with(|bar| bar.try_read32(byte(reg.0)));
+        let value = self
+            .registers
+            .try_access_with(|bar| bar.try_read32(byte(reg.0)));
         value.and_then(Result::ok).unwrap_or(u32::MAX)
     }
 
     fn write(&self, reg: Reg, value: u32) {
-        self.registers.try_access_with(|bar| bar.try_write32(value, byte(reg.0)));
+        self.registers
+            .try_access_with(|bar| bar.try_write32(value, byte(reg.0)));
     }
 
     fn ring32(&self, doorbell: Doorbell, value: u32) {
-        self.doorbells.try_access_with(|bar| bar.try_write32(value, byte(doorbell.0)));
+        self.doorbells
+            .try_access_with(|bar| bar.try_write32(value, byte(doorbell.0)));
     }
 
     fn ring64(&self, doorbell: Doorbell, value: u64) {
-        self.doorbells.try_access_with(|bar| bar.try_write64(value, byte(doorbell.0)));
+        self.doorbells
+            .try_access_with(|bar| bar.try_write64(value, byte(doorbell.0)));
     }
 }
 
 impl Dwords for SharedDwords {
     fn get(&self, index: usize) -> u32 {
-        self.dwords().get(index).map_or(0, |dword| dword.load(Relaxed))
+        self.dwords()
+            .get(index)
+            .map_or(0, |dword| dword.load(Relaxed))
     }
 
     fn set(&self, index: usize, value: u32) {

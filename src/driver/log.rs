@@ -18,7 +18,10 @@ impl RateLimit {
 
     /// A limit with nothing used.
     pub(crate) const fn new() -> Self {
-        Self { interval: Atomic::new(0), used: Atomic::new(0) }
+        Self {
+            interval: Atomic::new(0),
+            used: Atomic::new(0),
+        }
     }
 
     /// Whether one more message may be logged now. Any context may ask.

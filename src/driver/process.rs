@@ -59,7 +59,13 @@ impl Process {
         let mut contexts = KVec::new();
         for gpu in gpus {
             let client = Client::new(&gpu.scheduler)?;
-            contexts.push(Context { gpu: gpu.clone(), client }, GFP_KERNEL)?;
+            contexts.push(
+                Context {
+                    gpu: gpu.clone(),
+                    client,
+                },
+                GFP_KERNEL,
+            )?;
         }
         let process = try_pin_init!(Self {
             mm: mm.into(),
@@ -72,7 +78,10 @@ impl Process {
         });
         let process = Arc::pin_init(process, GFP_KERNEL)?;
 
-        let attached = process.contexts.iter().try_for_each(|context| process.attach(context));
+        let attached = process
+            .contexts
+            .iter()
+            .try_for_each(|context| process.attach(context));
         attached.inspect_err(|_| process.release())?;
         Ok(process)
     }
@@ -85,13 +94,19 @@ impl Process {
             offset += size_of_val(*instruction) as u64;
         }
         let route = gpu.interrupts.attach(client, &self.events)?;
-        let attachment = Attachment { gpu_id: gpu.id, trap_page, _route: route };
+        let attachment = Attachment {
+            gpu_id: gpu.id,
+            trap_page,
+            _route: route,
+        };
         Ok(self.attachments.lock().push(attachment, GFP_KERNEL)?)
     }
 
     /// Takes everything off the hardware and frees it. No thread of the process is left.
     pub(super) fn release(&self) {
-        self.contexts.iter().for_each(|context| context.client.halt_and_wait());
+        self.contexts
+            .iter()
+            .for_each(|context| context.client.halt_and_wait());
         *self.queues.lock() = Queues::new();
         self.attachments.lock().clear();
         self.events.release();
@@ -100,17 +115,22 @@ impl Process {
 
     /// Whether the caller belongs to this process, rather than having been passed its file.
     pub(crate) fn is_current(&self) -> bool {
-        current!().mm().is_some_and(|mm| core::ptr::eq::<Mm>(&**mm, &*self.mm))
+        current!()
+            .mm()
+            .is_some_and(|mm| core::ptr::eq::<Mm>(&**mm, &*self.mm))
     }
 
     /// The process's part on the GPU that an ioctl names.
     pub(crate) fn context(&self, gpu_id: u32) -> Result<&Context> {
-        self.find_context(gpu_id).ok_or_else(|| reject!(EINVAL, "gpu_id {:#x} names no GPU", gpu_id))
+        self.find_context(gpu_id)
+            .ok_or_else(|| reject!(EINVAL, "gpu_id {:#x} names no GPU", gpu_id))
     }
 
     /// As [`Self::context`], for where an unknown ID is no error.
     pub(crate) fn find_context(&self, gpu_id: u32) -> Option<&Context> {
-        self.contexts.iter().find(|context| context.gpu.id == gpu_id)
+        self.contexts
+            .iter()
+            .find(|context| context.gpu.id == gpu_id)
     }
 
     /// Has traps on a GPU go to the code at `handler`, which is passed `data`.
@@ -118,7 +138,12 @@ impl Process {
         // No wave may see half of the change.
         let _pause = self.context(gpu_id)?.client.pause();
         let attachments = self.attachments.lock();
-        let attachment = attachments.iter().find(|attachment| attachment.gpu_id == gpu_id);
-        attachment.ok_or(ESRCH)?.trap_page.write(trap::LINK_OFFSET, [handler, data].as_bytes())
+        let attachment = attachments
+            .iter()
+            .find(|attachment| attachment.gpu_id == gpu_id);
+        attachment
+            .ok_or(ESRCH)?
+            .trap_page
+            .write(trap::LINK_OFFSET, [handler, data].as_bytes())
     }
 }

@@ -45,7 +45,10 @@ pub(crate) struct Queues {
 
 impl Queues {
     pub(crate) fn new() -> Self {
-        Self { ids: IdSet::EMPTY, by_id: RBTree::new() }
+        Self {
+            ids: IdSet::EMPTY,
+            by_id: RBTree::new(),
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -54,7 +57,9 @@ impl Queues {
 
     /// Adds the queue that `make` builds for the lowest free number.
     pub(crate) fn insert(&mut self, make: impl FnOnce(u32) -> Result<UserQueue>) -> Result {
-        let limit = module_parameters::max_queues_per_process.value().min(MAX_QUEUES);
+        let limit = module_parameters::max_queues_per_process
+            .value()
+            .min(MAX_QUEUES);
         let id = (0..limit).find(|&id| !self.ids.contains(id));
         let id = id.ok_or_else(|| reject!(ENOMEM, "max_queues_per_process is {}", limit))?;
         let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
@@ -77,8 +82,17 @@ impl Queues {
 
     /// The queue whose ring is at `address`.
     pub(crate) fn with_ring(&mut self, address: u64) -> Result<&mut UserQueue> {
-        (self.by_id.values_mut().find(|queue| queue.settings.ring.address == address))
-            .ok_or_else(|| reject!(EINVAL, "ring_base_address {:#x} is that of no queue", address))
+        (self
+            .by_id
+            .values_mut()
+            .find(|queue| queue.settings.ring.address == address))
+        .ok_or_else(|| {
+            reject!(
+                EINVAL,
+                "ring_base_address {:#x} is that of no queue",
+                address
+            )
+        })
     }
 }
 

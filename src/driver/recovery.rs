@@ -3,7 +3,13 @@
 //! What follows a hang, once the scheduler has made the hardware quiet: leaving a coredump,
 //! restarting the device, and telling the processes that lost work.
 
-use kernel::{fmt, prelude::*, str::CString, sync::Arc, time::{delay::fsleep, Delta}};
+use kernel::{
+    fmt,
+    prelude::*,
+    str::CString,
+    sync::Arc,
+    time::{delay::fsleep, Delta},
+};
 
 use super::{device::Gpu, registry::Registry, sched::Incident};
 use crate::{
@@ -36,7 +42,9 @@ fn recover(registry: &Registry, gpu: &Arc<Gpu>) {
         }
         // ROCr heeds only an exception that says that memory was lost.
         if context.client.take_queue_reset() || lost_memory {
-            process.events.hardware_exception(gpu.id, KFD_HW_EXCEPTION_GPU_HANG, true);
+            process
+                .events
+                .hardware_exception(gpu.id, KFD_HW_EXCEPTION_GPU_HANG, true);
         }
     });
 
@@ -71,7 +79,12 @@ fn restart(gpu: &Gpu) -> Result {
 }
 
 fn dump(gpu: &Gpu, incident: &Incident) -> Result {
-    let text = CString::try_from_fmt(fmt!("rkfd gpu_id {}\n{}\n{}", gpu.id, incident, Details(incident)))?;
+    let text = CString::try_from_fmt(fmt!(
+        "rkfd gpu_id {}\n{}\n{}",
+        gpu.id,
+        incident,
+        Details(incident)
+    ))?;
     coredump::publish(gpu.hardware.device(), text.to_bytes())
 }
 
@@ -85,6 +98,8 @@ impl fmt::Display for Details<'_> {
         };
         writeln!(f, "ring_address {:#x}", suspect.ring.address)?;
         writeln!(f, "ring_size {}", suspect.ring.size)?;
-        suspect.submitted.map_or(Ok(()), |submitted| writeln!(f, "write_pointer {submitted}"))
+        suspect
+            .submitted
+            .map_or(Ok(()), |submitted| writeln!(f, "write_pointer {submitted}"))
     }
 }

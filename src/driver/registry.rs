@@ -48,7 +48,9 @@ struct Gpus {
 
 impl Gpus {
     fn publish(&mut self) -> Result {
-        self.topology.as_mut().map_or(Ok(()), |topology| topology.rebuild(&self.listed))
+        self.topology
+            .as_mut()
+            .map_or(Ok(()), |topology| topology.rebuild(&self.listed))
     }
 }
 
@@ -130,7 +132,10 @@ impl Registry {
             .find(|id| !gpus.ids.contains(id))
             .ok_or(ENOSPC)?;
         gpus.ids.push_within_capacity(id).map_err(|_| ENOSPC)?;
-        Ok(GpuId { registry: self.clone(), id })
+        Ok(GpuId {
+            registry: self.clone(),
+            id,
+        })
     }
 }
 
@@ -148,11 +153,18 @@ impl GpuId {
     /// Shows `gpu` to user space.
     pub(super) fn list(self, gpu: Arc<Gpu>) -> Result<Listing> {
         let name = gpu.hardware.device().name();
-        let files = self.registry.debugfs.scope(gpu.clone(), name, |gpu, directory| {
-            directory.read_callback_file(c"usage", gpu, &|gpu, f| gpu.scheduler.show_usage(f));
-            directory.read_callback_file(c"scheduler", gpu, &|gpu, f| gpu.scheduler.show_history(f));
-        });
-        let listing = Listing { _debugfs: KBox::pin_init(files, GFP_KERNEL)?, id: self };
+        let files = self
+            .registry
+            .debugfs
+            .scope(gpu.clone(), name, |gpu, directory| {
+                directory.read_callback_file(c"usage", gpu, &|gpu, f| gpu.scheduler.show_usage(f));
+                directory
+                    .read_callback_file(c"scheduler", gpu, &|gpu, f| gpu.scheduler.show_history(f));
+            });
+        let listing = Listing {
+            _debugfs: KBox::pin_init(files, GFP_KERNEL)?,
+            id: self,
+        };
 
         let published = {
             let mut gpus = listing.id.registry.gpus.lock();
@@ -206,14 +218,25 @@ impl Registration {
         });
         let registry = Arc::pin_init(registry, GFP_KERNEL)?;
         let show = &|(): &(), f: &mut fmt::Formatter<'_>| usage::show(f);
-        let usage = KBox::pin_init(registry.debugfs.read_callback_file(c"usage", (), show), GFP_KERNEL)?;
+        let usage = KBox::pin_init(
+            registry.debugfs.read_callback_file(c"usage", (), show),
+            GFP_KERNEL,
+        )?;
         let show = &|(): &(), f: &mut fmt::Formatter<'_>| statistics::show(f);
-        let memory = KBox::pin_init(registry.debugfs.read_callback_file(c"memory", (), show), GFP_KERNEL)?;
+        let memory = KBox::pin_init(
+            registry.debugfs.read_callback_file(c"memory", (), show),
+            GFP_KERNEL,
+        )?;
 
         let published = REGISTRY.publish(registry.clone());
         let device = chrdev::Registration::new::<Process>(c"kfd")?;
         registry.gpus.lock().topology = Some(Topology::new(device.directory(c"topology")?)?);
-        Ok(Self { registry, _files: [usage, memory], _device: device, _published: published })
+        Ok(Self {
+            registry,
+            _files: [usage, memory],
+            _device: device,
+            _published: published,
+        })
     }
 }
 

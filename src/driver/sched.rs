@@ -74,7 +74,9 @@ impl Running {
         let running = Self {
             _workers: [
                 worker(&tick, State::tick)?,
-                worker(&scheduler.halt_work, |state| state.reconcile(state::ALL_KEYS))?,
+                worker(&scheduler.halt_work, |state| {
+                    state.reconcile(state::ALL_KEYS)
+                })?,
                 worker(&hardware.reset_work, State::reset_on_request)?,
             ],
             scheduler: scheduler.clone(),
@@ -109,7 +111,10 @@ impl Scheduler {
     /// The latest hang, unless it has been taken, and whether the device has stopped running.
     pub(crate) fn take_incident(&self) -> Option<(Incident, bool)> {
         let mut state = self.state.lock();
-        Some((state.incident.take()?, !matches!(state.device, state::Device::Running(_))))
+        Some((
+            state.incident.take()?,
+            !matches!(state.device, state::Device::Running(_)),
+        ))
     }
 
     /// Has the device raise an interrupt that belongs to no process.

@@ -57,7 +57,9 @@ pub(super) struct Topology {
 impl Topology {
     /// Fills `root` with a machine that has no GPU.
     pub(super) fn new(mut root: Directory) -> Result<Self> {
-        root.file(c"generation_id", |file| Ok(writeln!(file, "{}", GENERATION.load(Relaxed))?))?;
+        root.file(c"generation_id", |file| {
+            Ok(writeln!(file, "{}", GENERATION.load(Relaxed))?)
+        })?;
         root.file(c"system_properties", |file| {
             Ok(file.write_str("platform_oem 0\nplatform_id 0\nplatform_rev 0\n")?)
         })?;
@@ -101,7 +103,12 @@ struct Link {
 }
 
 /// Fills directory `name` with the `links` of node `from`, and counts them.
-fn describe_links(node: &mut Directory, name: &CStr, from: usize, links: impl Iterator<Item = Link>) -> Result<usize> {
+fn describe_links(
+    node: &mut Directory,
+    name: &CStr,
+    from: usize,
+    links: impl Iterator<Item = Link>,
+) -> Result<usize> {
     let directory = node.child(name)?;
     let mut count = 0;
     for link in links {
@@ -143,9 +150,15 @@ fn describe_caches(node: &mut Directory, first_simd: u32) -> Result<u32> {
         numbered(caches, index)?.file(c"properties", move |file| {
             writeln!(file, "processor_id_low {}", first_simd + units.start)?;
             writeln!(file, "level {level}\nsize {kib}\ncache_line_size {line}")?;
-            writeln!(file, "cache_lines_per_tag 0\nassociation 0\nlatency 0\ntype {CACHE_OF_DATA_IN_A_CU}")?;
+            writeln!(
+                file,
+                "cache_lines_per_tag 0\nassociation 0\nlatency 0\ntype {CACHE_OF_DATA_IN_A_CU}"
+            )?;
             file.write_str("sibling_map 1")?;
-            units.clone().skip(1).try_for_each(|_| file.write_str(",1"))?;
+            units
+                .clone()
+                .skip(1)
+                .try_for_each(|_| file.write_str(",1"))?;
             Ok(writeln!(file)?)
         })?;
     }
@@ -170,10 +183,25 @@ impl Machine<'_> {
 
     fn describe_cpu(&self, node: &mut Directory, index: usize, cpu: &numa::Node) -> Result {
         let other_cpus = (0..self.cpus.len()).filter(|&to| to != index);
-        let gpus = |near| self.gpu_nodes().filter(move |(_, gpu)| (self.home(gpu) == index) == near);
-        let direct = (other_cpus.map(|to| Link { to, kind: LINK_QPI, hops: 1 }))
-            .chain(gpus(true).map(|(to, _)| Link { to, kind: LINK_PCIE, hops: 1 }));
-        let indirect = gpus(false).map(|(to, _)| Link { to, kind: LINK_PCIE, hops: 2 });
+        let gpus = |near| {
+            self.gpu_nodes()
+                .filter(move |(_, gpu)| (self.home(gpu) == index) == near)
+        };
+        let direct = (other_cpus.map(|to| Link {
+            to,
+            kind: LINK_QPI,
+            hops: 1,
+        }))
+        .chain(gpus(true).map(|(to, _)| Link {
+            to,
+            kind: LINK_PCIE,
+            hops: 1,
+        }));
+        let indirect = gpus(false).map(|(to, _)| Link {
+            to,
+            kind: LINK_PCIE,
+            hops: 2,
+        });
         let io_links = describe_links(node, c"io_links", index, direct)?;
         let p2p_links = describe_links(node, c"p2p_links", index, indirect)?;
         describe_bank(node, HEAP_SYSTEM, cpu.memory_size, 64, 0)?;
@@ -201,16 +229,37 @@ impl Machine<'_> {
 
     fn describe_gpu(&self, node: &mut Directory, index: usize, gpu: &Arc<Gpu>) -> Result {
         let home = self.home(gpu);
-        let direct = [Link { to: home, kind: LINK_PCIE, hops: 1 }];
-        let peers = self.gpu_nodes().filter(|(_, peer)| peer.vram_is_public).map(|(to, _)| to);
+        let direct = [Link {
+            to: home,
+            kind: LINK_PCIE,
+            hops: 1,
+        }];
+        let peers = self
+            .gpu_nodes()
+            .filter(|(_, peer)| peer.vram_is_public)
+            .map(|(to, _)| to);
         let indirect = ((0..self.cpus.len()).chain(peers))
             .filter(|&to| to != home && to != index)
-            .map(|to| Link { to, kind: LINK_PCIE, hops: 2 });
+            .map(|to| Link {
+                to,
+                kind: LINK_PCIE,
+                hops: 2,
+            });
         let io_links = describe_links(node, c"io_links", index, direct.into_iter())?;
         let p2p_links = describe_links(node, c"p2p_links", index, indirect)?;
 
-        let heap = if gpu.vram_is_public { HEAP_VRAM_PUBLIC } else { HEAP_VRAM_PRIVATE };
-        describe_bank(node, heap, gpu.hardware.vram_size, chip::MEMORY_BUS_BITS, chip::MEMORY_CLOCK_MHZ)?;
+        let heap = if gpu.vram_is_public {
+            HEAP_VRAM_PUBLIC
+        } else {
+            HEAP_VRAM_PRIVATE
+        };
+        describe_bank(
+            node,
+            heap,
+            gpu.hardware.vram_size,
+            chip::MEMORY_BUS_BITS,
+            chip::MEMORY_CLOCK_MHZ,
+        )?;
         let first_simd = 1 << 31 | u32::try_from(index)? << 12;
         let caches = describe_caches(node, first_simd)?;
 

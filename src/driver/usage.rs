@@ -43,7 +43,10 @@ impl Gauge {
     /// Counts `amount` more until the result is dropped.
     pub(crate) fn count(&'static self, amount: u64) -> Counted {
         self.0.add(amount, Relaxed);
-        Counted { gauge: self, amount }
+        Counted {
+            gauge: self,
+            amount,
+        }
     }
 }
 

@@ -49,13 +49,21 @@ pub(crate) enum Waves {
     Save = 3,
 }
 
-const KIQ: Hqd = Hqd { engine: 2, pipe: 1, queue: 0 };
+const KIQ: Hqd = Hqd {
+    engine: 2,
+    pipe: 1,
+    queue: 0,
+};
 
 impl Hqd {
     /// User slot `index`. Neighbours are on different pipes, which work in parallel.
     pub(crate) fn user(index: u32) -> Self {
         let pipes = chip::COMPUTE_SLOTS / QUEUES_PER_PIPE;
-        Self { engine: 1, pipe: index % pipes, queue: index / pipes }
+        Self {
+            engine: 1,
+            pipe: index % pipes,
+            queue: index / pipes,
+        }
     }
 
     /// The value of `GRBM_GFX_CNTL` that banks this slot's registers in.
@@ -66,8 +74,20 @@ impl Hqd {
     }
 
     /// Loads a queue into this empty slot.
-    pub(crate) fn load(self, batch: &mut impl Batch, mqd: &impl Dwords, ring: &Ring, doorbell: Doorbell) {
-        batch.map_queue(self.pipe, self.queue, doorbell, mqd.address(0), ring.write_pointer);
+    pub(crate) fn load(
+        self,
+        batch: &mut impl Batch,
+        mqd: &impl Dwords,
+        ring: &Ring,
+        doorbell: Doorbell,
+    ) {
+        batch.map_queue(
+            self.pipe,
+            self.queue,
+            doorbell,
+            mqd.address(0),
+            ring.write_pointer,
+        );
     }
 
     /// Asks the queue to leave. The KIQ does not wait, so a stuck queue cannot hold it up.
@@ -79,7 +99,10 @@ impl Hqd {
     /// Forces the queue out, with its waves.
     pub(crate) fn reset(self, batch: &mut impl Batch) {
         self.request_stop(batch, Waves::Discard);
-        batch.write(SPI_COMPUTE_QUEUE_RESET, SPI_COMPUTE_QUEUE_RESET::RESET.mask());
+        batch.write(
+            SPI_COMPUTE_QUEUE_RESET,
+            SPI_COMPUTE_QUEUE_RESET::RESET.mask(),
+        );
     }
 
     /// Copies what [`Self::has_stopped`] needs to memory.
@@ -100,18 +123,28 @@ pub(crate) fn start(mmio: &impl Mmio, kiq: &Mqd<'_, impl Dwords>) {
 
     mmio.write(CP_MEC_CNTL, 0);
     mmio.write(CP_MEC_DOORBELL_RANGE_LOWER, 0);
-    mmio.write(CP_MEC_DOORBELL_RANGE_UPPER, nbio::DOORBELL_BAR_SIZE as u32 - 4);
+    mmio.write(
+        CP_MEC_DOORBELL_RANGE_UPPER,
+        nbio::DOORBELL_BAR_SIZE as u32 - 4,
+    );
     mmio.write(CP_PQ_STATUS, CP_PQ_STATUS::DOORBELL_ENABLE.mask());
-    mmio.write(RLC_CP_SCHEDULERS, SCHEDULER_VALID | KIQ.engine << 5 | KIQ.pipe << 3 | KIQ.queue);
+    mmio.write(
+        RLC_CP_SCHEDULERS,
+        SCHEDULER_VALID | KIQ.engine << 5 | KIQ.pipe << 3 | KIQ.queue,
+    );
 
     let interrupts =
         CPC_INT_CNTL::TIME_STAMP_INT_ENABLE.mask() | CPC_INT_CNTL::OPCODE_ERROR_INT_ENABLE.mask();
-    for pipe in (0..chip::COMPUTE_SLOTS / QUEUES_PER_PIPE).map(Hqd::user).chain([KIQ]) {
+    for pipe in (0..chip::COMPUTE_SLOTS / QUEUES_PER_PIPE)
+        .map(Hqd::user)
+        .chain([KIQ])
+    {
         mmio.write(GRBM_GFX_CNTL, pipe.selector());
         mmio.write(CPC_INT_CNTL, interrupts);
     }
 
-    kiq.queue_registers().for_each(|(reg, value)| mmio.write(reg, value));
+    kiq.queue_registers()
+        .for_each(|(reg, value)| mmio.write(reg, value));
     mmio.write(CP_HQD_ACTIVE, CP_HQD_ACTIVE::ACTIVE.mask());
 }
 

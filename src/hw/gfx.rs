@@ -47,21 +47,33 @@ pub(crate) fn bind(batch: &mut impl Batch, vmid: u32, gws: Range<u32>) {
     const UNALIGNED: u32 = 3;
 
     batch.write(GRBM_GFX_CNTL, GRBM_GFX_CNTL::VMID.with(vmid));
-    batch.write(CONFIG, CONFIG::ALIGNMENT_MODE.with(UNALIGNED) | CONFIG::RETRY_DISABLE.mask());
+    batch.write(
+        CONFIG,
+        CONFIG::ALIGNMENT_MODE.with(UNALIGNED) | CONFIG::RETRY_DISABLE.mask(),
+    );
     batch.write(
         BASES,
         BASES::SHARED_BASE.with(low(LDS_APERTURE.start >> 48))
             | BASES::PRIVATE_BASE.with(low(SCRATCH_APERTURE.start >> 48)),
     );
     batch.write64(SQ_SHADER_TBA_LO, trap::PAGE_ADDRESS >> 8);
-    batch.write64(SQ_SHADER_TMA_LO, (trap::PAGE_ADDRESS + trap::LINK_OFFSET) >> 8);
-    batch.write(GWS.offset(vmid), GWS::BASE.with(gws.start) | GWS::SIZE.with(gws.len() as u32));
+    batch.write64(
+        SQ_SHADER_TMA_LO,
+        (trap::PAGE_ADDRESS + trap::LINK_OFFSET) >> 8,
+    );
+    batch.write(
+        GWS.offset(vmid),
+        GWS::BASE.with(gws.start) | GWS::SIZE.with(gws.len() as u32),
+    );
 }
 
 /// The clock that stamps dispatches. Callers take turns, because there is one latch.
 pub(crate) fn clock(mmio: &impl Mmio) -> u64 {
     mmio.write(regs::RLC_CAPTURE_GPU_CLOCK_COUNT, 1);
-    join(mmio.read(regs::RLC_GPU_CLOCK_COUNT_LSB), mmio.read(regs::RLC_GPU_CLOCK_COUNT_MSB))
+    join(
+        mmio.read(regs::RLC_GPU_CLOCK_COUNT_LSB),
+        mmio.read(regs::RLC_GPU_CLOCK_COUNT_MSB),
+    )
 }
 
 /// How addresses spread over memory channels, which image libraries ask for.

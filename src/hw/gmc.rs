@@ -101,7 +101,10 @@ pub(crate) fn init(mmio: &impl Mmio, vram_size: u64) {
     for hub in HUBS {
         let write = |reg: Reg, value| mmio.write(reg.offset(hub), value);
         write(MC_VM_FB_LOCATION_BASE, low(VRAM_WINDOW >> 24));
-        write(MC_VM_FB_LOCATION_TOP, low(vram_address(vram_size - 1) >> 24));
+        write(
+            MC_VM_FB_LOCATION_TOP,
+            low(vram_address(vram_size - 1) >> 24),
+        );
         write(MC_VM_AGP_BASE, 0);
         write(MC_VM_AGP_BOT, low(AGP_APERTURE >> 24));
         write(MC_VM_AGP_TOP, low(agp_end >> 24));
@@ -113,14 +116,21 @@ pub(crate) fn init(mmio: &impl Mmio, vram_size: u64) {
                 | L1::SYSTEM_ACCESS_MODE.with(3)
                 | L1::ENABLE_ADVANCED_DRIVER_MODEL.mask(),
         );
-        write(L2, L2::ENABLE_L2_CACHE.mask() | L2::ENABLE_L2_FRAGMENT_PROCESSING.mask());
+        write(
+            L2,
+            L2::ENABLE_L2_CACHE.mask() | L2::ENABLE_L2_FRAGMENT_PROCESSING.mask(),
+        );
 
         // A start above the end leaves VMID 0 nothing outside its apertures.
         write_pair(mmio, VM_CONTEXT0_PAGE_TABLE_START_ADDR_LO32.offset(hub), 1);
         write_pair(mmio, VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32.offset(hub), 0);
         write(VM_CONTEXT0_CNTL, VM_CONTEXT0_CNTL::ENABLE_CONTEXT.mask());
 
-        write_pair(mmio, VM_INVALIDATE_ENG17_ADDR_RANGE_LO32.offset(hub), (1 << 37) - 1);
+        write_pair(
+            mmio,
+            VM_INVALIDATE_ENG17_ADDR_RANGE_LO32.offset(hub),
+            (1 << 37) - 1,
+        );
     }
 }
 
@@ -144,7 +154,10 @@ pub(crate) fn bind(batch: &mut impl Batch, vmid: u32, pasid: u16, root: u64) {
         let pair = hub + 2 * vmid;
         batch.write64(VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32.offset(pair), root);
         batch.write64(VM_CONTEXT0_PAGE_TABLE_START_ADDR_LO32.offset(pair), 0);
-        batch.write64(VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32.offset(pair), (1 << 36) - 1);
+        batch.write64(
+            VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32.offset(pair),
+            (1 << 36) - 1,
+        );
         batch.write(CNTL.offset(hub + vmid), control);
     }
     batch.write(osssys::IH_VMID_0_LUT.offset(vmid), pasid.into());

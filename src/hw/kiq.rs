@@ -34,7 +34,10 @@ pub(crate) trait Batch {
 
     /// Writes the low half of `value` to `reg` and the high half to the next register.
     fn write64(&mut self, reg: Reg, value: u64) {
-        self.packet(WRITE_DATA, &[CONFIRM_WRITE, reg.0, 0, low(value), high(value)]);
+        self.packet(
+            WRITE_DATA,
+            &[CONFIRM_WRITE, reg.0, 0, low(value), high(value)],
+        );
     }
 
     /// Stalls the KIQ until `bits` are set in `reg`: only for what no process can delay.
@@ -46,12 +49,18 @@ pub(crate) trait Batch {
 
     /// Copies a register to memory.
     fn read(&mut self, reg: Reg, to: u64) {
-        self.packet(COPY_DATA, &[TO_MEMORY | CONFIRM_WRITE, reg.0, 0, low(to), high(to)]);
+        self.packet(
+            COPY_DATA,
+            &[TO_MEMORY | CONFIRM_WRITE, reg.0, 0, low(to), high(to)],
+        );
     }
 
     /// Stores a dword, which shows that all packets before it have run.
     fn store(&mut self, to: u64, value: u32) {
-        self.packet(WRITE_DATA, &[TO_MEMORY | CONFIRM_WRITE, low(to), high(to), value]);
+        self.packet(
+            WRITE_DATA,
+            &[TO_MEMORY | CONFIRM_WRITE, low(to), high(to), value],
+        );
     }
 
     /// Stores a zero, then raises an end-of-pipe interrupt that belongs to no process.
@@ -59,12 +68,30 @@ pub(crate) trait Batch {
         const FLUSH_AND_TIMESTAMP: u32 = 0x14 | 5 << 8;
         const DWORD_THEN_INTERRUPT: u32 = 1 << 29 | 2 << 24;
         let (low, high) = (low(scratch), high(scratch));
-        self.packet(RELEASE_MEM, &[FLUSH_AND_TIMESTAMP, DWORD_THEN_INTERRUPT, low, high, 0, 0, 0]);
+        self.packet(
+            RELEASE_MEM,
+            &[
+                FLUSH_AND_TIMESTAMP,
+                DWORD_THEN_INTERRUPT,
+                low,
+                high,
+                0,
+                0,
+                0,
+            ],
+        );
     }
 
     /// Loads the descriptor at `mqd` into a slot of the first micro engine. `write_pointer` is an
     /// address of the queue's process, read now because the doorbell was not heard meanwhile.
-    fn map_queue(&mut self, pipe: u32, queue: u32, doorbell: Doorbell, mqd: u64, write_pointer: u64) {
+    fn map_queue(
+        &mut self,
+        pipe: u32,
+        queue: u32,
+        doorbell: Doorbell,
+        mqd: u64,
+        write_pointer: u64,
+    ) {
         const ONE_QUEUE: u32 = 1 << 29;
         self.packet(
             MAP_QUEUES,

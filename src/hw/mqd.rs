@@ -97,7 +97,11 @@ pub(crate) struct Mqd<'a, M>(pub(crate) &'a M);
 
 impl<M: Dwords> Mqd<'_, M> {
     fn index(reg: Reg) -> usize {
-        match reg.0.checked_sub(CP_MQD_BASE_ADDR.0).filter(|_| reg <= CP_HQD_PQ_WPTR_HI) {
+        match reg
+            .0
+            .checked_sub(CP_MQD_BASE_ADDR.0)
+            .filter(|_| reg <= CP_HQD_PQ_WPTR_HI)
+        {
             Some(distance) => QUEUE_IMAGE + distance as usize,
             None => DISPATCH_IMAGE + (reg.0 - COMPUTE_DISPATCH_INITIATOR.0) as usize,
         }
@@ -131,14 +135,23 @@ impl<M: Dwords> Mqd<'_, M> {
         self.set_cu_mask(u32::MAX);
         self.set64(CP_MQD_BASE_ADDR, self.0.address(0));
         self.set(CP_MQD_CONTROL, CP_MQD_CONTROL::PRIV_STATE.mask());
-        self.set(STATE, STATE::PRELOAD_REQ.mask() | STATE::PRELOAD_SIZE.with(PRELOAD_DWORDS));
+        self.set(
+            STATE,
+            STATE::PRELOAD_REQ.mask() | STATE::PRELOAD_SIZE.with(PRELOAD_DWORDS),
+        );
         self.set(CP_HQD_PQ_CONTROL, control);
         self.set_ring(ring);
-        self.set(DOORBELL, DOORBELL::DOORBELL_OFFSET.with(doorbell.0) | DOORBELL::DOORBELL_EN.mask());
+        self.set(
+            DOORBELL,
+            DOORBELL::DOORBELL_OFFSET.with(doorbell.0) | DOORBELL::DOORBELL_EN.mask(),
+        );
 
         let eop_order = (end_of_pipe.end.saturating_sub(end_of_pipe.start) / 8).checked_ilog2();
         self.set64(CP_HQD_EOP_BASE_ADDR, end_of_pipe.start >> 8);
-        self.set(CP_HQD_EOP_CONTROL, eop_order.unwrap_or(0).min(LARGEST_EOP_ORDER));
+        self.set(
+            CP_HQD_EOP_CONTROL,
+            eop_order.unwrap_or(0).min(LARGEST_EOP_ORDER),
+        );
     }
 
     /// Describes the KIQ, whose packets may touch registers.
@@ -148,20 +161,32 @@ impl<M: Dwords> Mqd<'_, M> {
     }
 
     /// Describes a user queue of AQL or PM4 packets, whose waves can be saved.
-    pub(crate) fn init_user(&self, aql: bool, ring: &Ring, doorbell: Doorbell, areas: &ComputeAreas) {
-        use {CP_HQD_PERSISTENT_STATE as STATE, CP_HQD_PQ_CONTROL as CONTROL, CP_HQD_QUANTUM as QUANTUM};
+    pub(crate) fn init_user(
+        &self,
+        aql: bool,
+        ring: &Ring,
+        doorbell: Doorbell,
+        areas: &ComputeAreas,
+    ) {
+        use {
+            CP_HQD_PERSISTENT_STATE as STATE, CP_HQD_PQ_CONTROL as CONTROL,
+            CP_HQD_QUANTUM as QUANTUM,
+        };
         const COUNTS_PACKETS: u32 = 2;
 
         let mut control = CONTROL::UNORD_DISPATCH.mask();
         if aql {
-            control |= CONTROL::NO_UPDATE_RPTR.mask() | CONTROL::SLOT_BASED_WPTR.with(COUNTS_PACKETS);
+            control |=
+                CONTROL::NO_UPDATE_RPTR.mask() | CONTROL::SLOT_BASED_WPTR.with(COUNTS_PACKETS);
             self.set(CP_HQD_AQL_CONTROL, CP_HQD_AQL_CONTROL::CONTROL0.with(1));
         }
         self.init(ring, doorbell, &areas.end_of_pipe, control);
         self.set(COMPUTE_PGM_RSRC2, COMPUTE_PGM_RSRC2::TRAP_PRESENT.mask());
         self.set(
             QUANTUM,
-            QUANTUM::QUANTUM_EN.mask() | QUANTUM::QUANTUM_SCALE.with(1) | QUANTUM::QUANTUM_DURATION.with(1),
+            QUANTUM::QUANTUM_EN.mask()
+                | QUANTUM::QUANTUM_SCALE.with(1)
+                | QUANTUM::QUANTUM_DURATION.with(1),
         );
 
         self.set(STATE, self.get(STATE) | STATE::QSWITCH_MODE.mask());
@@ -196,7 +221,10 @@ impl<M: Dwords> Mqd<'_, M> {
 
     /// Sets the compute units that the queue may use, a bit for each.
     pub(crate) fn set_cu_mask(&self, mask: u32) {
-        self.set(COMPUTE_STATIC_THREAD_MGMT_SE0, mask & ((1 << chip::COMPUTE_UNITS) - 1));
+        self.set(
+            COMPUTE_STATIC_THREAD_MGMT_SE0,
+            mask & ((1 << chip::COMPUTE_UNITS) - 1),
+        );
     }
 
     /// Sets the address space that the queue will be loaded into.

@@ -70,7 +70,14 @@ impl Slot {
     }
 
     /// Loads a queue that has consumed `position` bytes into this empty slot.
-    pub(crate) fn load(self, batch: &mut impl Batch, ring: &Ring, doorbell: Doorbell, vmid: u32, position: u64) {
+    pub(crate) fn load(
+        self,
+        batch: &mut impl Batch,
+        ring: &Ring,
+        doorbell: Doorbell,
+        vmid: u32,
+        position: u64,
+    ) {
         use SDMA0_RLC0_RB_CNTL as CONTROL;
 
         batch.write64(self.reg(SDMA0_RLC0_RB_BASE), ring.address >> 8);
@@ -91,8 +98,14 @@ impl Slot {
             // overwrite that of a later doorbell.
             (SDMA0_RLC0_RB_WPTR_POLL_ADDR_HI, high(ring.write_pointer)),
             (SDMA0_RLC0_RB_WPTR_POLL_ADDR_LO, low(ring.write_pointer)),
-            (SDMA0_RLC0_RB_WPTR_POLL_CNTL, SDMA0_RLC0_RB_WPTR_POLL_CNTL::ENABLE.mask()),
-            (SDMA0_RLC0_DOORBELL_OFFSET, SDMA0_RLC0_DOORBELL_OFFSET::OFFSET.with(doorbell.0)),
+            (
+                SDMA0_RLC0_RB_WPTR_POLL_CNTL,
+                SDMA0_RLC0_RB_WPTR_POLL_CNTL::ENABLE.mask(),
+            ),
+            (
+                SDMA0_RLC0_DOORBELL_OFFSET,
+                SDMA0_RLC0_DOORBELL_OFFSET::OFFSET.with(doorbell.0),
+            ),
             (SDMA0_RLC0_DOORBELL, SDMA0_RLC0_DOORBELL::ENABLE.mask()),
             (CONTROL, control),
         ] {

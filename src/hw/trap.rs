@@ -17,22 +17,34 @@ pub(crate) const HANDLER: &[(&str, &[u32])] = &[
     ("s_getreg_b32 ttmp14, hwreg(HW_REG_TMA_LO)", &[0xb8fa_f812]),
     ("s_getreg_b32 ttmp15, hwreg(HW_REG_TMA_HI)", &[0xb8fb_f813]),
     ("s_lshl_b64 ttmp[14:15], ttmp[14:15], 8", &[0x8efa_887a]),
-    ("s_load_dwordx2 ttmp[2:3], ttmp[14:15], 0 glc", &[0xc007_1bbd, 0x0000_0000]),
+    (
+        "s_load_dwordx2 ttmp[2:3], ttmp[14:15], 0 glc",
+        &[0xc007_1bbd, 0x0000_0000],
+    ),
     ("s_waitcnt lgkmcnt(0)", &[0xbf8c_c07f]),
-    ("s_load_dwordx2 ttmp[14:15], ttmp[14:15], 8 glc", &[0xc007_1ebd, 0x0000_0008]),
+    (
+        "s_load_dwordx2 ttmp[14:15], ttmp[14:15], 8 glc",
+        &[0xc007_1ebd, 0x0000_0008],
+    ),
     ("s_waitcnt lgkmcnt(0)", &[0xbf8c_c07f]),
     ("s_cmp_eq_u64 ttmp[2:3], 0", &[0xbf12_806e]),
     ("s_cbranch_scc1 1", &[0xbf85_0001]),
     ("s_setpc_b64 ttmp[2:3]", &[0xbe80_1d6e]),
     // With no runtime handler, an exception halts the wave. It has no trap ID.
-    ("s_and_b32 ttmp2, ttmp1, 0xff0000", &[0x866e_ff6d, 0x00ff_0000]),
+    (
+        "s_and_b32 ttmp2, ttmp1, 0xff0000",
+        &[0x866e_ff6d, 0x00ff_0000],
+    ),
     ("s_cbranch_scc1 2", &[0xbf85_0002]),
     ("s_sethalt 1", &[0xbf8d_0001]),
     ("s_endpgm", &[0xbf81_0000]),
     // An `s_trap` is stepped over, with the condition code put back.
     ("s_add_u32 ttmp0, ttmp0, 4", &[0x806c_846c]),
     ("s_addc_u32 ttmp1, ttmp1, 0", &[0x826d_806d]),
-    ("s_and_b32 ttmp1, ttmp1, 0xffff", &[0x866d_ff6d, 0x0000_ffff]),
+    (
+        "s_and_b32 ttmp1, ttmp1, 0xffff",
+        &[0x866d_ff6d, 0x0000_ffff],
+    ),
     ("s_bitcmp1_b32 ttmp12, 0", &[0xbf0d_8078]),
     ("s_rfe_b64 ttmp[0:1]", &[0xbe80_1f6c]),
 ];

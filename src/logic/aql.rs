@@ -51,7 +51,12 @@ pub(crate) struct Progress {
 impl Progress {
     /// Combines user space's two indices with the command processor's `fetch_offset`, in bytes
     /// into a ring of `ring_size`. Gives `None` if they contradict each other.
-    pub(crate) fn new(ring_size: u32, retired: u64, submitted: u64, fetch_offset: u64) -> Option<Self> {
+    pub(crate) fn new(
+        ring_size: u32,
+        retired: u64,
+        submitted: u64,
+        fetch_offset: u64,
+    ) -> Option<Self> {
         let packets = u64::from(ring_size) / PACKET_SIZE;
         let fetched = (fetch_offset / PACKET_SIZE).checked_rem(packets)?;
         let count = (fetched + packets - retired % packets) % packets;

@@ -22,7 +22,9 @@ impl<const WORDS: usize> IdSet<WORDS> {
 
     /// Whether the set holds `id`.
     pub(crate) fn contains(&self, id: u32) -> bool {
-        self.0.get(id as usize / 64).is_some_and(|word| word >> (id % 64) & 1 != 0)
+        self.0
+            .get(id as usize / 64)
+            .is_some_and(|word| word >> (id % 64) & 1 != 0)
     }
 
     /// Adds `id`, and tells whether it was both in range and absent.
@@ -50,7 +52,9 @@ impl<const WORDS: usize> IdSet<WORDS> {
     pub(crate) fn claim_run(&mut self, count: u32, limit: u32) -> Option<u32> {
         let first = (0..=limit.checked_sub(count)?)
             .find(|&first| (first..first + count).all(|id| !self.contains(id)))?;
-        (first..first + count).all(|id| self.insert(id)).then_some(first)
+        (first..first + count)
+            .all(|id| self.insert(id))
+            .then_some(first)
     }
 
     /// The numbers, in order.

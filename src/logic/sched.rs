@@ -70,8 +70,10 @@ pub(crate) struct Placement {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
     /// Room is being made for it in this round.
-    Chosen { turn: u64 },
-    Waiting { turn: u64 },
+    Chosen,
+    Waiting {
+        turn: u64,
+    },
     Idle,
 }
 
@@ -84,7 +86,11 @@ impl Parked {
     fn new(queue: Runnable, has_work: bool, now: u64) -> Self {
         let handicap = u64::from(TOP_PRIORITY.saturating_sub(queue.priority.into()));
         let turn = now.saturating_add(handicap * HEAD_START_STEP_NS);
-        let claim = if has_work { Claim::Waiting { turn } } else { Claim::Idle };
+        let claim = if has_work {
+            Claim::Waiting { turn }
+        } else {
+            Claim::Idle
+        };
         Self { queue, claim }
     }
 }
@@ -92,25 +98,27 @@ impl Parked {
 /// What is left of the hardware while a round's residents are being picked.
 struct Room {
     slots: [usize; MAX_POOLS],
-    vmids: usize,
+    vmids: u32,
     processes: IdSet<4>,
 }
 
-enum Refusal {
-    NoSlot,
-    NoVmid,
-}
-
 impl Room {
-    fn admit(&mut self, queue: &Runnable) -> Result<(), Refusal> {
-        let slots = self.slots.get_mut(usize::from(queue.pool));
-        let slots = slots.filter(|left| **left > 0).ok_or(Refusal::NoSlot)?;
-        if !self.processes.contains(queue.process.into()) {
-            self.vmids = self.vmids.checked_sub(1).ok_or(Refusal::NoVmid)?;
-            self.processes.insert(queue.process.into());
+    fn has_slot(&self, queue: &Runnable) -> bool {
+        self.slots
+            .get(usize::from(queue.pool))
+            .is_some_and(|&left| left > 0)
+    }
+
+    /// Takes what `queue` needs, if all of it is left.
+    fn admit(&mut self, queue: &Runnable) -> bool {
+        let has_vmid =
+            self.processes.contains(queue.process.into()) || self.processes.len() < self.vmids;
+        match self.slots.get_mut(usize::from(queue.pool)) {
+            Some(left @ 1..) if has_vmid => *left -= 1,
+            _ => return false,
         }
-        *slots -= 1;
-        Ok(())
+        self.processes.insert(queue.process.into());
+        true
     }
 }
 
@@ -142,7 +150,9 @@ impl Planner {
 
     /// The occupied slots and their queues.
     pub(crate) fn residents(&self) -> impl Iterator<Item = (u32, &Resident)> {
-        (0..).zip(&self.slots).filter_map(|(slot, resident)| Some((slot, resident.as_ref()?)))
+        (0..)
+            .zip(&self.slots)
+            .filter_map(|(slot, resident)| Some((slot, resident.as_ref()?)))
     }
 
     /// The queue in `slot`.
@@ -152,7 +162,9 @@ impl Planner {
 
     /// The VMID of `process`, which it has while any of its queues is resident.
     pub(crate) fn vmid(&self, process: u8) -> Option<u32> {
-        (0..).zip(self.holders).find_map(|(vmid, holder)| (holder == Some(process)).then_some(vmid))
+        (0..)
+            .zip(self.holders)
+            .find_map(|(vmid, holder)| (holder == Some(process)).then_some(vmid))
     }
 
     /// Whether any queue is parked. Nobody hears its doorbell, so the caller has to [`Self::poll`].
@@ -163,12 +175,17 @@ impl Planner {
     /// Adds a queue, parked until the next round. The caller keeps to the capacity.
     pub(crate) fn add(&mut self, queue: Runnable, has_work: bool, now: u64) {
         // The capacity covers every queue, so there is no error to pass on.
-        let _ = self.parked.push_within_capacity(Parked::new(queue, has_work, now));
+        let _ = self
+            .parked
+            .push_within_capacity(Parked::new(queue, has_work, now));
     }
 
     /// Forgets a queue if it is parked, and tells whether it was.
     pub(crate) fn remove(&mut self, key: u32) -> bool {
-        let index = self.parked.iter().rposition(|parked| parked.queue.key == key);
+        let index = self
+            .parked
+            .iter()
+            .rposition(|parked| parked.queue.key == key);
         index.is_some_and(|index| self.parked.remove(index).is_ok())
     }
 
@@ -199,29 +216,36 @@ impl Planner {
             return victims;
         }
 
-        let mut room = Room { slots: [0; MAX_POOLS], vmids: self.vmids.len(), processes: IdSet::EMPTY };
-        room.slots.iter_mut().zip(self.pools).for_each(|(left, pool)| *left = pool.len());
+        let mut room = Room {
+            slots: [0; MAX_POOLS],
+            vmids: self.vmids.len() as u32,
+            processes: IdSet::EMPTY,
+        };
+        room.slots
+            .iter_mut()
+            .zip(self.pools)
+            .for_each(|(left, pool)| *left = pool.len());
 
         let busy: Slots = self.slots_where(|resident| has_work(resident.queue.key));
         let mut negotiable = Slots::EMPTY;
         for (slot, resident) in self.residents() {
             let protected = busy.contains(slot) && now < resident.slice_end;
-            if !protected || room.admit(&resident.queue).is_err() {
+            if !protected || !room.admit(&resident.queue) {
                 negotiable.insert(slot);
             }
         }
 
-        self.parked.sort_unstable_by_key(|parked| parked.claim);
-        for parked in self.parked.iter_mut() {
-            let (Claim::Chosen { turn } | Claim::Waiting { turn }) = parked.claim else {
+        // If the next in turn finds no VMID, the rest wait too, or they could keep all for ever.
+        while let Some(next) = (self.parked.iter_mut())
+            .filter(|parked| {
+                matches!(parked.claim, Claim::Waiting { .. }) && room.has_slot(&parked.queue)
+            })
+            .min_by_key(|parked| parked.claim)
+        {
+            if !room.admit(&next.queue) {
                 break;
-            };
-            match room.admit(&parked.queue) {
-                Ok(()) => parked.claim = Claim::Chosen { turn },
-                Err(Refusal::NoSlot) => {}
-                // Later waiters could keep every VMID in use for ever, so they wait too.
-                Err(Refusal::NoVmid) => break,
             }
+            next.claim = Claim::Chosen;
         }
 
         // The others stay as far as there is room: busy ones first, then the latest to have come.
@@ -231,7 +255,7 @@ impl Planner {
             .min_by_key(|(slot, resident)| (!busy.contains(*slot), Reverse(resident.slice_end)))
         {
             negotiable.remove(slot);
-            if room.admit(&resident.queue).is_err() {
+            if !room.admit(&resident.queue) {
                 victims.insert(slot);
             }
         }
@@ -257,20 +281,31 @@ impl Planner {
 
         // One that only fills a gap gets no slice, and so cannot hold up a waiter.
         let slice = match parked.claim {
-            Claim::Chosen { .. } => (u64::from(parked.queue.priority) + 1) * SLICE_STEP_NS,
+            Claim::Chosen => (u64::from(parked.queue.priority) + 1) * SLICE_STEP_NS,
             Claim::Waiting { .. } | Claim::Idle => 0,
         };
         let (queue, vmid) = (parked.queue, held.or(free_vmid)?);
-        *self.slots.get_mut(slot as usize)? =
-            Some(Resident { queue, vmid, slice_end: now.saturating_add(slice) });
+        *self.slots.get_mut(slot as usize)? = Some(Resident {
+            queue,
+            vmid,
+            slice_end: now.saturating_add(slice),
+        });
         self.set_holder(vmid, Some(queue.process));
         self.parked.remove(index).ok()?;
-        Some(Placement { key: queue.key, slot, vmid, bind: held.is_none() })
+        Some(Placement {
+            key: queue.key,
+            slot,
+            vmid,
+            bind: held.is_none(),
+        })
     }
 
     /// The slots whose residents pass `test`.
     pub(crate) fn slots_where(&self, test: impl Fn(&Resident) -> bool) -> Slots {
-        self.residents().filter(|(_, resident)| test(resident)).map(|(slot, _)| slot).collect()
+        self.residents()
+            .filter(|(_, resident)| test(resident))
+            .map(|(slot, _)| slot)
+            .collect()
     }
 
     fn set_holder(&mut self, vmid: u32, process: Option<u8>) {

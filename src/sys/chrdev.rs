@@ -83,7 +83,10 @@ impl<T: Operations> Vtable<T> {
     /// # Safety
     ///
     /// `file` was opened by [`Self::open`] and is still open. `vma` is being set up.
-    unsafe extern "C" fn mmap(file: *mut bindings::file, vma: *mut bindings::vm_area_struct) -> c_int {
+    unsafe extern "C" fn mmap(
+        file: *mut bindings::file,
+        vma: *mut bindings::vm_area_struct,
+    ) -> c_int {
         // SAFETY: The caller keeps the file open and the area in its set-up phase.
         let (private, vma) = unsafe { (Self::private(file), VmaNew::from_raw(vma)) };
         from_result(|| private.mmap(vma).map(|()| 0))
@@ -154,9 +157,13 @@ impl Registration {
         let class = Class::new(name)?;
         let operations: &'static bindings::file_operations = &Vtable::<T>::OPERATIONS;
         // SAFETY: The name and the operations live as long as the module.
-        let number = unsafe { bindings::__register_chrdev(0, 0, 1, name.as_char_ptr(), operations) };
+        let number =
+            unsafe { bindings::__register_chrdev(0, 0, 1, name.as_char_ptr(), operations) };
         to_result(number)?;
-        let major = Major { number: number as u32, name };
+        let major = Major {
+            number: number as u32,
+            name,
+        };
 
         // SAFETY: The class is registered, and the format takes the one C string that follows.
         let device = from_err_ptr(unsafe {
@@ -169,7 +176,11 @@ impl Registration {
                 name.as_char_ptr(),
             )
         })?;
-        Ok(Self { device, _major: major, _class: class })
+        Ok(Self {
+            device,
+            _major: major,
+            _class: class,
+        })
     }
 
     /// Creates a directory in the device's own in sysfs.

@@ -19,9 +19,9 @@ pub(crate) fn publish(device: &Device, text: &[u8]) -> Result {
         // SAFETY: `Device` is a transparent `struct device`. `data` came from `vmalloc`, and the
         // callee takes it over.
         unsafe {
- rkfd_dev_coredump_put(device);
- rkfd_dev_coredumpv(device, data.cast(), size);
- }
+            rkfd_dev_coredump_put(device);
+            rkfd_dev_coredumpv(device, data.cast(), size);
+        }
     }
     Ok(())
 }

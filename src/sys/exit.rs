@@ -35,10 +35,20 @@ impl<F: FnOnce() + Send + 'static> Subscription<F> {
     /// # Safety
     ///
     /// `notifier` was registered by [`on_exit`], and this is the only call for it.
-    unsafe extern "C" fn release(notifier: *mut bindings::mmu_notifier, _: *mut bindings::mm_struct) {
+    unsafe extern "C" fn release(
+        notifier: *mut bindings::mmu_notifier,
+        _: *mut bindings::mm_struct,
+    ) {
         // SAFETY: The subscription lives until `free`, and nothing else uses `action`.
-        let action =
-            unsafe { (*container_of!(notifier.cast::<Opaque<bindings::mmu_notifier>>(), Self, notifier)).action.take() };
+        let action = unsafe {
+            (*container_of!(
+                notifier.cast::<Opaque<bindings::mmu_notifier>>(),
+                Self,
+                notifier
+            ))
+            .action
+            .take()
+        };
         if let Some(action) = action {
             action();
         }
@@ -54,7 +64,13 @@ impl<F: FnOnce() + Send + 'static> Subscription<F> {
     /// `notifier` was put by [`Self::release`], and is no longer in use.
     unsafe extern "C" fn free(notifier: *mut bindings::mmu_notifier) {
         // SAFETY: `on_exit` leaked this box.
-        drop(unsafe { KBox::from_raw(container_of!(notifier.cast::<Opaque<bindings::mmu_notifier>>(), Self, notifier)) });
+        drop(unsafe {
+            KBox::from_raw(container_of!(
+                notifier.cast::<Opaque<bindings::mmu_notifier>>(),
+                Self,
+                notifier
+            ))
+        });
         OUTSTANDING.fetch_sub(1, Release);
     }
 }
@@ -64,11 +80,22 @@ impl<F: FnOnce() + Send + 'static> Subscription<F> {
 /// The module cannot be unloaded until then.
 pub(crate) fn on_exit<F: FnOnce() + Send + 'static>(mm: &MmWithUser, action: F) -> Result {
     let operations: &'static bindings::mmu_notifier_ops = &Subscription::<F>::OPERATIONS;
-    let notifier = Opaque::new(bindings::mmu_notifier { ops: operations, ..pin_init::zeroed() });
-    let subscription = KBox::new(Subscription { notifier, action: Some(action) }, GFP_KERNEL)?;
+    let notifier = Opaque::new(bindings::mmu_notifier {
+        ops: operations,
+        ..pin_init::zeroed()
+    });
+    let subscription = KBox::new(
+        Subscription {
+            notifier,
+            action: Some(action),
+        },
+        GFP_KERNEL,
+    )?;
 
     // SAFETY: `mm` has a user, which also holds `release` off. The box is leaked on success.
-    to_result(unsafe { bindings::mmu_notifier_register(subscription.notifier.get(), mm.as_raw()) })?;
+    to_result(unsafe {
+        bindings::mmu_notifier_register(subscription.notifier.get(), mm.as_raw())
+    })?;
     KBox::into_raw(subscription);
     OUTSTANDING.add(1, Relaxed);
     // SAFETY: The module is running this code for a caller that holds it.

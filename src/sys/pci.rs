@@ -49,7 +49,10 @@ impl Function {
         }
         // SAFETY: The context is only a marker, and by the type invariant `guard` makes it true.
         let device = unsafe { &*as_raw(&self.device).cast::<pci::Device<Bound>>() };
-        Ok(Entered { device, _guard: guard })
+        Ok(Entered {
+            device,
+            _guard: guard,
+        })
     }
 
     /// Resets the function, restores its configuration space and gives it DMA again. Fails with

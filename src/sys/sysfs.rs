@@ -104,7 +104,13 @@ impl Directory {
         unsafe { rkfd_sysfs_attr_init(&raw mut attribute.attr) };
 
         let show: KBox<Show> = KBox::new(show, GFP_KERNEL)?;
-        let file = KBox::new(File { attribute: Opaque::new(attribute), show }, GFP_KERNEL)?;
+        let file = KBox::new(
+            File {
+                attribute: Opaque::new(attribute),
+                show,
+            },
+            GFP_KERNEL,
+        )?;
         // The attribute comes first in both structures.
         let attribute = file.attribute.get().cast::<bindings::attribute>();
         self.files.push(file, GFP_KERNEL)?;
@@ -142,7 +148,8 @@ impl ModuleAlias {
         // SAFETY: The directory is in sysfs, and the reference that a hit takes is put at once.
         unsafe {
             let parent = (*Self::directory()).sd;
-            let node = bindings::kernfs_find_and_get_ns(parent, name.as_char_ptr(), core::ptr::null());
+            let node =
+                bindings::kernfs_find_and_get_ns(parent, name.as_char_ptr(), core::ptr::null());
             bindings::kernfs_put(node);
             !node.is_null()
         }
@@ -152,7 +159,11 @@ impl ModuleAlias {
     pub(crate) fn new(name: &'static CStr) -> Result<Self> {
         // SAFETY: Both kobjects are in sysfs, and the name is copied.
         to_result(unsafe {
-            bindings::sysfs_create_link(Self::directory(), rkfd_module_kobject(), name.as_char_ptr())
+            bindings::sysfs_create_link(
+                Self::directory(),
+                rkfd_module_kobject(),
+                name.as_char_ptr(),
+            )
         })?;
         Ok(Self(name))
     }

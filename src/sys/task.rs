@@ -42,13 +42,20 @@ impl Identity {
         let mut name = [0; 16];
         // SAFETY: `name` has room for the size given.
         unsafe { rkfd_current_name(name.as_mut_ptr(), name.len()) };
-        Self { pid: current!().tgid(), name }
+        Self {
+            pid: current!().tgid(),
+            name,
+        }
     }
 }
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.name.split(|&byte| byte == 0).next().unwrap_or_default();
+        let name = self
+            .name
+            .split(|&byte| byte == 0)
+            .next()
+            .unwrap_or_default();
         write!(f, "pid {} {:?}", self.pid, BStr::from_bytes(name))
     }
 }

@@ -83,7 +83,9 @@ impl Work {
         // SAFETY: The worker keeps the `Work` alive and its job unchanged until this returns.
         let job = unsafe {
             let delayed = container_of!(work, bindings::delayed_work, work);
-            &*(*container_of!(Opaque::cast_from(delayed), Self, inner)).job.get()
+            &*(*container_of!(Opaque::cast_from(delayed), Self, inner))
+                .job
+                .get()
         };
         if let Some(job) = job {
             job();

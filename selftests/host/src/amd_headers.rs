@@ -16,12 +16,18 @@ pub(crate) struct Block(HashMap<String, u32>);
 
 impl Block {
     pub(crate) fn load(name: &str) -> Self {
-        let text = read(&format!("asic_reg/{name}_offset.h")) + &read(&format!("asic_reg/{name}_sh_mask.h"));
+        let text = read(&format!("asic_reg/{name}_offset.h"))
+            + &read(&format!("asic_reg/{name}_sh_mask.h"));
         let define = |line: &str| {
             let mut words = line.strip_prefix("#define")?.split_whitespace();
             let (name, value) = (words.next()?, words.next()?.trim_end_matches('L'));
-            let value = value.strip_prefix("0x").map_or(value.parse(), |hex| u32::from_str_radix(hex, 16));
-            let name = name.strip_prefix("mm").or(name.strip_prefix("reg")).unwrap_or(name);
+            let value = value
+                .strip_prefix("0x")
+                .map_or(value.parse(), |hex| u32::from_str_radix(hex, 16));
+            let name = name
+                .strip_prefix("mm")
+                .or(name.strip_prefix("reg"))
+                .unwrap_or(name);
             Some((name.to_owned(), value.ok()?))
         };
         Self(text.lines().filter_map(define).collect())
@@ -29,10 +35,18 @@ impl Block {
 
     pub(crate) fn check_register(&self, name: &str, segment: u32, offset: u32) {
         assert_eq!(self.0.get(name), Some(&offset), "offset of {name}");
-        assert_eq!(self.0.get(&format!("{name}_BASE_IDX")), Some(&segment), "segment of {name}");
+        assert_eq!(
+            self.0.get(&format!("{name}_BASE_IDX")),
+            Some(&segment),
+            "segment of {name}"
+        );
     }
 
     pub(crate) fn check_field(&self, register: &str, field: &str, mask: u32) {
-        assert_eq!(self.0.get(&format!("{register}__{field}_MASK")), Some(&mask), "{register}.{field}");
+        assert_eq!(
+            self.0.get(&format!("{register}__{field}_MASK")),
+            Some(&mask),
+            "{register}.{field}"
+        );
     }
 }

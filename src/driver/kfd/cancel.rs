@@ -14,13 +14,7 @@ use kernel::{
 use super::user_slice;
 use crate::{
     abi::*,
-    driver::{
-        log::reject,
-        memory::QueueBuffer,
-        process::Process,
-        queue::Format,
-        sched::Stopped,
-    },
+    driver::{log::reject, memory::QueueBuffer, process::Process, queue::Format, sched::Stopped},
     logic::aql::{PacketHead, Progress, Stage},
 };
 
@@ -29,7 +23,9 @@ fn patiently<T>(mut access: impl FnMut() -> Result<T>) -> Result<T> {
     const ATTEMPTS: u32 = 1000;
     for _ in 1..ATTEMPTS {
         match access() {
-            Err(error) if error == EAGAIN && !current!().signal_pending() => fsleep(Delta::from_millis(1)),
+            Err(error) if error == EAGAIN && !current!().signal_pending() => {
+                fsleep(Delta::from_millis(1))
+            }
             result => return result,
         }
     }
@@ -66,7 +62,10 @@ impl Packets<'_> {
     }
 }
 
-pub(super) fn cancel_dispatch(process: &Process, args: &mut rkfd_ioctl_cancel_dispatch_args) -> Result {
+pub(super) fn cancel_dispatch(
+    process: &Process,
+    args: &mut rkfd_ioctl_cancel_dispatch_args,
+) -> Result {
     let room = core::mem::take(&mut args.num_lost) as usize;
     args.outcome = 0;
     if args.flags & !RKFD_CANCEL_FORCE != 0 {
@@ -78,13 +77,19 @@ pub(super) fn cancel_dispatch(process: &Process, args: &mut rkfd_ioctl_cancel_di
         address => queues.with_ring(address)?,
     };
     if queue.format != Format::Aql {
-        return Err(reject!(EINVAL, "queue_id: only an AQL queue has dispatches to cancel"));
+        return Err(reject!(
+            EINVAL,
+            "queue_id: only an AQL queue has dispatches to cancel"
+        ));
     }
 
     let stopped = queue.handle.stop();
     let progress = patiently(|| stopped.progress())?
         .ok_or_else(|| reject!(EINVAL, "the queue's read and write indices are corrupt"))?;
-    let packets = Packets { ring: &queue.ring, progress };
+    let packets = Packets {
+        ring: &queue.ring,
+        progress,
+    };
     let index = args.packet_index;
     args.outcome = match packets.progress.stage(index) {
         Stage::Finished => RKFD_CANCEL_ALREADY_FINISHED,
@@ -96,7 +101,13 @@ pub(super) fn cancel_dispatch(process: &Process, args: &mut rkfd_ioctl_cancel_di
             abort(&stopped, &packets, args, room)?;
             RKFD_CANCEL_WAS_RUNNING
         }
-        _ => return Err(reject!(EINVAL, "packet_index {} names no submitted dispatch", index)),
+        _ => {
+            return Err(reject!(
+                EINVAL,
+                "packet_index {} names no submitted dispatch",
+                index
+            ))
+        }
     };
     Ok(())
 }
@@ -111,8 +122,10 @@ fn abort(
     let lost = packets.companions(args.packet_index)?;
     args.num_lost = lost.len().try_into()?;
     let named = lost.get(..room).unwrap_or(&lost).as_bytes();
-    (user_slice(args.lost_ptr, named.len()).writer().write_slice(named))
-        .map_err(|error| reject!(error, "lost_ptr cannot be written"))?;
+    (user_slice(args.lost_ptr, named.len())
+        .writer()
+        .write_slice(named))
+    .map_err(|error| reject!(error, "lost_ptr cannot be written"))?;
     if !lost.is_empty() && args.flags & RKFD_CANCEL_FORCE == 0 {
         return Err(EBUSY);
     }

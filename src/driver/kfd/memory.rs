@@ -14,7 +14,7 @@ use crate::{
         log::reject,
         memory::{Buffer, Kind, Placing, ProcessMemory, Request},
         process::Process,
-        render,
+        recovery, render,
     },
     hw::nbio,
     logic::{pagetable::Access, va::PAGE_SIZE},
@@ -25,6 +25,7 @@ const MAX_DEVICES: usize = 128;
 
 pub(super) fn acquire_vm(process: &Process, args: &mut kfd_ioctl_acquire_vm_args) -> Result {
     LocalFile::fget(args.drm_fd).map_err(|_| reject!(EINVAL, "drm_fd {} is not open", args.drm_fd as i32))?;
+    recovery::wait_out(&process.context(args.gpu_id)?.gpu)?;
     process.memory.acquire(args.gpu_id, render::open_file(args.drm_fd))
 }
 

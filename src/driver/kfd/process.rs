@@ -20,7 +20,10 @@ pub(super) fn get_version(_: &Process, args: &mut kfd_ioctl_get_version_args) ->
     Ok(())
 }
 
-pub(super) fn get_clock_counters(process: &Process, args: &mut kfd_ioctl_get_clock_counters_args) -> Result {
+pub(super) fn get_clock_counters(
+    process: &Process,
+    args: &mut kfd_ioctl_get_clock_counters_args,
+) -> Result {
     // A CPU node has no GPU clock, and clients ask about those too.
     let context = process.find_context(args.gpu_id);
     args.gpu_clock_counter = context.map_or(0, |context| context.gpu.hardware.gpu_clock());
@@ -43,7 +46,10 @@ fn apertures(context: &Context) -> kfd_process_device_apertures {
     }
 }
 
-pub(super) fn get_apertures(process: &Process, args: &mut kfd_ioctl_get_process_apertures_args) -> Result {
+pub(super) fn get_apertures(
+    process: &Process,
+    args: &mut kfd_ioctl_get_process_apertures_args,
+) -> Result {
     for (entry, context) in args.process_apertures.iter_mut().zip(&process.contexts) {
         *entry = apertures(context);
     }
@@ -51,7 +57,10 @@ pub(super) fn get_apertures(process: &Process, args: &mut kfd_ioctl_get_process_
     Ok(())
 }
 
-pub(super) fn get_apertures_new(process: &Process, args: &mut kfd_ioctl_get_process_apertures_new_args) -> Result {
+pub(super) fn get_apertures_new(
+    process: &Process,
+    args: &mut kfd_ioctl_get_process_apertures_new_args,
+) -> Result {
     let room = args.num_of_nodes as usize;
     if room == 0 {
         args.num_of_nodes = process.contexts.len().try_into()?;
@@ -66,7 +75,10 @@ pub(super) fn get_apertures_new(process: &Process, args: &mut kfd_ioctl_get_proc
         .map_err(|error| reject!(error, "kfd_process_device_apertures_ptr cannot be written"))
 }
 
-pub(super) fn get_tile_config(process: &Process, args: &mut kfd_ioctl_get_tile_config_args) -> Result {
+pub(super) fn get_tile_config(
+    process: &Process,
+    args: &mut kfd_ioctl_get_tile_config_args,
+) -> Result {
     process.context(args.gpu_id)?;
     // Since gfx9 there are no tables of tiling modes, nor banks and ranks to tell of.
     args.gb_addr_config = gfx::ADDRESS_CONFIG;
@@ -76,9 +88,18 @@ pub(super) fn get_tile_config(process: &Process, args: &mut kfd_ioctl_get_tile_c
 }
 
 /// Since gfx9 the page tables decide how memory is cached, so a valid policy has no effect.
-pub(super) fn set_memory_policy(process: &Process, args: &mut kfd_ioctl_set_memory_policy_args) -> Result {
-    for (field, policy) in [("default_policy", args.default_policy), ("alternate_policy", args.alternate_policy)] {
-        if !matches!(policy, KFD_IOC_CACHE_POLICY_COHERENT | KFD_IOC_CACHE_POLICY_NONCOHERENT) {
+pub(super) fn set_memory_policy(
+    process: &Process,
+    args: &mut kfd_ioctl_set_memory_policy_args,
+) -> Result {
+    for (field, policy) in [
+        ("default_policy", args.default_policy),
+        ("alternate_policy", args.alternate_policy),
+    ] {
+        if !matches!(
+            policy,
+            KFD_IOC_CACHE_POLICY_COHERENT | KFD_IOC_CACHE_POLICY_NONCOHERENT
+        ) {
             return Err(reject!(EINVAL, "{} {} is unknown", field, policy));
         }
     }
@@ -86,20 +107,32 @@ pub(super) fn set_memory_policy(process: &Process, args: &mut kfd_ioctl_set_memo
 }
 
 /// Since gfx9 each queue names its own scratch memory, so no register takes this address.
-pub(super) fn set_scratch_backing_va(process: &Process, args: &mut kfd_ioctl_set_scratch_backing_va_args) -> Result {
+pub(super) fn set_scratch_backing_va(
+    process: &Process,
+    args: &mut kfd_ioctl_set_scratch_backing_va_args,
+) -> Result {
     process.context(args.gpu_id).map(drop)
 }
 
-pub(super) fn set_trap_handler(process: &Process, args: &mut kfd_ioctl_set_trap_handler_args) -> Result {
+pub(super) fn set_trap_handler(
+    process: &Process,
+    args: &mut kfd_ioctl_set_trap_handler_args,
+) -> Result {
     process.set_trap_handler(args.gpu_id, args.tba_addr, args.tma_addr)
 }
 
 /// Retrying after a page fault is always off.
-pub(super) fn set_xnack_mode(process: &Process, args: &mut kfd_ioctl_set_xnack_mode_args) -> Result {
+pub(super) fn set_xnack_mode(
+    process: &Process,
+    args: &mut kfd_ioctl_set_xnack_mode_args,
+) -> Result {
     match args.xnack_enabled {
         ..0 => args.xnack_enabled = 0,
         _ if !process.queues.lock().is_empty() => {
-            return Err(reject!(EBUSY, "xnack_enabled cannot be set while there are queues"));
+            return Err(reject!(
+                EBUSY,
+                "xnack_enabled cannot be set while there are queues"
+            ));
         }
         0 => {}
         1.. => return Err(reject!(EPERM, "xnack_enabled: XNACK is not supported")),

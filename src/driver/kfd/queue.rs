@@ -23,7 +23,12 @@ const PAGE: u64 = PAGE_SIZE as u64;
 /// Checks that an address is not the kernel's.
 fn check_user_address(field: &str, address: u64) -> Result {
     if !task::is_user_range(address, size_of::<u64>()) {
-        return Err(reject!(EFAULT, "{} {:#x} is not a user address", field, address));
+        return Err(reject!(
+            EFAULT,
+            "{} {:#x} is not a user address",
+            field,
+            address
+        ));
     }
     Ok(())
 }
@@ -33,27 +38,54 @@ fn settings(mut ring: Ring, percentage: u32, priority: u32) -> Result<Settings> 
     // The upper bytes choose among chiplets, of which there is one.
     let percentage = percentage & 0xff;
     if percentage > KFD_MAX_QUEUE_PERCENTAGE {
-        return Err(reject!(EINVAL, "queue_percentage {} is above 100", percentage));
+        return Err(reject!(
+            EINVAL,
+            "queue_percentage {} is above 100",
+            percentage
+        ));
     } else if priority > KFD_MAX_QUEUE_PRIORITY {
         return Err(reject!(EINVAL, "queue_priority {} is above 15", priority));
     }
     check_user_address("ring_base_address", ring.address)?;
     if ring.size != 0 && !ring.size.is_power_of_two() {
-        return Err(reject!(EINVAL, "ring_size {} is not a power of two", ring.size));
+        return Err(reject!(
+            EINVAL,
+            "ring_size {} is not a power of two",
+            ring.size
+        ));
     }
     ring.size = ring.size.max(KFD_MIN_QUEUE_RING_SIZE);
-    Ok(Settings { ring, priority: priority.try_into()?, enabled: percentage != 0 && ring.address != 0 })
+    Ok(Settings {
+        ring,
+        priority: priority.try_into()?,
+        enabled: percentage != 0 && ring.address != 0,
+    })
 }
 
 /// Holds the `used` bytes at `address`. Like amdkfd, wants them in the first page of a mapping
 /// that is just large enough for `size`.
-fn hold(process: &Process, gpu_id: u32, field: &str, address: u64, used: u64, size: u64) -> Result<QueueBuffer> {
+fn hold(
+    process: &Process,
+    gpu_id: u32,
+    field: &str,
+    address: u64,
+    used: u64,
+    size: u64,
+) -> Result<QueueBuffer> {
     let fits = |buffer: &QueueBuffer| {
         let mapping = buffer.mapping();
-        mapping.start == address & !(PAGE - 1) && (mapping.end - mapping.start) / PAGE == size.div_ceil(PAGE)
+        mapping.start == address & !(PAGE - 1)
+            && (mapping.end - mapping.start) / PAGE == size.div_ceil(PAGE)
     };
-    (process.memory.hold(gpu_id, address, used).ok().filter(fits))
-        .ok_or_else(|| reject!(EINVAL, "{} {:#x} is not a mapped buffer of {} bytes", field, address, size))
+    (process.memory.hold(gpu_id, address, used).ok().filter(fits)).ok_or_else(|| {
+        reject!(
+            EINVAL,
+            "{} {:#x} is not a mapped buffer of {} bytes",
+            field,
+            address,
+            size
+        )
+    })
 }
 
 /// Checks and holds what a compute queue has beside its ring.
@@ -66,7 +98,12 @@ fn compute_areas(
     let (mut end_of_pipe, mut eop_buffer) = (0..0, None);
     if let (address @ 1.., size) = (args.eop_buffer_address, args.eop_buffer_size) {
         if size < chip::EOP_BUFFER_SIZE.into() {
-            return Err(reject!(EINVAL, "eop_buffer_size {} is below {}", size, chip::EOP_BUFFER_SIZE));
+            return Err(reject!(
+                EINVAL,
+                "eop_buffer_size {} is below {}",
+                size,
+                chip::EOP_BUFFER_SIZE
+            ));
         }
         eop_buffer = Some(hold("eop_buffer_address", address, size)?);
         end_of_pipe = address..address.saturating_add(size);
@@ -74,13 +111,30 @@ fn compute_areas(
 
     let (save_address, save_size) = (args.ctx_save_restore_address, args.ctx_save_restore_size);
     if args.ctl_stack_size != chip::CONTROL_STACK_SIZE {
-        return Err(reject!(EINVAL, "ctl_stack_size {} is not {}", args.ctl_stack_size, chip::CONTROL_STACK_SIZE));
+        return Err(reject!(
+            EINVAL,
+            "ctl_stack_size {} is not {}",
+            args.ctl_stack_size,
+            chip::CONTROL_STACK_SIZE
+        ));
     } else if save_size < chip::SAVE_AREA_SIZE {
-        return Err(reject!(EINVAL, "ctx_save_restore_size {} is below {}", save_size, chip::SAVE_AREA_SIZE));
+        return Err(reject!(
+            EINVAL,
+            "ctx_save_restore_size {} is below {}",
+            save_size,
+            chip::SAVE_AREA_SIZE
+        ));
     }
     let allocated = u64::from(save_size) + u64::from(chip::DEBUG_AREA_SIZE);
     let save_area = hold("ctx_save_restore_address", save_address, allocated)?;
-    Ok((ComputeAreas { end_of_pipe, save_address, save_size }, [eop_buffer, Some(save_area)]))
+    Ok((
+        ComputeAreas {
+            end_of_pipe,
+            save_address,
+            save_size,
+        },
+        [eop_buffer, Some(save_area)],
+    ))
 }
 
 /// What `queue_type` asks for, and for SDMA which engine.
@@ -92,9 +146,11 @@ fn format(args: &kfd_ioctl_create_queue_args) -> Result<(Format, Option<u32>)> {
         KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID if args.sdma_engine_id < chip::SDMA_ENGINES => {
             Ok((Format::Sdma, Some(args.sdma_engine_id)))
         }
-        KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID => {
-            Err(reject!(EINVAL, "sdma_engine_id {} names no engine", args.sdma_engine_id))
-        }
+        KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID => Err(reject!(
+            EINVAL,
+            "sdma_engine_id {} names no engine",
+            args.sdma_engine_id
+        )),
         KFD_IOC_QUEUE_TYPE_SDMA_XGMI => Err(reject!(ENOMEM, "queue_type: there is no XGMI engine")),
         other => Err(reject!(ENOTSUPP, "queue_type {} is unknown", other)),
     }
@@ -110,7 +166,11 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
     let settings = settings(ring, args.queue_percentage, args.queue_priority)?;
     args.ring_size = settings.ring.size;
     if args.metadata_ring_size != 0 && !args.metadata_ring_size.is_power_of_two() {
-        return Err(reject!(EINVAL, "metadata_ring_size {} is not a power of two", args.metadata_ring_size));
+        return Err(reject!(
+            EINVAL,
+            "metadata_ring_size {} is not a power of two",
+            args.metadata_ring_size
+        ));
     }
     check_user_address("read_pointer_address", ring.read_pointer)?;
     check_user_address("write_pointer_address", ring.write_pointer)?;
@@ -121,25 +181,61 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
     let gpu_id = args.gpu_id;
     let client = &process.context(gpu_id)?.client;
     if !process.memory.is_acquired(gpu_id) {
-        return Err(reject!(ESRCH, "gpu_id {:#x} needs ACQUIRE_VM first", gpu_id));
+        return Err(reject!(
+            ESRCH,
+            "gpu_id {:#x} needs ACQUIRE_VM first",
+            gpu_id
+        ));
     }
     let pointer = |field, address| hold(process, gpu_id, field, address, 8, PAGE);
     let write_pointer = pointer("write_pointer_address", ring.write_pointer)?;
     let read_pointer = pointer("read_pointer_address", ring.read_pointer)?;
     let ring_size = u64::from(args.ring_size);
-    let metadata_size = if format == Format::Aql { args.metadata_ring_size.into() } else { 0 };
-    let ring = hold(process, gpu_id, "ring_base_address", ring.address, ring_size, ring_size + metadata_size)?;
+    let metadata_size = if format == Format::Aql {
+        args.metadata_ring_size.into()
+    } else {
+        0
+    };
+    let ring = hold(
+        process,
+        gpu_id,
+        "ring_base_address",
+        ring.address,
+        ring_size,
+        ring_size + metadata_size,
+    )?;
 
     let (engine, areas) = match format {
-        Format::Aql => compute_areas(process, args).map(|(areas, held)| (Engine::Aql(areas), held))?,
-        Format::Pm4 => compute_areas(process, args).map(|(areas, held)| (Engine::Pm4(areas), held))?,
+        Format::Aql => {
+            compute_areas(process, args).map(|(areas, held)| (Engine::Aql(areas), held))?
+        }
+        Format::Pm4 => {
+            compute_areas(process, args).map(|(areas, held)| (Engine::Pm4(areas), held))?
+        }
         Format::Sdma => (Engine::Sdma(sdma_engine), [None, None]),
     };
     process.queues.lock().insert(|id| {
-        let handle = QueueHandle::new(client, Spec { id, engine, settings, read_pointer, write_pointer })?;
+        let handle = QueueHandle::new(
+            client,
+            Spec {
+                id,
+                engine,
+                settings,
+                read_pointer,
+                write_pointer,
+            },
+        )?;
         args.queue_id = id;
         args.doorbell_offset = mmap_offset::doorbell(gpu_id, handle.doorbell_offset());
-        Ok(UserQueue { handle, gpu_id, format, settings, ring, _areas: areas, gws: None })
+        Ok(UserQueue {
+            handle,
+            gpu_id,
+            format,
+            settings,
+            ring,
+            _areas: areas,
+            gws: None,
+        })
     })
 }
 
@@ -148,7 +244,12 @@ pub(super) fn destroy(process: &Process, args: &mut kfd_ioctl_destroy_queue_args
 }
 
 pub(super) fn update(process: &Process, args: &mut kfd_ioctl_update_queue_args) -> Result {
-    let ring = Ring { address: args.ring_base_address, size: args.ring_size, read_pointer: 0, write_pointer: 0 };
+    let ring = Ring {
+        address: args.ring_base_address,
+        size: args.ring_size,
+        read_pointer: 0,
+        write_pointer: 0,
+    };
     let mut settings = settings(ring, args.queue_percentage, args.queue_priority)?;
     let (address, size) = (settings.ring.address, settings.ring.size);
 
@@ -158,7 +259,14 @@ pub(super) fn update(process: &Process, args: &mut kfd_ioctl_update_queue_args) 
     settings.ring = queue.settings.ring;
     let mut new_ring = None;
     if address != 0 && (address, size) != (settings.ring.address, settings.ring.size) {
-        let held = hold(process, queue.gpu_id, "ring_base_address", address, size.into(), size.into());
+        let held = hold(
+            process,
+            queue.gpu_id,
+            "ring_base_address",
+            address,
+            size.into(),
+            size.into(),
+        );
         new_ring = Some(held.map_err(|_| EFAULT)?);
         (settings.ring.address, settings.ring.size) = (address, size);
     }
@@ -174,20 +282,39 @@ pub(super) fn update(process: &Process, args: &mut kfd_ioctl_update_queue_args) 
 pub(super) fn set_cu_mask(process: &Process, args: &mut kfd_ioctl_set_cu_mask_args) -> Result {
     static_assert!(chip::COMPUTE_UNITS <= u32::BITS);
     if args.num_cu_mask == 0 || args.num_cu_mask % u32::BITS != 0 {
-        return Err(reject!(EINVAL, "num_cu_mask {} is not a positive multiple of 32", args.num_cu_mask));
+        return Err(reject!(
+            EINVAL,
+            "num_cu_mask {} is not a positive multiple of 32",
+            args.num_cu_mask
+        ));
     }
-    let mask = (user_slice(args.cu_mask_ptr, size_of::<u32>()).reader().read())
-        .map_err(|error| reject!(error, "cu_mask_ptr cannot be read"))?;
-    process.queues.lock().get(args.queue_id, EFAULT)?.handle.stop().set_cu_mask(mask)
+    let mask = (user_slice(args.cu_mask_ptr, size_of::<u32>())
+        .reader()
+        .read())
+    .map_err(|error| reject!(error, "cu_mask_ptr cannot be read"))?;
+    process
+        .queues
+        .lock()
+        .get(args.queue_id, EFAULT)?
+        .handle
+        .stop()
+        .set_cu_mask(mask)
 }
 
-pub(super) fn get_wave_state(process: &Process, args: &mut kfd_ioctl_get_queue_wave_state_args) -> Result {
+pub(super) fn get_wave_state(
+    process: &Process,
+    args: &mut kfd_ioctl_get_queue_wave_state_args,
+) -> Result {
     let mut stack = KVec::from_elem(0u32, chip::CONTROL_STACK_SIZE as usize / 4, GFP_KERNEL)?;
     let saved = {
         let mut queues = process.queues.lock();
         let queue = queues.get(args.queue_id, EFAULT)?;
         if queue.format == Format::Sdma || queue.settings.enabled {
-            return Err(reject!(EINVAL, "queue_id {} is not a paused compute queue", args.queue_id));
+            return Err(reject!(
+                EINVAL,
+                "queue_id {} is not a paused compute queue",
+                args.queue_id
+            ));
         }
         let stopped = queue.handle.stop();
         stopped.saved_waves(&mut stack)?
@@ -196,8 +323,16 @@ pub(super) fn get_wave_state(process: &Process, args: &mut kfd_ioctl_get_queue_w
     args.save_area_used_size = saved.state.len().try_into()?;
 
     // The layout of `kfd_context_save_area_header::wave_state`.
-    let header = [saved.control_stack.start, args.ctl_stack_used_size, saved.state.end, args.save_area_used_size];
-    let used = stack.as_bytes().get(saved.control_stack.start as usize..).unwrap_or_default();
+    let header = [
+        saved.control_stack.start,
+        args.ctl_stack_used_size,
+        saved.state.end,
+        args.save_area_used_size,
+    ];
+    let used = stack
+        .as_bytes()
+        .get(saved.control_stack.start as usize..)
+        .unwrap_or_default();
     let write = |offset: u32, bytes: &[u8]| {
         let address = args.ctl_stack_address.wrapping_add(offset.into());
         user_slice(address, bytes.len()).writer().write_slice(bytes)
@@ -213,9 +348,15 @@ pub(super) fn alloc_gws(process: &Process, args: &mut kfd_ioctl_alloc_queue_gws_
     args.first_gws = 0;
     if args.num_gws == 0 {
         let released = queue.gws.take();
-        return released.map(drop).ok_or_else(|| reject!(EINVAL, "num_gws is 0, but the queue holds none"));
+        return released
+            .map(drop)
+            .ok_or_else(|| reject!(EINVAL, "num_gws is 0, but the queue holds none"));
     }
-    let gws = queue.handle.client.claim_gws(args.num_gws.min(chip::GWS_RESOURCES));
-    queue.gws = Some(gws.map_err(|error| reject!(error, "num_gws {} cannot be granted", args.num_gws))?);
+    let gws = queue
+        .handle
+        .client
+        .claim_gws(args.num_gws.min(chip::GWS_RESOURCES));
+    queue.gws =
+        Some(gws.map_err(|error| reject!(error, "num_gws {} cannot be granted", args.num_gws))?);
     Ok(())
 }

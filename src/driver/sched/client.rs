@@ -33,7 +33,10 @@ pub(super) struct Ids {
 
 impl Ids {
     pub(super) fn new() -> Self {
-        Self { ranges: IdSet::EMPTY, generations: [0; RANGES as usize] }
+        Self {
+            ranges: IdSet::EMPTY,
+            generations: [0; RANGES as usize],
+        }
     }
 
     /// A doorbell range and a PASID. The PASID differs from those of the range's last 255 holders,
@@ -171,7 +174,10 @@ impl Client {
         if !self.gws().is_empty() {
             return Err(EBUSY);
         }
-        let first = state.gws.claim_run(count, chip::GWS_RESOURCES).ok_or(ENOMEM)?;
+        let first = state
+            .gws
+            .claim_run(count, chip::GWS_RESOURCES)
+            .ok_or(ENOMEM)?;
         self.gws_first.store(first, Relaxed);
         self.gws_count.store(count, Relaxed);
         Ok(Gws(self.clone()))

@@ -21,11 +21,22 @@ impl QueueHandle {
     /// Makes a queue, and loads it if there is room.
     pub(crate) fn new(client: &Arc<Client>, spec: Spec) -> Result<Self> {
         if client.is_halted() {
-            return Err(reject!(EIO, "the process was stopped by a GPU fault or reset"));
+            return Err(reject!(
+                EIO,
+                "the process was stopped by a GPU fault or reset"
+            ));
         }
-        let (doorbell_slot, sdma_engine) = (client.claim_doorbell(&spec.engine))
-            .ok_or_else(|| reject!(ENOMEM, "queue_type: the process has no doorbell left for it"))?;
-        let handle = Self { client: client.clone(), doorbell_slot };
+        let (doorbell_slot, sdma_engine) =
+            (client.claim_doorbell(&spec.engine)).ok_or_else(|| {
+                reject!(
+                    ENOMEM,
+                    "queue_type: the process has no doorbell left for it"
+                )
+            })?;
+        let handle = Self {
+            client: client.clone(),
+            doorbell_slot,
+        };
 
         let doorbell = nbio::doorbell(client.index.into(), doorbell_slot);
         let queue = Queue::new(client.clone(), spec, doorbell, sdma_engine)?;
@@ -106,7 +117,10 @@ impl Stopped<'_> {
     pub(crate) fn saved_waves(&self, control_stack: &mut [u32]) -> Result<SavedWaves> {
         self.with(|queue| {
             let mqd = queue.mqd().ok_or(EIO)?;
-            control_stack.iter_mut().zip(mqd.control_stack()).for_each(|(to, from)| *to = from);
+            control_stack
+                .iter_mut()
+                .zip(mqd.control_stack())
+                .for_each(|(to, from)| *to = from);
             Ok(mqd.saved_waves())
         })
     }
@@ -114,9 +128,18 @@ impl Stopped<'_> {
     /// How far an AQL queue has got, or `None` if its indices make no sense.
     pub(crate) fn progress(&self) -> Result<Option<Progress>> {
         self.with(|queue| {
-            let fetch_offset = queue.mqd().filter(|_| !queue.is_finished()).ok_or(EIO)?.fetch_offset();
+            let fetch_offset = queue
+                .mqd()
+                .filter(|_| !queue.is_finished())
+                .ok_or(EIO)?
+                .fetch_offset();
             let (retired, submitted) = (queue.consumed()?, queue.submitted()?);
-            Ok(Progress::new(queue.settings.ring.size, retired, submitted, fetch_offset))
+            Ok(Progress::new(
+                queue.settings.ring.size,
+                retired,
+                submitted,
+                fetch_offset,
+            ))
         })
     }
 

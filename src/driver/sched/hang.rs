@@ -48,7 +48,8 @@ impl Suspect {
 impl fmt::Display for Suspect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_fmt(fmt!("{} queue {}", self.process, self.queue_id))?;
-        self.consumed.map_or(Ok(()), |packet| write!(f, " packet {packet}"))
+        self.consumed
+            .map_or(Ok(()), |packet| write!(f, " packet {packet}"))
     }
 }
 
@@ -63,13 +64,18 @@ pub(crate) struct Incident {
 impl fmt::Display for Incident {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.action, self.cause)?;
-        self.suspect.map_or(Ok(()), |suspect| f.write_fmt(fmt!(": {}", suspect)))
+        self.suspect
+            .map_or(Ok(()), |suspect| f.write_fmt(fmt!(": {}", suspect)))
     }
 }
 
 impl State {
     fn report(&mut self, action: &'static str, cause: &'static str, suspect: Option<Suspect>) {
-        let incident = Incident { action, cause, suspect };
+        let incident = Incident {
+            action,
+            cause,
+            suspect,
+        };
         dev_err!(self.hardware.device(), "{}\n", incident);
         self.incident = Some(incident);
         self.recovery.run_now();
@@ -99,11 +105,16 @@ impl State {
     /// Forces out the queues in `slots`, which did not leave when asked.
     pub(super) fn reset_queues(&mut self, slots: Slots) {
         let mut keys = [None; MAX_SLOTS];
-        keys.iter_mut().zip(slots.iter()).for_each(|(key, slot)| *key = self.key_in(slot));
+        keys.iter_mut()
+            .zip(slots.iter())
+            .for_each(|(key, slot)| *key = self.key_in(slot));
         let keys = keys.iter().flatten().copied();
 
-        keys.clone().for_each(|key| self.blame(key, "preemption timed out"));
-        match self.stop(slots, Patience::new(2), |kiq, slot, _| slots::reset(kiq, slot)) {
+        keys.clone()
+            .for_each(|key| self.blame(key, "preemption timed out"));
+        match self.stop(slots, Patience::new(2), |kiq, slot, _| {
+            slots::reset(kiq, slot)
+        }) {
             Ok(stuck) if stuck.is_empty() => keys.for_each(|key| self.kill(key)),
             Ok(stuck) => self.reset_device_for("queue reset failed", stuck),
             Err(Hung) => self.reset_device(slots),
@@ -120,8 +131,9 @@ impl State {
             };
             // Only a preemption tells a dispatch from a barrier, which may wait for ever.
             self.unload([slot].into_iter().collect());
-            let still_running =
-                |queue: &Queue| queue.has_waves && !queue.is_finished() && queue.consumed() == Ok(position);
+            let still_running = |queue: &Queue| {
+                queue.has_waves && !queue.is_finished() && queue.consumed() == Ok(position)
+            };
             if self.queues.get(&key).is_some_and(still_running) {
                 self.blame(key, "dispatch ran longer than dispatch_timeout_ms");
                 self.kill(key);
@@ -147,9 +159,15 @@ impl State {
                 return;
             }
         };
-        let suspect = (slots.iter().find_map(|slot| self.queues.get(&self.key_in(slot)?)))
-            .or_else(|| self.queues.values().find(|queue| queue.planned && queue.has_work()))
-            .map(Suspect::new);
+        let suspect = (slots
+            .iter()
+            .find_map(|slot| self.queues.get(&self.key_in(slot)?)))
+        .or_else(|| {
+            self.queues
+                .values()
+                .find(|queue| queue.planned && queue.has_work())
+        })
+        .map(Suspect::new);
         self.history.device_resets += 1;
         self.report("device reset", cause, suspect);
 
@@ -183,7 +201,10 @@ impl State {
 
     /// Ends every queue, once the hardware has forgotten them.
     fn kill_all(&mut self) {
-        self.planner.slots_where(|_| true).iter().for_each(|slot| self.park(slot));
+        self.planner
+            .slots_where(|_| true)
+            .iter()
+            .for_each(|slot| self.park(slot));
         for queue in self.queues.values_mut() {
             self.planner.remove(queue.doorbell.0);
             queue.descriptor = Descriptor::Dead;

@@ -67,7 +67,11 @@ impl Patience {
     /// The `hang_timeout_ms` parameter, divided by `share`.
     pub(super) fn new(share: u64) -> Self {
         let limit = u64::from(module_parameters::hang_timeout_ms.value()) * 1_000_000 / share;
-        Self { waited: 0, limit, last: clock::monotonic_ns() }
+        Self {
+            waited: 0,
+            limit,
+            last: clock::monotonic_ns(),
+        }
     }
 
     /// Waits a little, unless time is up.
@@ -77,7 +81,9 @@ impl Patience {
         } else if self.waited < Self::SPIN_NS {
             cpu_relax();
         } else {
-            fsleep(Delta::from_nanos((self.waited / 8).min(Self::LONGEST_SLEEP_NS) as i64));
+            fsleep(Delta::from_nanos(
+                (self.waited / 8).min(Self::LONGEST_SLEEP_NS) as i64,
+            ));
         }
         let now = clock::monotonic_ns();
         self.waited += now.saturating_sub(self.last).min(Self::LONGEST_GAP_NS);
@@ -98,7 +104,8 @@ pub(super) struct Kiq {
 
 impl Batch for Kiq {
     fn push(&mut self, dword: u32) {
-        self.memory.set(RING + self.written as usize % RING_DWORDS, dword);
+        self.memory
+            .set(RING + self.written as usize % RING_DWORDS, dword);
         self.written += 1;
     }
 }
@@ -106,7 +113,12 @@ impl Batch for Kiq {
 impl Kiq {
     /// Allocates a KIQ that is not yet started.
     pub(super) fn new(hardware: Arc<Hardware>) -> Result<Self> {
-        Ok(Self { memory: hardware.allocate_dwords(DWORDS)?, hardware, written: 0, batch: 0 })
+        Ok(Self {
+            memory: hardware.allocate_dwords(DWORDS)?,
+            hardware,
+            written: 0,
+            batch: 0,
+        })
     }
 
     /// Loads the KIQ into a command processor that is fresh from reset, and sees that it answers.
@@ -179,6 +191,9 @@ impl Kiq {
 
     /// What was copied to [`Self::reply_address`].
     pub(super) fn reply(&self, slot: u32) -> [u32; REPLY_DWORDS] {
-        core::array::from_fn(|index| self.memory.get(REPLIES + REPLY_DWORDS * slot as usize + index))
+        core::array::from_fn(|index| {
+            self.memory
+                .get(REPLIES + REPLY_DWORDS * slot as usize + index)
+        })
     }
 }

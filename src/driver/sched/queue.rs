@@ -46,8 +46,14 @@ pub(crate) struct Spec {
 
 /// Where the hardware's part of a queue is kept while it has no slot.
 pub(super) enum Descriptor {
-    Compute { mqd: SharedDwords, aql: bool },
-    Sdma { engine: u32, position: u64 },
+    Compute {
+        mqd: SharedDwords,
+        aql: bool,
+    },
+    Sdma {
+        engine: u32,
+        position: u64,
+    },
     /// It was reset or its device was, or its device is gone. It never runs again.
     Dead,
 }
@@ -76,16 +82,27 @@ pub(super) struct Queue {
 
 impl Queue {
     /// Makes a queue that rings `doorbell`. For SDMA, that decides `sdma_engine`.
-    pub(super) fn new(client: Arc<Client>, spec: Spec, doorbell: Doorbell, sdma_engine: u32) -> Result<Self> {
+    pub(super) fn new(
+        client: Arc<Client>,
+        spec: Spec,
+        doorbell: Doorbell,
+        sdma_engine: u32,
+    ) -> Result<Self> {
         let descriptor = match &spec.engine {
             Engine::Aql(areas) | Engine::Pm4(areas) => {
                 let aql = matches!(spec.engine, Engine::Aql(_));
-                let mqd = client.scheduler.hardware.allocate_dwords(mqd::USER_DWORDS)?;
+                let mqd = client
+                    .scheduler
+                    .hardware
+                    .allocate_dwords(mqd::USER_DWORDS)?;
                 Mqd(&mqd).init_user(aql, &spec.settings.ring, doorbell, areas);
                 Mqd(&mqd).set_priority(spec.settings.priority);
                 Descriptor::Compute { mqd, aql }
             }
-            Engine::Sdma(_) => Descriptor::Sdma { engine: sdma_engine, position: 0 },
+            Engine::Sdma(_) => Descriptor::Sdma {
+                engine: sdma_engine,
+                position: 0,
+            },
         };
         Ok(Self {
             client,
@@ -147,14 +164,22 @@ impl Queue {
     /// How far the device has got: in packets for AQL, dwords of the ring for PM4, bytes for SDMA.
     pub(super) fn consumed(&self) -> Result<u64> {
         let value = self.read_pointer.read_u64(0)?;
-        Ok(if self.is_pm4() { low(value).into() } else { value })
+        Ok(if self.is_pm4() {
+            low(value).into()
+        } else {
+            value
+        })
     }
 
     /// How far user space has got, in the unit of [`Self::consumed`].
     pub(super) fn submitted(&self) -> Result<u64> {
         let value = self.write_pointer.read_u64(0)?;
         let ring_dwords = u64::from(self.settings.ring.size / 4);
-        Ok(if self.is_pm4() { value.checked_rem(ring_dwords).unwrap_or(0) } else { value })
+        Ok(if self.is_pm4() {
+            value.checked_rem(ring_dwords).unwrap_or(0)
+        } else {
+            value
+        })
     }
 
     /// Whether the queue would use a slot. A process that lies about it fools only itself.
@@ -168,7 +193,11 @@ impl Queue {
         // A PM4 queue's pointers do not show a running dispatch.
         let may_be_busy = self.mqd().is_some() && (self.is_pm4() || self.has_work());
         let position = self.consumed().ok().filter(|_| may_be_busy);
-        let stalled = if position == self.stall.0 { self.stall.1.saturating_add(elapsed) } else { 0 };
+        let stalled = if position == self.stall.0 {
+            self.stall.1.saturating_add(elapsed)
+        } else {
+            0
+        };
         self.stall = (position, if stalled < limit { stalled } else { 0 });
         position.filter(|_| stalled >= limit)
     }

@@ -67,7 +67,11 @@ pub(super) struct State {
 }
 
 impl State {
-    pub(super) fn new(hardware: Arc<Hardware>, tick: Arc<Work>, recovery: Arc<Work>) -> Result<Self> {
+    pub(super) fn new(
+        hardware: Arc<Hardware>,
+        tick: Arc<Work>,
+        recovery: Arc<Work>,
+    ) -> Result<Self> {
         Ok(Self {
             device: Device::Reset(Kiq::new(hardware.clone())?),
             hardware,
@@ -107,7 +111,9 @@ impl State {
 
     /// Stops everything, and frees the memory that needs the device to be bound.
     pub(super) fn shut_down(&mut self) {
-        self.queues.values_mut().for_each(|queue| queue.doomed = true);
+        self.queues
+            .values_mut()
+            .for_each(|queue| queue.doomed = true);
         self.reconcile(ALL_KEYS);
         if let Device::Running(kiq) = &mut self.device {
             if let Err(Hung) = kiq.stop() {
@@ -115,7 +121,9 @@ impl State {
             }
         }
         self.device = Device::Gone;
-        self.queues.values_mut().for_each(|queue| queue.descriptor = Descriptor::Dead);
+        self.queues
+            .values_mut()
+            .for_each(|queue| queue.descriptor = Descriptor::Dead);
     }
 
     /// Takes the queue out of `node`, or leaves it there to be dropped outside the lock.
@@ -258,8 +266,11 @@ impl State {
         let Some(queue) = self.key_in(slot).and_then(|key| self.queues.get(&key)) else {
             return;
         };
-        self.planner.park(slot, queue.has_work(), clock::monotonic_ns());
-        queue.client.set_on_hardware(self.planner.vmid(queue.client.index).is_some());
+        self.planner
+            .park(slot, queue.has_work(), clock::monotonic_ns());
+        queue
+            .client
+            .set_on_hardware(self.planner.vmid(queue.client.index).is_some());
     }
 
     /// The key of the queue in `slot`.
@@ -291,7 +302,11 @@ impl State {
     }
 
     pub(super) fn show_usage(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let vmids: IdSet<1> = self.planner.residents().map(|(_, resident)| resident.vmid).collect();
+        let vmids: IdSet<1> = self
+            .planner
+            .residents()
+            .map(|(_, resident)| resident.vmid)
+            .collect();
         writeln!(f, "queues {}", self.queue_count)?;
         writeln!(f, "slots {}", self.planner.residents().count())?;
         writeln!(f, "vmids {}", vmids.len())?;

@@ -32,7 +32,11 @@ pub(super) struct Ticker {
 
 impl Ticker {
     pub(super) fn new(work: Arc<Work>) -> Self {
-        Self { work, armed: None, next_heartbeat: 0 }
+        Self {
+            work,
+            armed: None,
+            next_heartbeat: 0,
+        }
     }
 
     /// Sees to it that a tick comes as soon as `planner`'s queues need one.
@@ -58,12 +62,20 @@ impl Ticker {
 impl State {
     pub(super) fn tick(&mut self) {
         let now = clock::monotonic_ns();
-        let elapsed = self.ticker.armed.take().map_or(0, |(since, _)| now.saturating_sub(since));
+        let elapsed = self
+            .ticker
+            .armed
+            .take()
+            .map_or(0, |(since, _)| now.saturating_sub(since));
 
         // A dispatch may run for ever, but the command processor must still answer.
         if now >= self.ticker.next_heartbeat {
             self.ticker.next_heartbeat = now + nanoseconds(HEARTBEAT_MS - POLL_MS);
-            if self.planner.residents().any(|(_, at)| has_work(&self.queues, at.queue.key)) {
+            if self
+                .planner
+                .residents()
+                .any(|(_, at)| has_work(&self.queues, at.queue.key))
+            {
                 self.run(|_| {});
             }
         }

@@ -11,15 +11,25 @@ fn stages_follow_the_indices_across_a_wrap() {
     assert_eq!(progress.stage(32), Stage::InFlight);
     assert_eq!(progress.stage(33), Stage::Waiting);
     assert_eq!(progress.stage(45), Stage::Waiting);
-    assert_eq!(progress.stage(46), Stage::NotSubmitted, "its slot is still that of 30");
+    assert_eq!(
+        progress.stage(46),
+        Stage::NotSubmitted,
+        "its slot is still that of 30"
+    );
     assert_eq!(progress.offset(33), 64);
 }
 
 #[test]
 fn corrupt_indices_are_refused_and_never_overflow() {
-    assert!(Progress::new(1024, 30, 31, 64).is_none(), "started but not submitted");
+    assert!(
+        Progress::new(1024, 30, 31, 64).is_none(),
+        "started but not submitted"
+    );
     assert!(Progress::new(0, 0, 0, 0).is_none());
-    assert!(Progress::new(1 << 20, 1, u64::MAX, 0).is_none(), "a whole ring in flight");
+    assert!(
+        Progress::new(1 << 20, 1, u64::MAX, 0).is_none(),
+        "a whole ring in flight"
+    );
 
     let mut random = fastrand::Rng::with_seed(2);
     let number = |random: &mut fastrand::Rng| random.u64(..64).wrapping_sub(32);

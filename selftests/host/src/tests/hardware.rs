@@ -33,7 +33,13 @@ impl Dwords for Memory {
 fn field(name: &str) -> usize {
     let text = amd_headers::read("v9_structs.h");
     let (mut index, mut member) = (0, 0);
-    for line in text.split("struct v9_mqd {").nth(1).unwrap().lines().map(str::trim) {
+    for line in text
+        .split("struct v9_mqd {")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .map(str::trim)
+    {
         match line {
             "union {" => member = 0,
             "struct {" => member += 1,
@@ -49,8 +55,17 @@ fn field(name: &str) -> usize {
 #[test]
 fn the_descriptor_has_amds_layout() {
     let memory = Memory(vec![Cell::new(0); mqd::USER_DWORDS]);
-    let ring = Ring { address: 0x7f00_1234_5000, size: 4096, read_pointer: 0x2080, write_pointer: 0x2038 };
-    let areas = mqd::ComputeAreas { end_of_pipe: 0x3000..0x4000, save_address: 0x5000, save_size: 0x6000 };
+    let ring = Ring {
+        address: 0x7f00_1234_5000,
+        size: 4096,
+        read_pointer: 0x2080,
+        write_pointer: 0x2038,
+    };
+    let areas = mqd::ComputeAreas {
+        end_of_pipe: 0x3000..0x4000,
+        save_address: 0x5000,
+        save_size: 0x6000,
+    };
     let descriptor = mqd::Mqd(&memory);
     descriptor.init_user(true, &ring, Doorbell(0x800), &areas);
     descriptor.set_vmid(9);
@@ -83,31 +98,47 @@ fn sdma_and_compute_doorbells_never_meet() {
     let compute: Vec<u32> = nbio::compute_doorbell_slots().collect();
     assert_eq!(compute.len(), 736);
     let mut sdma: Vec<u32> = (0..chip::SDMA_ENGINES)
-        .flat_map(|engine| (0..chip::SDMA_SLOTS).map(move |nth| nbio::sdma_doorbell_slot(engine, nth)))
+        .flat_map(|engine| {
+            (0..chip::SDMA_SLOTS).map(move |nth| nbio::sdma_doorbell_slot(engine, nth))
+        })
         .collect();
     sdma.sort_unstable();
     sdma.dedup();
     assert_eq!(sdma.len(), 16);
-    assert!(sdma.iter().all(|slot| *slot < 1024 && !compute.contains(slot)));
+    assert!(sdma
+        .iter()
+        .all(|slot| *slot < 1024 && !compute.contains(slot)));
 }
 
 #[test]
 fn the_trap_handler_is_what_its_source_assembles_to() {
     let mut assembler = Command::new("llvm-mc")
-        .args(["-triple=amdgcn-amd-amdhsa", "-mcpu=gfx90a", "-show-encoding"])
+        .args([
+            "-triple=amdgcn-amd-amdhsa",
+            "-mcpu=gfx90a",
+            "-show-encoding",
+        ])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
     let mut input = assembler.stdin.take().unwrap();
-    trap::HANDLER.iter().for_each(|(source, _)| writeln!(input, "{source}").unwrap());
+    trap::HANDLER
+        .iter()
+        .for_each(|(source, _)| writeln!(input, "{source}").unwrap());
     drop(input);
 
     let listing = String::from_utf8(assembler.wait_with_output().unwrap().stdout).unwrap();
     let assembled: Vec<u8> = (listing.lines())
         .filter_map(|line| line.split_once("encoding: [")?.1.strip_suffix(']'))
-        .flat_map(|bytes| bytes.split(',').map(|byte| u8::from_str_radix(&byte[2..], 16).unwrap()))
+        .flat_map(|bytes| {
+            bytes
+                .split(',')
+                .map(|byte| u8::from_str_radix(&byte[2..], 16).unwrap())
+        })
         .collect();
-    let shipped = trap::HANDLER.iter().flat_map(|(_, code)| code.iter().flat_map(|dword| dword.to_le_bytes()));
+    let shipped = trap::HANDLER
+        .iter()
+        .flat_map(|(_, code)| code.iter().flat_map(|dword| dword.to_le_bytes()));
     assert_eq!(shipped.collect::<Vec<u8>>(), assembled);
 }

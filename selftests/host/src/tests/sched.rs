@@ -37,7 +37,16 @@ impl Machine {
         let planner = Planner::new(pools, 1..vmids + 1, 4096).unwrap();
         allow_allocations(Some(0));
         let (queues, slots, vmids) = Default::default();
-        Self { planner, pools, queues, slots, vmids, now: 0, preemptions: 0, longest_wait: 0 }
+        Self {
+            planner,
+            pools,
+            queues,
+            slots,
+            vmids,
+            now: 0,
+            preemptions: 0,
+            longest_wait: 0,
+        }
     }
 
     fn real() -> Self {
@@ -45,18 +54,37 @@ impl Machine {
     }
 
     fn add(&mut self, key: u32, process: u8, pool: u8, priority: u8, busy: bool) {
-        let runnable = Runnable { key, process, pool, priority };
-        self.queues.insert(key, Queue { runnable, busy, ticks_run: 0, waiting_since: self.now });
+        let runnable = Runnable {
+            key,
+            process,
+            pool,
+            priority,
+        };
+        self.queues.insert(
+            key,
+            Queue {
+                runnable,
+                busy,
+                ticks_run: 0,
+                waiting_since: self.now,
+            },
+        );
         self.planner.add(runnable, busy, self.now);
         self.balance();
     }
 
     fn slot_of(&self, key: u32) -> Option<u32> {
-        self.slots.iter().find(|(_, held)| held.0 == key).map(|(slot, _)| *slot)
+        self.slots
+            .iter()
+            .find(|(_, held)| held.0 == key)
+            .map(|(slot, _)| *slot)
     }
 
     fn unload(&mut self, slot: u32) {
-        let (key, _) = self.slots.remove(&slot).expect("an empty slot was unloaded");
+        let (key, _) = self
+            .slots
+            .remove(&slot)
+            .expect("an empty slot was unloaded");
         self.planner.park(slot, self.queues[&key].busy, self.now);
     }
 
@@ -70,23 +98,36 @@ impl Machine {
     }
 
     fn balance(&mut self) {
-        for slot in self.planner.victims(self.now, |key| self.queues[&key].busy).iter() {
+        for slot in self
+            .planner
+            .victims(self.now, |key| self.queues[&key].busy)
+            .iter()
+        {
             self.unload(slot);
             self.preemptions += 1;
         }
         while let Some(placed) = self.planner.place(self.now) {
             let queue = self.queues[&placed.key].runnable;
             if placed.bind {
-                assert!(self.slots.values().all(|held| held.1 != placed.vmid), "a VMID in use was rebound");
+                assert!(
+                    self.slots.values().all(|held| held.1 != placed.vmid),
+                    "a VMID in use was rebound"
+                );
                 self.vmids.insert(placed.vmid, queue.process);
             }
             assert_eq!(self.vmids[&placed.vmid], queue.process);
             assert_eq!(self.planner.vmid(queue.process), Some(placed.vmid));
             assert!(self.pools[usize::from(queue.pool)].contains(&placed.slot));
             assert_eq!(self.slot_of(placed.key), None, "a queue is in two slots");
-            assert_eq!(self.slots.insert(placed.slot, (placed.key, placed.vmid)), None);
+            assert_eq!(
+                self.slots.insert(placed.slot, (placed.key, placed.vmid)),
+                None
+            );
         }
-        assert_eq!(self.planner.is_oversubscribed(), self.slots.len() < self.queues.len());
+        assert_eq!(
+            self.planner.is_oversubscribed(),
+            self.slots.len() < self.queues.len()
+        );
     }
 
     fn run(&mut self, ticks: u64) {
@@ -144,7 +185,11 @@ fn equal_queues_share_equally_when_short_of_vmids_or_of_slots() {
         let mut machine = Machine::real();
         (0..queues).for_each(|key| machine.add(key, (key % processes) as u8, 0, 7, true));
         machine.run(1000);
-        assert!(machine.spread() < 1.1, "{queues} queues of {processes}: {}", machine.spread());
+        assert!(
+            machine.spread() < 1.1,
+            "{queues} queues of {processes}: {}",
+            machine.spread()
+        );
     }
 }
 
@@ -167,13 +212,23 @@ fn every_busy_queue_gets_a_turn_whatever_happens() {
         for _ in 0..300 {
             let key = random.u32(..12);
             match machine.queues.get_mut(&key) {
-                None => machine.add(key, random.u8(..5), random.u8(..2), random.u8(..16), random.bool()),
+                None => machine.add(
+                    key,
+                    random.u8(..5),
+                    random.u8(..2),
+                    random.u8(..16),
+                    random.bool(),
+                ),
                 Some(_) if random.u8(..8) == 0 => machine.remove(key),
                 Some(queue) => queue.busy = random.u8(..8) != 0,
             }
             machine.run(random.u64(..4));
         }
         // Eleven others with the longest slice each, one after another, and the greatest handicap.
-        assert!(machine.longest_wait <= 11 * 44_000_000 + 64_000_000, "seed {seed}: {}", machine.longest_wait);
+        assert!(
+            machine.longest_wait <= 11 * 44_000_000 + 64_000_000,
+            "seed {seed}: {}",
+            machine.longest_wait
+        );
     }
 }
