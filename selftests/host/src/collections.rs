@@ -6,6 +6,7 @@
 
 use std::{
     cell::Cell,
+    collections::BTreeMap,
     ops::{Deref, DerefMut},
 };
 
@@ -97,5 +98,45 @@ impl<T> Deref for Vec<T> {
 impl<T> DerefMut for Vec<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         &mut self.0
+    }
+}
+
+pub(crate) struct Map<K, V>(BTreeMap<K, V>);
+
+impl<K: Ord + Copy, V> Map<K, V> {
+    pub(crate) fn new() -> Self {
+        Self(BTreeMap::new())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn get(&self, key: &K) -> Option<&V> {
+        self.0.get(key)
+    }
+
+    pub(crate) fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        self.0.get_mut(key)
+    }
+
+    pub(crate) fn insert(&mut self, key: K, value: V) -> Result<(), AllocError> {
+        allocate().map(|()| drop(self.0.insert(key, value)))
+    }
+
+    pub(crate) fn remove(&mut self, key: &K) -> Option<V> {
+        self.0.remove(key)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.0.iter()
+    }
+
+    pub(crate) fn ceiling(&self, key: &K) -> Option<K> {
+        self.0.range(key..).next().map(|(key, _)| *key)
+    }
+
+    pub(crate) fn below(&self, key: &K) -> Option<K> {
+        self.0.range(..key).next_back().map(|(key, _)| *key)
     }
 }

@@ -6,4 +6,6 @@ mod event_orderings;
 mod hardware;
 mod ids;
 mod irq;
+mod memory;
+mod pagetable;
 mod sched;
