@@ -2,6 +2,7 @@
 
 //! What a shader core needs from the rest of the device.
 
+use crate::Gws;
 use std::ptr::NonNull;
 
 /// The granule of address translation, in bytes.
@@ -52,7 +53,7 @@ pub enum Page {
     Fault,
 }
 
-/// The address space that a workgroup runs in. All addresses are GPU virtual addresses.
+/// The address space that a workgroup runs in. All addresses are 48-bit GPU virtual addresses.
 pub trait Bus {
     /// Translates the page that starts at `page`. The core keeps the answer until
     /// [`crate::Core::run`] returns, and no longer.
@@ -66,6 +67,11 @@ pub trait Bus {
 
     /// The GPU's constant-rate clock, which `s_memrealtime` reads.
     fn clock(&mut self) -> u64;
+
+    /// The global wave sync resources of the queue. Without them `ds_gws_*` are illegal.
+    fn gws(&mut self) -> Option<&Gws> {
+        None
+    }
 }
 
 /// The state of the VMID and the queue that a workgroup runs under. It may change between runs,

@@ -2,41 +2,232 @@
 
 //! Runs the waves of a workgroup in turn.
 
-use crate::{Bus, Context, Exception, Stop, Workgroup};
+use crate::cache::{CodeCache, CodePage};
+use crate::decode::{self, Variant};
+use crate::kernel::Avx2;
+use crate::machine::{Event, Flow, Machine, Temporaries};
+use crate::memory::{Global, Lds, Refusal, Tlb};
+use crate::wave::{mode, sgpr, status, trapsts, PC_MASK};
+use crate::{Bus, Context, Exception, Stop, Workgroup, PAGE_SIZE};
+
+/// The instructions that a wave runs before the next one has its turn.
+const QUANTUM: i32 = 8192;
+/// A turn that ends in sleep within this many instructions did nothing but wait.
+const IDLE_TURN: i32 = 1024;
+/// After this many idle turns for each wave, the workgroup is waiting.
+const IDLE_ROUNDS: usize = 8;
 
 /// What one host thread needs to run workgroups: decoded code and recent translations.
-#[derive(Default)]
 pub struct Core {
+    code: CodeCache,
+    tlb: Box<Tlb>,
+    temps: Box<Temporaries>,
+    avx2: Option<Avx2>,
     instructions: u64,
 }
 
+impl Default for Core {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Core {
-    /// A core with empty caches.
+    /// A core that uses the host's vector instructions if it has AVX2 and FMA.
     pub fn new() -> Self {
-        Self::default()
+        Self {
+            avx2: Avx2::detect(),
+            ..Self::portable()
+        }
     }
 
-    /// Runs `workgroup` for about `budget` wave instructions at most, each 5 to 50 ns of work.
-    pub fn run(
-        &mut self,
-        workgroup: &mut Workgroup,
-        _context: &Context,
-        _bus: &mut dyn Bus,
-        _budget: u32,
-    ) -> Stop {
-        let cause = Exception::IllegalInstruction {
-            words: [0; 2],
-            name: None,
-        };
-        Stop::Exception {
-            pc: workgroup.waves[0].pc,
-            cause,
-            trapped: false,
+    /// A core that handles one lane at a time, as it does on other hosts.
+    pub fn portable() -> Self {
+        Self {
+            code: CodeCache::default(),
+            tlb: Box::default(),
+            temps: Box::default(),
+            avx2: None,
+            instructions: 0,
         }
     }
 
     /// The wave instructions that this core has executed.
     pub fn instructions(&self) -> u64 {
         self.instructions
+    }
+
+    /// Runs `workgroup` for about `budget` wave instructions at most, each 5 to 50 ns of work.
+    /// Slower instructions count as several.
+    pub fn run(
+        &mut self,
+        workgroup: &mut Workgroup,
+        context: &Context,
+        bus: &mut dyn Bus,
+        budget: u32,
+    ) -> Stop {
+        self.tlb.flush();
+        let mut budget = i32::try_from(budget).unwrap_or(i32::MAX);
+        let mut idle_turns = 0;
+        loop {
+            let Some(index) = workgroup.choose_wave() else {
+                return if workgroup.has_ended() {
+                    Stop::Done
+                } else {
+                    Stop::Halted
+                };
+            };
+            if idle_turns >= IDLE_ROUNDS * workgroup.waves() {
+                return Stop::Waiting;
+            }
+            if budget <= 0 {
+                return if idle_turns >= workgroup.waves() {
+                    Stop::Waiting
+                } else {
+                    Stop::Budget
+                };
+            }
+            let (event, cost) = self.take_turn(workgroup, index, context, bus, budget.min(QUANTUM));
+            budget -= cost.max(1);
+            let idle = matches!(event, Event::Sleep) && cost < IDLE_TURN;
+            idle_turns = if idle { idle_turns + 1 } else { 0 };
+            if let Some(stop) = self.settle(event, workgroup, index, context) {
+                return stop;
+            }
+        }
+    }
+
+    /// Runs one wave. Returns why its turn ended and what the turn cost.
+    fn take_turn(
+        &mut self,
+        workgroup: &mut Workgroup,
+        index: usize,
+        context: &Context,
+        bus: &mut dyn Bus,
+        quantum: i32,
+    ) -> (Event, i32) {
+        workgroup.next = index + 1;
+        let vgprs = workgroup.layout.vgprs();
+        let mut m = Machine {
+            hardware_id: workgroup.hardware_id(index, context),
+            wave: &mut workgroup.waves[index],
+            vgprs: &workgroup.vgprs[index * vgprs..][..vgprs],
+            temps: &self.temps,
+            lds: Lds(&mut workgroup.lds),
+            global: Global::new(bus, &mut self.tlb),
+            context,
+            layout: workgroup.layout,
+            avx2: self.avx2,
+            quantum,
+            event: Event::Yield,
+        };
+        m.wave.load_apertures(context);
+        let event = loop {
+            let ended = self
+                .code
+                .page(m.wave.pc & !(PAGE_SIZE - 1), context, &mut m.global)
+                .and_then(|page| run_in_page(&mut m, page, &mut self.instructions));
+            match ended {
+                Ok(None) => {}
+                Ok(Some(event)) => break event,
+                Err(refusal) => break Event::Refused(refusal),
+            }
+        };
+        (event, quantum - m.quantum)
+    }
+
+    /// Acts on the event that ended a wave's turn, and returns what the caller must hear of.
+    fn settle(
+        &mut self,
+        event: Event,
+        workgroup: &mut Workgroup,
+        index: usize,
+        context: &Context,
+    ) -> Option<Stop> {
+        let wave = &mut workgroup.waves[index];
+        let (cause, trapsts_bit) = match event {
+            Event::Yield | Event::Sleep => return None,
+            Event::InvalidateCode => {
+                self.code.invalidate(context);
+                return None;
+            }
+            Event::Trap(id) => {
+                wave.enter_trap(context, id);
+                return None;
+            }
+            Event::Interrupt => {
+                return Some(Stop::Interrupt {
+                    data: wave.get(sgpr::M0) & 0xff_ffff,
+                    privileged: wave.has(status::PRIV),
+                    wave: index as u8,
+                });
+            }
+            Event::Refused(Refusal::Fault { address, access }) => {
+                workgroup.faulted = Some(index);
+                return Some(Stop::Fault { address, access });
+            }
+            Event::Refused(Refusal::Violation { address }) => {
+                (Exception::MemoryViolation { address }, trapsts::MEM_VIOL)
+            }
+            Event::Illegal(words) => {
+                let name = decode::describe(words).map(|instruction| instruction.name);
+                (
+                    Exception::IllegalInstruction { words, name },
+                    trapsts::ILLEGAL_INST,
+                )
+            }
+        };
+        Some(Stop::Exception {
+            pc: wave.pc,
+            cause,
+            trapped: wave.raise(context, trapsts_bit),
+        })
+    }
+}
+
+/// Runs blocks until the wave's turn ends, or until it leaves `page`, which gives `None`.
+fn run_in_page(
+    m: &mut Machine<'_>,
+    page: &mut CodePage,
+    executed: &mut u64,
+) -> Result<Option<Event>, Refusal> {
+    let base = m.wave.pc & !(PAGE_SIZE - 1);
+    loop {
+        let single_step = m.wave.mode & mode::DEBUG_EN != 0 && !m.wave.has(status::PRIV);
+        let block = page.block(
+            m.wave.pc,
+            Variant::of(m.wave, m.layout),
+            m.avx2,
+            &mut m.global,
+        )?;
+        let left = block.steps.iter().find_map(|step| match step.run(m) {
+            Flow::Next => None,
+            flow => Some((step, flow)),
+        });
+
+        let at = |offset: u16| (base + u64::from(offset)) & PC_MASK;
+        let (pc, count, event) = match left {
+            None => (at(block.end), block.instructions, None),
+            Some((step, Flow::Abort)) => (at(step.start), step.count - 1, Some(m.event)),
+            Some((step, Flow::Pause)) => (
+                at(step.start + u16::from(step.length)),
+                step.count,
+                Some(m.event),
+            ),
+            Some((step, _)) => (m.wave.pc & PC_MASK, step.count, None),
+        };
+        m.wave.pc = pc;
+        m.quantum -= i32::from(count);
+        *executed += u64::from(count);
+
+        if event.is_some() {
+            return Ok(event);
+        } else if single_step {
+            return Ok(Some(Event::Trap(0)));
+        } else if m.quantum <= 0 {
+            return Ok(Some(Event::Yield));
+        } else if pc & !(PAGE_SIZE - 1) != base {
+            return Ok(None);
+        }
     }
 }

@@ -2,7 +2,8 @@
 
 //! The registers that launch a workgroup, and the state in which its waves start.
 
-use crate::wave::{self, Layout, Wave, LANES};
+use crate::vreg::{Vreg, LANES};
+use crate::wave::{self, status, Layout, Wave};
 use std::fmt;
 
 /// The most waves in a workgroup.
@@ -103,9 +104,18 @@ impl Program {
         Layout::from_granules(self.rsrc1 as u8, self.rsrc3 as u8)
     }
 
-    /// Builds wave `index` of the `waves` in a workgroup.
-    pub(crate) fn start_wave(&self, at: &Placement, index: usize, waves: usize) -> Wave {
-        let mut wave = Wave::new(self.layout());
+    /// Sets up wave `index` of the `waves` in a workgroup.
+    pub(crate) fn start_wave(
+        &self,
+        wave: &mut Wave,
+        v0: &Vreg,
+        at: &Placement,
+        index: usize,
+        waves: usize,
+    ) {
+        if waves > 1 {
+            wave.status |= status::IN_TG;
+        }
         wave.pc = self.entry & wave::PC_MASK;
         wave.mode = self.initial_mode();
 
@@ -128,8 +138,7 @@ impl Program {
         let scratch = index32.wrapping_mul(self.scratch_bytes_per_wave);
         push_if(rsrc2::SCRATCH_EN, at.scratch_offset.wrapping_add(scratch));
 
-        self.number_lanes(&mut wave, at.size, index32 * LANES as u32);
-        wave
+        self.number_lanes(wave, v0, at.size, index32 * LANES as u32);
     }
 
     /// MODE takes its rounding, denormal, clamp, IEEE and exception fields from RSRC1 and RSRC2.
@@ -143,7 +152,13 @@ impl Program {
     }
 
     /// Sets EXEC, and packs each lane's work-item id into v0, ten bits for each dimension.
-    fn number_lanes(&self, wave: &mut Wave, [width, height, depth]: [u32; 3], first: u32) {
+    fn number_lanes(
+        &self,
+        wave: &mut Wave,
+        v0: &Vreg,
+        [width, height, depth]: [u32; 3],
+        first: u32,
+    ) {
         let lanes = (width * height * depth - first).min(LANES as u32);
         wave.set_exec(u64::MAX >> (LANES as u32 - lanes));
 
@@ -151,13 +166,13 @@ impl Program {
         let enabled = (1 << (10 * dimensions)) - 1;
         let mut row = first / width;
         let mut x = first % width;
-        let mut ids = &mut wave.v[0].0[..lanes as usize];
+        let mut ids = &v0.lanes()[..lanes as usize];
         while !ids.is_empty() {
-            let (run, rest) = ids.split_at_mut(ids.len().min((width - x) as usize));
+            let (run, rest) = ids.split_at(ids.len().min((width - x) as usize));
             let start = (x | (row % height) << 10 | (row / height) << 20) & enabled;
-            run.iter_mut()
-                .zip(start..)
-                .for_each(|(lane, id)| *lane = id);
+            run.iter()
+                .enumerate()
+                .for_each(|(n, lane)| lane.set(start + n as u32));
             (ids, row, x) = (rest, row + 1, 0);
         }
     }

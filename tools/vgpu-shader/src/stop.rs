@@ -54,7 +54,7 @@ pub enum Exception {
         /// The first two words at the program counter.
         words: [u32; 2],
         /// The mnemonic, if the opcode has one.
-        name: Option<&'static str>,
+        name: Option<String>,
     },
     /// The address is outside every aperture, or misaligned for an atomic operation.
     MemoryViolation {
@@ -65,15 +65,12 @@ pub enum Exception {
 
 impl fmt::Display for Exception {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
+        match self {
             Self::IllegalInstruction {
                 words: [low, high],
                 name: Some(name),
             } => {
-                write!(
-                    f,
-                    "unsupported instruction {name} ({low:#010x} {high:#010x})"
-                )
+                write!(f, "cannot execute {name} ({low:#010x} {high:#010x})")
             }
             Self::IllegalInstruction {
                 words: [low, high],

@@ -1,49 +1,202 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The registers of one wave.
+//! The scalar state of one wave, and how it enters the trap handler.
 
-pub const LANES: usize = 64;
+use crate::Context;
+
+/// The vector registers that the waves on one SIMD share.
 pub const MAX_VGPRS: usize = 512;
+/// The program counter has 48 bits and points at whole words.
 pub const PC_MASK: u64 = (1 << 48) - 4;
 
-/// One vector register.
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-pub struct Vreg(pub [u32; LANES]);
+/// Indices into [`Wave::s`]. Up to `COUNT` they are the hardware's operand numbers; the rest hold
+/// nothing from one instruction to the next that cannot be computed again.
+pub mod sgpr {
+    pub const GENERAL: u8 = 102;
+    pub const FLAT_SCRATCH: u8 = 102;
+    pub const VCC: u8 = 106;
+    pub const TTMP0: u8 = 108;
+    pub const M0: u8 = 124;
+    pub const EXEC: u8 = 126;
+    pub const COUNT: usize = 128;
 
-/// How a wave's vector register file is allocated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Layout(u8, u8);
+    /// Always zero.
+    pub const ZERO: u8 = 128;
+    /// Four pairs: the base and the limit of the LDS aperture, then of the scratch aperture.
+    pub const APERTURES: u8 = 130;
+    /// VCCZ, EXECZ and SCC, for the rare instruction that has one as an operand.
+    pub const FLAGS: u8 = 138;
+    /// EXEC, while DPP narrows it.
+    pub const SAVED_EXEC: u8 = 142;
+}
+
+/// Fields of the MODE register.
+pub mod mode {
+    pub const DX10_CLAMP: u32 = 1 << 8;
+    pub const IEEE: u32 = 1 << 9;
+    pub const DEBUG_EN: u32 = 1 << 11;
+    pub const GPR_IDX_EN: u32 = 1 << 27;
+    pub const VSKIP: u32 = 1 << 28;
+    /// The fields that change how instructions are decoded.
+    pub const DECODED: u32 = 0xff | DX10_CLAMP | IEEE | DEBUG_EN | GPR_IDX_EN | VSKIP;
+}
+
+/// Fields of the STATUS register.
+pub mod status {
+    pub const SCC: u32 = 1;
+    pub const USER_PRIO_SHIFT: u32 = 3;
+    pub const PRIV: u32 = 1 << 5;
+    pub const TRAP_EN: u32 = 1 << 6;
+    pub const EXECZ: u32 = 1 << 9;
+    pub const VCCZ: u32 = 1 << 10;
+    pub const IN_TG: u32 = 1 << 11;
+    pub const IN_BARRIER: u32 = 1 << 12;
+    pub const HALT: u32 = 1 << 13;
+    pub const VALID: u32 = 1 << 16;
+    pub const FATAL_HALT: u32 = 1 << 23;
+    /// What the trap handler may write: both priorities, HALT, ECC_ERR, SKIP_EXPORT, the two
+    /// conditional-debug bits and ALLOW_REPLAY.
+    pub const WRITABLE: u32 = 0x1e | HALT | 0x76 << 16;
+}
+
+/// Fields of the TRAPSTS register.
+pub mod trapsts {
+    pub const MEM_VIOL: u32 = 1 << 8;
+    pub const ILLEGAL_INST: u32 = 1 << 11;
+    pub const XNACK_ERROR: u32 = 1 << 28;
+}
+
+/// How a wave's vector registers are allocated, in the granules of RSRC1 and RSRC3.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout([u8; 2]);
 
 impl Layout {
     pub fn from_granules(vgprs: u8, accum_offset: u8) -> Self {
-        Self(vgprs & 0x3f, accum_offset & 0x3f)
+        Self([vgprs & 0x3f, accum_offset & 0x3f])
     }
 
+    pub fn granules(self) -> [u8; 2] {
+        self.0
+    }
+
+    /// The number of registers, accumulation registers included.
     pub fn vgprs(self) -> usize {
-        (usize::from(self.0) + 1) * 8
+        (usize::from(self.0[0]) + 1) * 8
+    }
+
+    /// The register that is accumulation register 0.
+    pub fn accum_offset(self) -> usize {
+        (usize::from(self.0[1]) + 1) * 4
     }
 }
 
+/// Everything about a wave but its vector registers.
+#[derive(Clone)]
 pub struct Wave {
-    pub s: [u32; 128],
-    pub v: Box<[Vreg]>,
+    /// Scalar registers, indexed as in [`sgpr`].
+    pub s: [u32; 256],
+    pub scc: bool,
     pub pc: u64,
     pub mode: u32,
+    /// The fields of STATUS that are stored. VALID is clear once the wave has ended.
+    pub status: u32,
+    pub trapsts: u32,
+    pub ib_sts: u32,
+    /// The round of the global barrier that the wave has joined, or zero.
+    pub gws_round: u32,
+    /// Reads of shared memory since the state was last sampled.
+    pub polls: u8,
+    /// A hash of that sample.
+    pub sample: u64,
 }
 
 impl Wave {
-    pub fn new(layout: Layout) -> Self {
-        Self {
-            s: [0; 128],
-            v: vec![Vreg([0; LANES]); layout.vgprs()].into(),
-            pc: 0,
-            mode: 0,
+    pub const NEW: Self = Self {
+        s: [0; 256],
+        scc: false,
+        pc: 0,
+        mode: 0,
+        status: status::VALID,
+        trapsts: 0,
+        ib_sts: 0,
+        gws_round: 0,
+        polls: 0,
+        sample: 0,
+    };
+
+    #[inline(always)]
+    pub fn get(&self, index: u8) -> u32 {
+        self.s[usize::from(index)]
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, index: u8, value: u32) {
+        self.s[usize::from(index)] = value;
+    }
+
+    #[inline(always)]
+    pub fn pair(&self, index: u8) -> u64 {
+        u64::from(self.get(index)) | u64::from(self.get(index.wrapping_add(1))) << 32
+    }
+
+    #[inline(always)]
+    pub fn set_pair(&mut self, index: u8, value: u64) {
+        self.set(index, value as u32);
+        self.set(index.wrapping_add(1), (value >> 32) as u32);
+    }
+
+    #[inline(always)]
+    pub fn exec(&self) -> u64 {
+        self.pair(sgpr::EXEC)
+    }
+
+    #[inline(always)]
+    pub fn set_exec(&mut self, exec: u64) {
+        self.set_pair(sgpr::EXEC, exec);
+    }
+
+    pub fn has(&self, status_bit: u32) -> bool {
+        self.status & status_bit != 0
+    }
+
+    /// Whether the wave can execute. HALT takes effect only outside the trap handler.
+    pub fn is_runnable(&self) -> bool {
+        let halted = self.has(status::HALT) && !self.has(status::PRIV);
+        self.has(status::VALID) && !halted && !self.has(status::IN_BARRIER | status::FATAL_HALT)
+    }
+
+    /// Makes the apertures of `context` readable as operands.
+    pub fn load_apertures(&mut self, context: &Context) {
+        let bases = [context.sh_mem_bases >> 16, context.sh_mem_bases & 0xffff];
+        for (base, index) in bases
+            .into_iter()
+            .zip([sgpr::APERTURES, sgpr::APERTURES + 4])
+        {
+            self.set_pair(index, u64::from(base) << 48);
+            self.set_pair(index + 2, u64::from(base) << 48 | u64::from(u32::MAX));
         }
     }
 
-    pub fn set_exec(&mut self, exec: u64) {
-        self.s[126] = exec as u32;
-        self.s[127] = (exec >> 32) as u32;
+    /// Enters the trap handler with the current PC and `trap_id` in ttmp0-1, if there is a handler
+    /// and the wave is not in it already.
+    pub fn enter_trap(&mut self, context: &Context, trap_id: u8) -> bool {
+        let Some(tba) = context.tba.filter(|_| !self.has(status::PRIV)) else {
+            return false;
+        };
+        self.set_pair(sgpr::TTMP0, self.pc | u64::from(trap_id) << 48);
+        self.status |= status::PRIV;
+        self.pc = tba & PC_MASK;
+        true
+    }
+
+    /// Records an exception and enters the trap handler. Returns false, with the wave halted for
+    /// good, if it cannot.
+    pub fn raise(&mut self, context: &Context, trapsts_bits: u32) -> bool {
+        self.trapsts |= trapsts_bits;
+        let trapped = self.enter_trap(context, 0);
+        if !trapped {
+            self.status |= status::FATAL_HALT;
+        }
+        trapped
     }
 }

@@ -1,27 +1,49 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A workgroup: its waves and their LDS.
+//! A workgroup: its waves, their LDS, and their barrier.
 
-use crate::wave::Wave;
+use crate::vreg::Vreg;
+use crate::wave::{status, trapsts, Layout, Wave};
 use crate::{Context, LaunchError, Placement, Program};
 
 /// A workgroup in flight. It refers to nothing else, so any thread may run it next.
 pub struct Workgroup {
     pub(crate) waves: Vec<Wave>,
+    /// The vector registers of each wave in turn.
+    pub(crate) vgprs: Vec<Vreg>,
+    pub(crate) lds: Vec<u8>,
+    pub(crate) layout: Layout,
     pub(crate) placement: Placement,
+    /// The wave that is first in line.
+    pub(crate) next: usize,
+    /// The wave whose access was refused last.
+    pub(crate) faulted: Option<usize>,
 }
 
 impl Workgroup {
     /// Launches a workgroup, with zeroed registers and LDS.
     pub fn new(program: &Program, placement: &Placement) -> Result<Self, LaunchError> {
         let count = program.waves(placement.size)?;
-        let waves = (0..count)
-            .map(|index| program.start_wave(placement, index, count))
-            .collect();
-        Ok(Self {
-            waves,
-            placement: *placement,
-        })
+        let mut group = Self::blank(count, program.layout(), program.lds_bytes(), *placement);
+        let registers = group.vgprs.chunks(group.layout.vgprs());
+        for (index, (wave, vgprs)) in group.waves.iter_mut().zip(registers).enumerate() {
+            program.start_wave(wave, &vgprs[0], placement, index, count);
+        }
+        Ok(group)
+    }
+
+    pub(crate) fn blank(waves: usize, layout: Layout, lds: usize, placement: Placement) -> Self {
+        Self {
+            waves: (0..waves).map(|_| Wave::NEW).collect(),
+            vgprs: (0..waves * layout.vgprs())
+                .map(|_| Vreg::default())
+                .collect(),
+            lds: vec![0; lds],
+            layout,
+            placement,
+            next: 0,
+            faulted: None,
+        }
     }
 
     /// What the workgroup was launched with. After a restore the values are the guest's to choose.
@@ -36,5 +58,40 @@ impl Workgroup {
 
     /// Gives up the access of the last [`crate::Stop::Fault`], as hardware does when retry is
     /// off: the wave enters the trap handler with a memory violation.
-    pub fn abandon_access(&mut self, _context: &Context) {}
+    pub fn abandon_access(&mut self, context: &Context) {
+        if let Some(index) = self.faulted.take() {
+            self.waves[index].raise(context, trapsts::MEM_VIOL | trapsts::XNACK_ERROR);
+        }
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        !self.waves.iter().any(|wave| wave.has(status::VALID))
+    }
+
+    /// Picks the wave that runs next, opening the barrier if every wave still alive is at it.
+    pub(crate) fn choose_wave(&mut self) -> Option<usize> {
+        self.faulted = None;
+        self.next_runnable().or_else(|| {
+            let arrived = |wave: &Wave| wave.has(status::IN_BARRIER) || !wave.has(status::VALID);
+            self.waves.iter().all(arrived).then_some(())?;
+            self.waves
+                .iter_mut()
+                .for_each(|wave| wave.status &= !status::IN_BARRIER);
+            self.next_runnable()
+        })
+    }
+
+    fn next_runnable(&self) -> Option<usize> {
+        (self.next..self.waves.len())
+            .chain(0..self.next)
+            .find(|&at| self.waves[at].is_runnable())
+    }
+
+    /// HW_ID: waves are dealt to the four SIMDs in turn.
+    pub(crate) fn hardware_id(&self, wave: usize, context: &Context) -> u32 {
+        const ME_1: u32 = 1 << 30;
+        let (slot, simd) = (wave as u32 / 4, wave as u32 % 4);
+        let compute_unit = u32::from(self.placement.compute_unit & 0xf);
+        slot | simd << 4 | compute_unit << 8 | u32::from(context.vmid & 0xf) << 20 | ME_1
+    }
 }

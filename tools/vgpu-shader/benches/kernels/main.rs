@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Times five kernels on the shader core against the same work as plain C on one host core.
+//!
+//! Arguments name the kernels to run. Each time is the best of several rounds that take the
+//! three ways in turn, and every result is checked against the host's.
+
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+use std::{env, iter, thread};
+use support::memory::Memory;
+use support::{module, tools, Dispatch};
+use vgpu_shader::Core;
+
+const ROUNDS: usize = 7;
+const GROUP_SIZE: u32 = 256;
+/// The words in each of the input and output buffers.
+const WORDS: usize = 1 << 22;
+
+/// The name, the size argument, and the number of workgroups.
+const KERNELS: [(&str, u64, u32); 5] = [
+    ("saxpy", 1 << 22, 1 << 14),
+    ("sgemm", 384, 24 * 24),
+    ("reduction", 1 << 22, 1 << 10),
+    ("philox", 1 << 20, 1 << 12),
+    ("mandelbrot", 512, 1 << 10),
+];
+
+type HostFunction = unsafe extern "C" fn(*mut u8, *mut u8, *mut u8, u64);
+
+fn timed(work: impl FnOnce()) -> Duration {
+    let start = Instant::now();
+    work();
+    start.elapsed()
+}
+
+/// Runs all workgroups, each core taking the next few when it is free.
+fn run_on(cores: &mut [Core], dispatch: &Dispatch, memory: &Memory) {
+    const BATCH: u32 = 8;
+
+    let next = AtomicU32::new(0);
+    let take = || Some(next.fetch_add(BATCH, Ordering::Relaxed)).filter(|&id| id < dispatch.groups);
+    let work = |core: &mut Core| {
+        dispatch.run(
+            core,
+            memory,
+            iter::from_fn(take).flat_map(|id| id..id + BATCH),
+        )
+    };
+    let (own, others) = cores.split_first_mut().unwrap();
+    thread::scope(|scope| {
+        others
+            .iter_mut()
+            .for_each(|core| drop(scope.spawn(|| work(core))));
+        work(own);
+    });
+}
+
+fn main() {
+    let wanted: Vec<_> = env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
+    if let Some(name) = wanted
+        .iter()
+        .find(|name| KERNELS.iter().all(|kernel| kernel.0 != *name))
+    {
+        eprintln!(
+            "no kernel {name}; there are {:?}",
+            KERNELS.map(|kernel| kernel.0)
+        );
+        std::process::exit(2);
+    }
+    let with_common = |source| [include_str!("common.h"), source].concat();
+    let library = tools::for_host(&["gcc", "-O2"], &with_common(include_str!("host.c")));
+    let memory = Memory::new(5 * 4 * WORDS);
+    let options = ["-O3", "-cl-fp32-correctly-rounded-divide-sqrt"];
+    let kernels = module::load(
+        &memory,
+        &tools::for_gpu(&with_common(include_str!("gpu.cl")), &options),
+    );
+
+    // Small whole numbers keep every sum exact, in whatever order it is taken.
+    let mut random = fastrand::Rng::with_seed(1);
+    let [x, y] = [(); 2].map(|()| {
+        memory.upload(
+            &iter::repeat_with(|| f32::from(random.u8(..16)))
+                .take(WORDS)
+                .collect::<Vec<_>>(),
+        )
+    });
+    let [expected, actual] = [(); 2].map(|()| memory.allocate(4 * WORDS));
+    let mut cores = [Core::new(), Core::new()];
+
+    println!("kernel        C ms  1 core ms  times C  2 cores faster  M wave instructions/s");
+    let mut logarithms = Vec::new();
+    for (name, size, groups) in KERNELS {
+        if !wanted.is_empty() && !wanted.iter().any(|wanted| wanted == name) {
+            continue;
+        }
+        // SAFETY: every function of host.c has this type.
+        let on_host = unsafe { library.get::<HostFunction>(name.as_bytes()) }.unwrap();
+        let [to, first, second] = [expected, x, y].map(|buffer| memory.host(buffer, 4 * WORDS));
+        let dispatch = Dispatch::new(
+            &memory,
+            &kernels[name],
+            groups,
+            GROUP_SIZE,
+            &[actual, x, y, size],
+        );
+
+        let (mut best, mut instructions) = ([Duration::MAX; 3], 0);
+        for _ in 0..ROUNDS {
+            // SAFETY: at the sizes of `KERNELS` the function stays within the buffers.
+            let host = timed(|| unsafe { on_host(to, first, second, size) });
+            let before = cores[0].instructions();
+            let one = timed(|| run_on(&mut cores[..1], &dispatch, &memory));
+            instructions = cores[0].instructions() - before;
+            let two = timed(|| run_on(&mut cores, &dispatch, &memory));
+            best = [best[0].min(host), best[1].min(one), best[2].min(two)];
+        }
+        assert!(
+            memory.read::<u32>(actual, WORDS) == memory.read::<u32>(expected, WORDS),
+            "{name} is wrong"
+        );
+
+        let [host, one, two] = best.map(|time| time.as_secs_f64() * 1e3);
+        let (slowdown, gain, rate) = (one / host, one / two, instructions as f64 / one / 1e3);
+        println!("{name:10} {host:7.1} {one:10.1} {slowdown:8.2} {gain:15.2} {rate:22.0}");
+        logarithms.push([slowdown.ln(), gain.ln()]);
+    }
+    let mean = |column: usize| {
+        (logarithms.iter().map(|row| row[column]).sum::<f64>() / logarithms.len() as f64).exp()
+    };
+    println!("geometric mean {:23.2} {:15.2}", mean(0), mean(1));
+}

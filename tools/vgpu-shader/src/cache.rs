@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The decoded code of one core.
+//!
+//! Code is decoded from a private copy of its page, in blocks that may be left at any branch.
+//! When the epoch changes, a page is fetched again and keeps its blocks if it is the same.
+
+use crate::decode::{self, Variant};
+use crate::kernel::Avx2;
+use crate::memory::{Global, Refusal};
+use crate::step::Step;
+use crate::{Context, PAGE_SIZE};
+use rustc_hash::FxHashMap;
+
+const PAGE_WORDS: usize = PAGE_SIZE as usize / 4;
+const MAX_BLOCK_INSTRUCTIONS: u8 = 128;
+/// Decoded code beyond this many bytes empties the cache.
+const MAX_BYTES: usize = 64 << 20;
+/// Blocks kept for one address. Each value of a register index is a variant.
+const MAX_VARIANTS: usize = 64;
+
+/// Instructions that follow each other.
+pub struct Block {
+    variant: Variant,
+    pub steps: Box<[Step]>,
+    pub instructions: u8,
+    /// Where the next instruction starts, in bytes from the start of the page.
+    pub end: u16,
+}
+
+/// A page of code and the blocks that start in it.
+pub struct CodePage {
+    address: u64,
+    epoch: u64,
+    words: [u32; PAGE_WORDS],
+    /// The first word of the next page, once an instruction has needed it.
+    overhang: Option<u32>,
+    blocks: [Vec<Block>; PAGE_WORDS],
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub struct CodeCache {
+    pages: FxHashMap<u64, Box<CodePage>>,
+    bytes: usize,
+}
+
+impl CodeCache {
+    /// The page that starts at `address`.
+    pub fn page(
+        &mut self,
+        address: u64,
+        context: &Context,
+        memory: &mut Global<'_>,
+    ) -> Result<&mut CodePage, Refusal> {
+        if self.bytes > MAX_BYTES {
+            *self = Self::default();
+        }
+        let page = self
+            .pages
+            .entry(address | u64::from(context.vmid))
+            .or_insert_with(|| {
+                Box::new(CodePage {
+                    address,
+                    epoch: !context.code_epoch,
+                    words: [0; PAGE_WORDS],
+                    overhang: None,
+                    blocks: [const { Vec::new() }; PAGE_WORDS],
+                    bytes: size_of::<CodePage>(),
+                })
+            });
+        self.bytes += std::mem::take(&mut page.bytes);
+        if page.epoch != context.code_epoch {
+            page.refresh(memory)?;
+            page.epoch = context.code_epoch;
+        }
+        Ok(page)
+    }
+
+    /// Makes every page be fetched again.
+    pub fn invalidate(&mut self, context: &Context) {
+        self.pages
+            .values_mut()
+            .for_each(|page| page.epoch = !context.code_epoch);
+    }
+}
+
+impl CodePage {
+    fn refresh(&mut self, memory: &mut Global<'_>) -> Result<(), Refusal> {
+        let mut words = [0; PAGE_WORDS];
+        memory.fetch(self.address, &mut words)?;
+        let overhang = self.overhang.and_then(|_| self.fetch_overhang(memory).ok());
+        if words != self.words || overhang != self.overhang {
+            (self.words, self.overhang) = (words, None);
+            self.blocks.iter_mut().for_each(Vec::clear);
+        }
+        Ok(())
+    }
+
+    fn fetch_overhang(&self, memory: &mut Global<'_>) -> Result<u32, Refusal> {
+        let mut word = [0];
+        memory.fetch(self.address + PAGE_SIZE, &mut word)?;
+        Ok(word[0])
+    }
+
+    /// The block that starts at `pc`, which is in this page.
+    #[inline(always)]
+    pub fn block(
+        &mut self,
+        pc: u64,
+        variant: Variant,
+        avx2: Option<Avx2>,
+        memory: &mut Global<'_>,
+    ) -> Result<&Block, Refusal> {
+        let word = pc as usize / 4 % PAGE_WORDS;
+        let index = match self.blocks[word]
+            .iter()
+            .position(|block| block.variant == variant)
+        {
+            Some(index) => index,
+            None => self.decode(word, variant, avx2, memory)?,
+        };
+        Ok(&self.blocks[word][index])
+    }
+
+    #[cold]
+    fn decode(
+        &mut self,
+        first: usize,
+        variant: Variant,
+        avx2: Option<Avx2>,
+        memory: &mut Global<'_>,
+    ) -> Result<usize, Refusal> {
+        let mut steps = Vec::new();
+        let (mut word, mut count) = (first, 0);
+        while word < PAGE_WORDS && count < MAX_BLOCK_INSTRUCTIONS {
+            let length = decode::length(self.words[word]);
+            if word + length > PAGE_WORDS && self.overhang.is_none() {
+                // The next page may fault only once the wave gets this far.
+                if word != first {
+                    break;
+                }
+                self.overhang = Some(self.fetch_overhang(memory)?);
+            }
+            let second = self
+                .words
+                .get(word + 1)
+                .copied()
+                .or(self.overhang)
+                .unwrap_or(0);
+            let pc = self.address + 4 * word as u64;
+            let decoded = decode::instruction([self.words[word], second], pc, variant, avx2);
+            count += 1;
+            let (start, bytes) = (4 * word as u16, 4 * length as u8);
+            steps.extend(decoded.steps.iter().map(|step| Step {
+                start,
+                length: bytes,
+                count,
+                ..*step
+            }));
+            word += length;
+            if decoded.ends_block || variant.is_stepwise() {
+                break;
+            }
+        }
+
+        self.bytes += size_of::<Block>() + size_of_val(steps.as_slice());
+        let blocks = &mut self.blocks[first];
+        if blocks.len() == MAX_VARIANTS {
+            blocks.clear();
+        }
+        blocks.push(Block {
+            variant,
+            steps: steps.into(),
+            instructions: count,
+            end: 4 * word as u16,
+        });
+        Ok(blocks.len() - 1)
+    }
+}

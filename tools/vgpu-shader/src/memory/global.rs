@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! GPU virtual memory, through a cache of the bus's translations.
+//!
+//! Other threads and the guest use this memory at the same time, as they would on hardware. It is
+//! only ever copied from and to through raw pointers, and any bits that a race yields are valid.
+
+use super::{Refusal, Space};
+use crate::{Access, Bus, Page, PAGE_SIZE};
+use std::ops::Range;
+use std::ptr;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+
+const ADDRESS_BITS: u32 = 48;
+const INDEX_BITS: u32 = 8;
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    /// The page's address, with the generation in the low bits.
+    tag: u64,
+    host: usize,
+}
+
+/// The translations made since the last flush, for reading and for writing.
+pub struct Tlb {
+    entries: [[Entry; 1 << INDEX_BITS]; 2],
+    generation: u64,
+}
+
+impl Default for Tlb {
+    fn default() -> Self {
+        Self {
+            entries: [[Entry::default(); 1 << INDEX_BITS]; 2],
+            generation: 1,
+        }
+    }
+}
+
+impl Tlb {
+    pub fn flush(&mut self) {
+        self.generation += 1;
+        if self.generation == PAGE_SIZE {
+            *self = Self::default();
+        }
+    }
+
+    /// The entry for `address`, and the tag that it has if it is current.
+    #[inline(always)]
+    fn slot(&mut self, address: u64, access: Access) -> (&mut Entry, u64) {
+        // Buffers are often a power of two apart, so the low bits alone would collide.
+        let index = ((address / PAGE_SIZE) as u32).wrapping_mul(0x9e37_79b9) >> (32 - INDEX_BITS);
+        let tag = address & !(PAGE_SIZE - 1) | self.generation;
+        (
+            &mut self.entries[usize::from(access == Access::Write)][index as usize],
+            tag,
+        )
+    }
+}
+
+/// The address space of the running workgroup.
+pub struct Global<'a> {
+    pub bus: &'a mut dyn Bus,
+    /// Holds only what `bus` has offered during this run.
+    tlb: &'a mut Tlb,
+}
+
+/// Where an address leads.
+enum Place {
+    Memory(*mut u8),
+    Device(u64),
+}
+
+impl<'a> Global<'a> {
+    /// `tlb` must have been flushed during the current call of [`crate::Core::run`].
+    pub fn new(bus: &'a mut dyn Bus, tlb: &'a mut Tlb) -> Self {
+        Self { bus, tlb }
+    }
+
+    /// Reads code that lies within one page.
+    pub fn fetch(&mut self, address: u64, words: &mut [u32]) -> Result<(), Refusal> {
+        assert!(address % PAGE_SIZE + size_of_val(words) as u64 <= PAGE_SIZE);
+        match self.translate(address, Access::Execute)? {
+            // SAFETY: the page is mapped, and the range lies within it.
+            Place::Memory(from) => unsafe {
+                ptr::copy_nonoverlapping(from, words.as_mut_ptr().cast(), size_of_val(words));
+            },
+            Place::Device(address) => {
+                for (word, offset) in words.iter_mut().zip((0..).step_by(4)) {
+                    let mut bytes = [0; 4];
+                    self.bus.read_device(address + offset, &mut bytes);
+                    *word = u32::from_le_bytes(bytes);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn translate(&mut self, address: u64, access: Access) -> Result<Place, Refusal> {
+        let address = address % (1 << ADDRESS_BITS);
+        let offset = address % PAGE_SIZE;
+        match self.bus.translate(address - offset, access) {
+            Page::Memory(page) => Ok(Place::Memory(page.as_ptr().wrapping_add(offset as usize))),
+            Page::Device => Ok(Place::Device(address)),
+            Page::Fault => Err(Refusal::Fault { address, access }),
+        }
+    }
+
+    #[inline(always)]
+    fn locate(&mut self, address: u64, access: Access) -> Result<Place, Refusal> {
+        match self.tlb.slot(address, access) {
+            (entry, tag) if entry.tag == tag => {
+                let host = entry.host + (address % PAGE_SIZE) as usize;
+                Ok(Place::Memory(ptr::with_exposed_provenance_mut(host)))
+            }
+            _ => self.refill(address, access),
+        }
+    }
+
+    #[cold]
+    fn refill(&mut self, address: u64, access: Access) -> Result<Place, Refusal> {
+        if !matches!(address as i64 >> (ADDRESS_BITS - 1), 0 | -1) {
+            return Err(Refusal::Violation { address });
+        }
+        let place = self.translate(address, access)?;
+        if let Place::Memory(host) = place {
+            let (entry, tag) = self.tlb.slot(address, access);
+            *entry = Entry {
+                tag,
+                host: host.expose_provenance() - (address % PAGE_SIZE) as usize,
+            };
+        }
+        Ok(place)
+    }
+
+    fn locate_aligned(&mut self, address: u64, bytes: usize) -> Result<Place, Refusal> {
+        if address % bytes as u64 != 0 {
+            return Err(Refusal::Violation { address });
+        }
+        self.locate(address, Access::Write)
+    }
+}
+
+/// Splits up to a page of bytes at `address` into the parts that lie within one page.
+fn parts(address: u64, length: usize) -> impl Iterator<Item = (u64, Range<usize>)> {
+    assert!(length as u64 <= PAGE_SIZE);
+    let first = length.min((PAGE_SIZE - address % PAGE_SIZE) as usize);
+    [
+        (address, 0..first),
+        (address.wrapping_add(first as u64), first..length),
+    ]
+    .into_iter()
+    .filter(|(_, range)| !range.is_empty())
+}
+
+impl Space for Global<'_> {
+    #[inline(always)]
+    fn direct(&mut self, address: u64, length: usize, access: Access) -> Option<*mut u8> {
+        if address % PAGE_SIZE + length as u64 > PAGE_SIZE {
+            return None;
+        }
+        match self.locate(address, access) {
+            Ok(Place::Memory(host)) => Some(host),
+            _ => None,
+        }
+    }
+
+    fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), Refusal> {
+        for (address, range) in parts(address, data.len()) {
+            let part = &mut data[range];
+            match self.locate(address, Access::Read)? {
+                // SAFETY: the page is mapped, and the part lies within it.
+                Place::Memory(from) => unsafe {
+                    ptr::copy_nonoverlapping(from, part.as_mut_ptr(), part.len())
+                },
+                Place::Device(address) => self.bus.read_device(address, part),
+            }
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, address: u64, data: &[u8]) -> Result<(), Refusal> {
+        for (address, range) in parts(address, data.len()) {
+            let part = &data[range];
+            match self.locate(address, Access::Write)? {
+                // SAFETY: the page is mapped for writing, and the part lies within it.
+                Place::Memory(to) => unsafe {
+                    ptr::copy_nonoverlapping(part.as_ptr(), to, part.len())
+                },
+                Place::Device(address) => self.bus.write_device(address, part),
+            }
+        }
+        Ok(())
+    }
+
+    fn check_update(&mut self, address: u64, bytes: usize) -> Result<(), Refusal> {
+        self.locate_aligned(address, bytes).map(drop)
+    }
+
+    fn update(
+        &mut self,
+        address: u64,
+        bytes: usize,
+        new: impl Fn(u64) -> u64,
+    ) -> Result<u64, Refusal> {
+        assert!(bytes == 4 || bytes == 8);
+        let Place::Memory(host) = self.locate_aligned(address, bytes)? else {
+            return self.update_unshared(address, bytes, new);
+        };
+        let (Ok(old) | Err(old)) = if bytes == 4 {
+            // SAFETY: the page is mapped for writing, and the value is aligned, so within it.
+            let value = unsafe { AtomicU32::from_ptr(host.cast()) };
+            let outcome = value.fetch_update(SeqCst, SeqCst, |old| Some(new(old.into()) as u32));
+            outcome.map(u64::from).map_err(u64::from)
+        } else {
+            // SAFETY: as above.
+            let value = unsafe { AtomicU64::from_ptr(host.cast()) };
+            value.fetch_update(SeqCst, SeqCst, |old| Some(new(old)))
+        };
+        Ok(old)
+    }
+}

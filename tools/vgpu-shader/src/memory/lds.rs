@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The local data share. Addresses have 32 bits; beyond the allocation, words read as zero and
+//! writes are dropped.
+
+use super::transfer::{Addresses, Request};
+use super::{Refusal, Space};
+use crate::machine::{temp, Flow, Machine};
+use crate::step::Step;
+use crate::vreg::lanes_in;
+use crate::wave::sgpr;
+use crate::Access;
+
+pub struct Lds<'a>(pub &'a mut [u8]);
+
+impl Lds<'_> {
+    /// The bytes from `address` to the end of the allocation.
+    #[inline(always)]
+    fn rest(&mut self, address: u64) -> &mut [u8] {
+        self.0
+            .get_mut(address as u32 as usize..)
+            .unwrap_or_default()
+    }
+}
+
+impl Space for Lds<'_> {
+    #[inline(always)]
+    fn direct(&mut self, address: u64, length: usize, _: Access) -> Option<*mut u8> {
+        let start = address as u32 as usize;
+        self.0
+            .get_mut(start..start + length)
+            .map(<[u8]>::as_mut_ptr)
+    }
+
+    fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), Refusal> {
+        data.fill(0);
+        data.iter_mut()
+            .zip(self.rest(address))
+            .for_each(|(to, from)| *to = *from);
+        Ok(())
+    }
+
+    fn write(&mut self, address: u64, data: &[u8]) -> Result<(), Refusal> {
+        self.rest(address)
+            .iter_mut()
+            .zip(data)
+            .for_each(|(to, from)| *to = *from);
+        Ok(())
+    }
+
+    fn check_update(&mut self, _: u64, _: usize) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn update(
+        &mut self,
+        address: u64,
+        bytes: usize,
+        new: impl Fn(u64) -> u64,
+    ) -> Result<u64, Refusal> {
+        match self.rest(address).first_chunk_mut() {
+            Some(word) if bytes == 4 => {
+                let old = u32::from_le_bytes(*word).into();
+                *word = (new(old) as u32).to_le_bytes();
+                Ok(old)
+            }
+            _ => self.update_unshared(address, bytes, new),
+        }
+    }
+}
+
+/// Accesses the first source plus `immediate`.
+pub fn access(m: &mut Machine<'_>, step: &Step) -> Flow {
+    let at = Addresses {
+        base: step.immediate as u64,
+        low: m.vector(step.src[0][0]),
+        high: m.register(temp::ZERO),
+        lanes: m.wave.exec(),
+    };
+    let outcome = Request::of(m, step).perform(&mut m.lds, &at);
+    m.proceed(outcome)
+}
+
+/// Adds `SIGN` to a counter for each active lane, and gives all of them its old value.
+pub fn count_lanes<const SIGN: i64>(m: &mut Machine<'_>, step: &Step) -> Flow {
+    let exec = m.wave.exec();
+    let address = u64::from(m.wave.get(sgpr::M0) & 0xffff) + step.immediate as u64;
+    let change = SIGN * i64::from(exec.count_ones());
+    let outcome = m
+        .lds
+        .update(address, 4, |old| old.wrapping_add_signed(change));
+    let result = m.register(step.dst);
+    m.proceed(outcome.map(|old| lanes_in(exec).for_each(|lane| result.set_lane(lane, old as u32))))
+}

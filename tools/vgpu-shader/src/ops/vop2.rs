@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Vector operations with a two-operand encoding. A third operand is the old result, or a literal.
+
+use super::bits::{self, i24, u24};
+use super::float::{self, Float};
+use super::{half, packed, Op};
+use crate::kernel::{fast, slow};
+use crate::lane::F16;
+
+pub fn op(opcode: u32) -> Option<Op> {
+    Some(match opcode {
+        0 => (
+            "v_cndmask_b32",
+            fast(|a: u32, b: u32, pick: bool| if pick { b } else { a }),
+        ),
+        1 => ("v_add_f32", fast(add_f32)),
+        2 => ("v_sub_f32", fast(|a: f32, b: f32| a - b)),
+        3 => ("v_subrev_f32", fast(|a: f32, b: f32| b - a)),
+        4 => ("v_fmac_f64", fast(f64::mul_add)),
+        5 => ("v_mul_f32", fast(mul_f32)),
+        6 => (
+            "v_mul_i32_i24",
+            fast(|a: i32, b: i32| i24(a).wrapping_mul(i24(b))),
+        ),
+        7 => (
+            "v_mul_hi_i32_i24",
+            fast(|a: i32, b: i32| bits::mul_hi_i32(i24(a), i24(b))),
+        ),
+        8 => (
+            "v_mul_u32_u24",
+            fast(|a: u32, b: u32| u24(a).wrapping_mul(u24(b))),
+        ),
+        9 => (
+            "v_mul_hi_u32_u24",
+            fast(|a: u32, b: u32| bits::mul_hi_u32(u24(a), u24(b))),
+        ),
+        10 => ("v_min_f32", fast(f32::min_num)),
+        11 => ("v_max_f32", fast(f32::max_num)),
+        12 => ("v_min_i32", fast(i32::min)),
+        13 => ("v_max_i32", fast(i32::max)),
+        14 => ("v_min_u32", fast(u32::min)),
+        15 => ("v_max_u32", fast(u32::max)),
+        16 => (
+            "v_lshrrev_b32",
+            fast(|shift: u32, a: u32| a.wrapping_shr(shift)),
+        ),
+        17 => (
+            "v_ashrrev_i32",
+            fast(|shift: u32, a: i32| a.wrapping_shr(shift)),
+        ),
+        18 => (
+            "v_lshlrev_b32",
+            fast(|shift: u32, a: u32| a.wrapping_shl(shift)),
+        ),
+        19 => ("v_and_b32", fast(and)),
+        20 => ("v_or_b32", fast(or)),
+        21 => ("v_xor_b32", fast(xor)),
+        22 => ("v_mac_f32", fast(float::mad)),
+        23 => ("v_madmk_f32", fast(float::mad)),
+        24 => ("v_madak_f32", fast(float::mad)),
+        25 => (
+            "v_add_co_u32",
+            fast(|a: u32, b: u32| bits::add_with_carry(a, b, false)),
+        ),
+        26 => (
+            "v_sub_co_u32",
+            fast(|a: u32, b: u32| bits::sub_with_borrow(a, b, false)),
+        ),
+        27 => (
+            "v_subrev_co_u32",
+            fast(|a: u32, b: u32| bits::sub_with_borrow(b, a, false)),
+        ),
+        28 => ("v_addc_co_u32", fast(bits::add_with_carry)),
+        29 => ("v_subb_co_u32", fast(bits::sub_with_borrow)),
+        30 => (
+            "v_subbrev_co_u32",
+            fast(|a: u32, b: u32, c: bool| bits::sub_with_borrow(b, a, c)),
+        ),
+        31 => ("v_add_f16", fast(|a: F16, b: F16| F16(a.0 + b.0))),
+        32 => ("v_sub_f16", fast(|a: F16, b: F16| F16(a.0 - b.0))),
+        33 => ("v_subrev_f16", fast(|a: F16, b: F16| F16(b.0 - a.0))),
+        34 => ("v_mul_f16", fast(|a: F16, b: F16| F16(a.0 * b.0))),
+        35 => ("v_mac_f16", slow(half::mad)),
+        36 => ("v_madmk_f16", slow(half::mad)),
+        37 => ("v_madak_f16", slow(half::mad)),
+        38 => ("v_add_u16", fast(u16::wrapping_add)),
+        39 => ("v_sub_u16", fast(u16::wrapping_sub)),
+        40 => ("v_subrev_u16", fast(|a: u16, b: u16| b.wrapping_sub(a))),
+        41 => ("v_mul_lo_u16", fast(u16::wrapping_mul)),
+        42 => (
+            "v_lshlrev_b16",
+            fast(|shift: u16, a: u16| a.wrapping_shl(shift.into())),
+        ),
+        43 => (
+            "v_lshrrev_b16",
+            fast(|shift: u16, a: u16| a.wrapping_shr(shift.into())),
+        ),
+        44 => (
+            "v_ashrrev_i16",
+            fast(|shift: u16, a: i16| a.wrapping_shr(shift.into())),
+        ),
+        45 => ("v_max_f16", fast(|a: F16, b: F16| F16(a.0.max_num(b.0)))),
+        46 => ("v_min_f16", fast(|a: F16, b: F16| F16(a.0.min_num(b.0)))),
+        47 => ("v_max_u16", fast(u16::max)),
+        48 => ("v_max_i16", fast(i16::max)),
+        49 => ("v_min_u16", fast(u16::min)),
+        50 => ("v_min_i16", fast(i16::min)),
+        51 => (
+            "v_ldexp_f16",
+            slow(|a: F16, b: i16| F16(a.0.ldexp(b.into()))),
+        ),
+        52 => ("v_add_u32", fast(u32::wrapping_add)),
+        53 => ("v_sub_u32", fast(u32::wrapping_sub)),
+        54 => ("v_subrev_u32", fast(|a: u32, b: u32| b.wrapping_sub(a))),
+        55 => ("v_dot2c_f32_f16", fast(packed::dot_f16)),
+        56 => ("v_dot2c_i32_i16", fast(packed::dot::<16, true>)),
+        57 => ("v_dot4c_i32_i8", fast(packed::dot::<8, true>)),
+        58 => ("v_dot8c_i32_i4", slow(packed::dot::<4, true>)),
+        59 => ("v_fmac_f32", fast(f32::mul_add)),
+        60 => ("v_pk_fmac_f16", fast(half::fma)),
+        61 => ("v_xnor_b32", fast(|a: u32, b: u32| !(a ^ b))),
+        _ => return None,
+    })
+}
+
+// These have names because packed operations and modifiers share their code.
+
+#[inline(always)]
+pub fn add_f32(a: f32, b: f32) -> f32 {
+    a + b
+}
+
+#[inline(always)]
+pub fn mul_f32(a: f32, b: f32) -> f32 {
+    a * b
+}
+
+#[inline(always)]
+pub fn and(a: u32, b: u32) -> u32 {
+    a & b
+}
+
+#[inline(always)]
+pub fn or(a: u32, b: u32) -> u32 {
+    a | b
+}
+
+#[inline(always)]
+pub fn xor(a: u32, b: u32) -> u32 {
+    a ^ b
+}

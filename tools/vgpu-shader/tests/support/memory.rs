@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! GPU memory that is one host allocation, and a bus in front of it.
+
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering};
+use vgpu_shader::{Access, Bus, Gws, HostPage, Page, PAGE_SIZE};
+
+/// Where memory starts: just below a 4 GiB boundary, so that address arithmetic has to carry.
+const BASE: u64 = 0x7f00_ffff_0000;
+/// A page of device registers.
+pub const DEVICE: u64 = 0x1000_0000;
+
+/// A type for which any bits are a value.
+pub trait Plain: Copy + Default {}
+impl Plain for u8 {}
+impl Plain for u32 {}
+impl Plain for u64 {}
+impl Plain for f32 {}
+
+pub struct Memory {
+    words: Vec<AtomicU64>,
+    used: AtomicU64,
+    pub gws: Gws,
+}
+
+impl Memory {
+    pub fn new(bytes: usize) -> Self {
+        let words = (0..bytes / 8 + PAGE_SIZE as usize)
+            .map(|_| AtomicU64::new(0))
+            .collect();
+        Self {
+            words,
+            used: AtomicU64::new(0),
+            gws: Gws::default(),
+        }
+    }
+
+    /// Zeroed pages.
+    pub fn allocate(&self, bytes: usize) -> u64 {
+        let bytes = (bytes as u64).next_multiple_of(PAGE_SIZE);
+        BASE + self.used.fetch_add(bytes, Ordering::Relaxed)
+    }
+
+    pub fn upload<T: Plain>(&self, values: &[T]) -> u64 {
+        let address = self.allocate(size_of_val(values));
+        self.write(address, values);
+        address
+    }
+
+    /// The host's pointer to `bytes` bytes at `address`.
+    pub fn host(&self, address: u64, bytes: usize) -> *mut u8 {
+        let start = self.words.as_ptr().cast::<u8>().cast_mut();
+        let offset = start.align_offset(PAGE_SIZE as usize) + (address - BASE) as usize;
+        assert!(
+            offset + bytes <= size_of_val(self.words.as_slice()),
+            "out of test memory"
+        );
+        start.wrapping_add(offset)
+    }
+
+    pub fn write<T: Plain>(&self, address: u64, values: &[T]) {
+        let bytes = size_of_val(values);
+        // SAFETY: `host` checks the range, and atomics may be written through a shared reference.
+        unsafe {
+            self.host(address, bytes)
+                .copy_from(values.as_ptr().cast(), bytes)
+        };
+    }
+
+    pub fn read<T: Plain>(&self, address: u64, count: usize) -> Vec<T> {
+        let mut values = vec![T::default(); count];
+        let bytes = size_of_val(values.as_slice());
+        // SAFETY: `host` checks the range, and any bits are a `T`.
+        unsafe {
+            self.host(address, bytes)
+                .copy_to(values.as_mut_ptr().cast(), bytes)
+        };
+        values
+    }
+}
+
+/// One core's view of the memory.
+pub struct Port<'a> {
+    memory: &'a Memory,
+    /// Addresses that fault although they are allocated.
+    pub hole: Range<u64>,
+    pub device_writes: Vec<(u64, Vec<u8>)>,
+    ticks: u64,
+}
+
+impl<'a> Port<'a> {
+    pub fn new(memory: &'a Memory) -> Self {
+        Self {
+            memory,
+            hole: 0..0,
+            device_writes: Vec::new(),
+            ticks: 0,
+        }
+    }
+}
+
+impl Bus for Port<'_> {
+    fn translate(&mut self, page: u64, _: Access) -> Page {
+        let allocated = BASE..BASE + self.memory.used.load(Ordering::Relaxed);
+        if page == DEVICE {
+            return Page::Device;
+        } else if !allocated.contains(&page) || self.hole.contains(&page) {
+            return Page::Fault;
+        }
+        let start = NonNull::new(self.memory.host(page, PAGE_SIZE as usize)).unwrap();
+        // SAFETY: the page is aligned, is made of atomics, and outlives the port.
+        Page::Memory(unsafe { HostPage::new(start) })
+    }
+
+    /// Each byte of a register reads as the low byte of its address.
+    fn read_device(&mut self, address: u64, data: &mut [u8]) {
+        data.iter_mut()
+            .zip(address..)
+            .for_each(|(byte, address)| *byte = address as u8);
+    }
+
+    fn write_device(&mut self, address: u64, data: &[u8]) {
+        self.device_writes.push((address, data.to_vec()));
+    }
+
+    fn clock(&mut self) -> u64 {
+        self.ticks += 1;
+        self.ticks
+    }
+
+    fn gws(&mut self) -> Option<&Gws> {
+        Some(&self.memory.gws)
+    }
+}
