@@ -13,11 +13,20 @@
 //! 2. `Registry::gpus`
 //! 3. `Queues::table`, one per process
 //! 4. `Interrupts::setup`, one per GPU
-//! 5. `mmap_lock`, and so any access to user memory or allocation, which can enter MMU notifiers
-//! 6. `Scheduler::state`, one per GPU. Notifiers take it, so its holder never allocates.
-//! 7. `Interrupts::state`, one per GPU, which the interrupt handler takes
-//! 8. `Events::state`, one per process
-//! 9. Other spinlocks, none of which nest.
+//! 5. `ProcessMemory::handles`, one per process, or `File::handles`, one per render node file
+//! 6. `mmap_lock`, and so any access to user memory
+//! 7. `Presence::acquired`, `Portal::buffers`, `DeviceMemory::shares` and `DeviceMemory::bound`
+//! 8. `DeviceMemory::pressure`, one per GPU
+//! 9. `Contents::layout`, then `Window::shown`, one each per buffer
+//! 10. `AddressSpace::open`, one per process and GPU
+//! 11. `DeviceMemory::ledger`, `Vram::unused`, then `Vram::freed`, one each per GPU
+//! 12. Allocation, which can enter MMU notifiers. Holders of the locks below never allocate.
+//! 13. `Tracker::state`, one per process
+//! 14. `Scheduler::state`, one per GPU
+//! 15. `Copier::ring`, `Contents::settled` and `Mirror::snapshot`, none of which nest
+//! 16. `Interrupts::state`, one per GPU, which the interrupt handler takes
+//! 17. `Events::state`, one per process
+//! 18. Other spinlocks, none of which nest.
 
 mod device;
 mod event;

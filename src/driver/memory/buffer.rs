@@ -36,7 +36,8 @@ use crate::{
 };
 
 /// Each buffer takes as many numbers as it has pages, and is known by the first.
-static NEXT_PAGE: Atomic<u64> = Atomic::new(1 << 20);
+static NEXT_PAGE: Atomic<u64> = Atomic::new(FIRST_PAGE);
+const FIRST_PAGE: u64 = 1 << 20;
 
 /// What a buffer was allocated as.
 #[derive(Clone, Copy, PartialEq)]
@@ -87,6 +88,11 @@ impl Contents {
     /// The `mmap` offset of the buffer on its GPU's render node.
     pub(crate) fn mmap_offset(&self) -> u64 {
         self.window.offset()
+    }
+
+    /// Whether some buffer has, or has had, `offset` among its own.
+    pub(super) fn was_issued(offset: u64) -> bool {
+        (FIRST_PAGE..NEXT_PAGE.load(Relaxed)).contains(&(offset / PAGE_SIZE))
     }
 
     /// Reads or writes without allocating or faulting. Fails with `EAGAIN` during a move.

@@ -11,7 +11,7 @@ use kernel::{
     sync::{Arc, Mutex, SetOnce},
 };
 
-use super::{space::AddressSpace, Buffer, DeviceMemory, Mapped};
+use super::{buffer::Contents, space::AddressSpace, Buffer, DeviceMemory, Mapped};
 use crate::{
     collections::Map,
     driver::log::reject,
@@ -82,7 +82,11 @@ impl Portal {
         self.check_caller()?;
         let offset = mmap::offset(vma);
         let buffer = self.buffers.lock().get(&offset).map(|(buffer, _)| buffer.clone());
-        buffer.ok_or_else(|| reject!(EINVAL, "mmap offset {:#x} names no buffer of this file", offset))?.mmap(vma)
+        let Some(buffer) = buffer else {
+            let error = if Contents::was_issued(offset) { EACCES } else { EINVAL };
+            return Err(reject!(error, "mmap offset {:#x} names no buffer of this file", offset));
+        };
+        buffer.mmap(vma)
     }
 
     /// Maps `size` bytes of a buffer, from `offset` on, in the file's address space.
