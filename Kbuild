@@ -6,8 +6,11 @@ rkfd-y := src/lib.o
 rkfd-y += src/sys/c/core.o
 rkfd-y += src/sys/c/events.o
 rkfd-y += src/sys/c/memory.o
+rkfd-y += src/sys/c/trace.o
 
 ccflags-y := -Wall -Werror
+# The tracing headers include trace.h again, by name.
+CFLAGS_src/sys/c/trace.o := -I$(src)/src/sys/c
 RUSTFLAGS_src/lib.o := --crate-name rkfd
 
 # The ABI comes from the kernel's own headers, so it cannot drift.

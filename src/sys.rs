@@ -27,6 +27,7 @@ pub(crate) mod random;
 pub(crate) mod runs;
 pub(crate) mod sysfs;
 pub(crate) mod task;
+pub(crate) mod trace;
 pub(crate) mod work;
 
 use kernel::prelude::*;

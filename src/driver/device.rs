@@ -56,10 +56,10 @@ impl<'bound> Binding<'bound> {
         let id = registry.claim_gpu_id(device.dev_id())?;
 
         let enabled = Enabled::new(device, gmc::DMA_BITS)?;
-        let hardware = Hardware::new(device, enabled.function().clone())?;
+        let hardware = Hardware::new(device, enabled.function().clone(), id.get())?;
         hardware.init();
 
-        let interrupts = Interrupts::new(&hardware, id.get())?;
+        let interrupts = Interrupts::new(&hardware)?;
         let interrupts = Stop::new_with_data(interrupts, |interrupts| interrupts.shutdown());
         let memory = DeviceMemory::new(&hardware, id.get())?;
         let memory = Stop::new_with_data(memory, |memory| memory.shutdown());

@@ -17,6 +17,7 @@ use kernel::{
         poll::PollCondVarBox,
         Arc, CondVar, SpinLockIrq,
     },
+    task::Pid,
 };
 use zerocopy::FromZeros;
 
@@ -27,10 +28,13 @@ use crate::{
         event::{BadEvent, ChannelSet, CreateError, EventId, Kind, Slots, Spare, Table, Waker, CHANNELS},
         ih::{Fault, FaultCause},
     },
-    sys::task::Identity,
+    sys::{task::Identity, trace},
 };
 
 const IDLE_SLOT: u64 = u64::MAX;
+
+/// The source of what no GPU caused.
+const CPU: u32 = 0;
 
 impl Slots for SignalPage {
     fn take(&self, slot: EventId) -> bool {
@@ -46,20 +50,25 @@ type Files = RBTree<(EventId, u64), Arc<PollCondVarBox>>;
 
 /// Everyone who may be asleep on a process's events.
 struct Sleepers<'a> {
-    channels: &'a [CondVar; CHANNELS],
+    events: &'a Events,
     files: &'a Files,
+    /// For tracing: the GPU that fires events, or [`CPU`].
+    source: u32,
 }
 
 impl Sleepers<'_> {
     fn wake_channels(&self, channels: ChannelSet) {
         for channel in channels.iter() {
-            self.channels[channel].notify_all();
+            self.events.channels[channel].notify_all();
         }
     }
 }
 
 impl Waker for Sleepers<'_> {
-    fn wake(&self, id: EventId, channels: ChannelSet) {
+    fn wake(&self, id: EventId, age: Option<u64>, channels: ChannelSet) {
+        if let Some(age) = age {
+            trace::event_signal(self.source, self.events.tgid, id, age);
+        }
         self.wake_channels(channels);
         let mut next = (id, 0);
         while let Some(cursor) = self.files.cursor_lower_bound(&next) {
@@ -111,6 +120,7 @@ impl State {
 /// The events of one process, on all its GPUs.
 #[pin_data]
 pub(crate) struct Events {
+    tgid: Pid,
     #[pin]
     state: SpinLockIrq<State>,
     #[pin]
@@ -118,9 +128,10 @@ pub(crate) struct Events {
 }
 
 impl Events {
-    /// Makes an empty set.
+    /// Makes the events of the calling process.
     pub(crate) fn new() -> Result<Arc<Self>> {
         let events = pin_init!(Self {
+            tgid: current!().tgid(),
             state <- new_spinlock_irq!(State {
                 table: Table::default(),
                 page: None,
@@ -213,11 +224,11 @@ impl Events {
     }
 
     pub(crate) fn destroy(&self, id: EventId) -> Result<(), BadEvent> {
-        self.with_table(&mut self.state.lock(), |table, sleepers| table.destroy(id, sleepers))
+        self.with_table(&mut self.state.lock(), CPU, |table, sleepers| table.destroy(id, sleepers))
     }
 
     pub(crate) fn set(&self, id: EventId) -> Result<(), BadEvent> {
-        self.with_table(&mut self.state.lock(), |table, sleepers| table.set(id, sleepers))
+        self.with_table(&mut self.state.lock(), CPU, |table, sleepers| table.set(id, sleepers))
     }
 
     pub(crate) fn reset(&self, id: EventId) -> Result<(), BadEvent> {
@@ -226,14 +237,14 @@ impl Events {
 
     /// Fires event `id` if the GPU has marked its slot; `false` calls for a [`Events::scan`].
     /// Any context may call this.
-    pub(super) fn collect(&self, id: EventId) -> bool {
-        self.with_page(|table, page, sleepers| Some(table.collect(id, page, sleepers))) == Some(true)
+    pub(super) fn collect(&self, gpu_id: u32, id: EventId) -> bool {
+        self.with_page(gpu_id, |table, page, sleepers| Some(table.collect(id, page, sleepers))) == Some(true)
     }
 
     /// Fires every event whose slot the GPU has marked, and returns how many there were.
-    pub(super) fn scan(&self) -> usize {
+    pub(super) fn scan(&self, gpu_id: u32) -> usize {
         (0..)
-            .map_while(|batch| self.with_page(|table, page, sleepers| table.scan(batch, page, sleepers)))
+            .map_while(|batch| self.with_page(gpu_id, |table, page, sleepers| table.scan(batch, page, sleepers)))
             .sum()
     }
 
@@ -251,7 +262,7 @@ impl Events {
             gpu_id,
             ErrorType: abi::KFD_MEM_ERR_NO_RAS,
         };
-        self.with_table(&mut state, |table, sleepers| table.raise(Kind::Memory, sleepers));
+        self.with_table(&mut state, gpu_id, |table, sleepers| table.raise(Kind::Memory, sleepers));
     }
 
     /// Reports a reset. If it lost the process's memory, the waits that this does not complete
@@ -264,7 +275,7 @@ impl Events {
             memory_lost: memory_lost.into(),
             gpu_id,
         };
-        self.with_table(&mut state, |table, sleepers| {
+        self.with_table(&mut state, gpu_id, |table, sleepers| {
             table.raise(Kind::HardwareException, sleepers);
             if memory_lost {
                 sleepers.wake_channels(table.abort_waits());
@@ -296,21 +307,22 @@ impl Events {
 
     fn die(&self, state: &mut State) {
         state.dead = true;
-        self.with_table(state, |table, sleepers| sleepers.wake_channels(table.abort_waits()));
+        self.with_table(state, CPU, |table, sleepers| sleepers.wake_channels(table.abort_waits()));
         state.files.values().for_each(|queue| queue.notify_all());
     }
 
-    fn with_table<R>(&self, state: &mut State, f: impl FnOnce(&mut Table, &Sleepers<'_>) -> R) -> R {
-        let sleepers = Sleepers { channels: &self.channels, files: &state.files };
+    fn with_table<R>(&self, state: &mut State, source: u32, f: impl FnOnce(&mut Table, &Sleepers<'_>) -> R) -> R {
+        let sleepers = Sleepers { events: self, files: &state.files, source };
         f(&mut state.table, &sleepers)
     }
 
     fn with_page<R>(
         &self,
+        source: u32,
         f: impl FnOnce(&mut Table, &SignalPage, &Sleepers<'_>) -> Option<R>,
     ) -> Option<R> {
         let state = &mut *self.state.lock();
-        let sleepers = Sleepers { channels: &self.channels, files: &state.files };
+        let sleepers = Sleepers { events: self, files: &state.files, source };
         f(&mut state.table, state.page.as_ref()?, &sleepers)
     }
 }

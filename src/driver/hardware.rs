@@ -25,6 +25,8 @@ use crate::{
 #[pin_data]
 pub(crate) struct Hardware {
     pub(crate) function: Arc<Function>,
+    /// The GPU's number, for trace events.
+    pub(crate) gpu_id: u32,
     registers: DevresBar<{ nbio::REGISTER_BAR_SIZE }>,
     doorbells: DevresBar<{ nbio::DOORBELL_BAR_SIZE }>,
     /// The size of VRAM in bytes: not zero, and within its BAR.
@@ -37,7 +39,7 @@ pub(crate) struct Hardware {
 
 impl Hardware {
     /// Maps the BARs of `device`, which is `function`.
-    pub(crate) fn new(device: &pci::Device<Bound>, function: Arc<Function>) -> Result<Arc<Self>> {
+    pub(crate) fn new(device: &pci::Device<Bound>, function: Arc<Function>, gpu_id: u32) -> Result<Arc<Self>> {
         let registers = device.iomap_region_sized(nbio::REGISTER_BAR, c"rkfd")?;
         let vram_size = u64::from(registers.try_read32(byte(nbio::VRAM_MIB.0))?) << 20;
         if !(1..=device.resource_len(nbio::VRAM_BAR)?).contains(&vram_size) {
@@ -47,6 +49,7 @@ impl Hardware {
 
         let hardware = try_pin_init!(Self {
             function,
+            gpu_id,
             registers: registers.into_devres()?,
             doorbells: device.iomap_region_sized(nbio::DOORBELL_BAR, c"rkfd")?.into_devres()?,
             vram_size,

@@ -75,19 +75,21 @@ struct Setup {
     line: Option<Line<Interrupts>>,
     /// The ring while it is not in [`State`].
     stopped_ring: Option<Ring>,
-    workers: Option<[Worker; 2]>,
+    workers: Option<[Worker; 3]>,
 }
 
 /// One GPU's interrupts. Its handler and workers refer to it until [`Interrupts::shutdown`].
 #[pin_data]
 pub(crate) struct Interrupts {
     hardware: Arc<Hardware>,
-    gpu_id: u32,
     policy: MsiPolicy,
     /// The `irq_recovery` parameter.
     recovers: bool,
     demand: Arc<Demand>,
+    /// Scans the signal pages that need it.
     scanner: Arc<Work>,
+    /// Looks for faults that an overflow hid. It can wait long for the scheduler, so it is apart.
+    fault_finder: Arc<Work>,
     #[pin]
     setup: Mutex<Setup>,
     #[pin]
@@ -96,7 +98,7 @@ pub(crate) struct Interrupts {
 
 impl Interrupts {
     /// Starts the ring, with the best kind of interrupt that is allowed and available.
-    pub(crate) fn new(hardware: &Arc<Hardware>, gpu_id: u32) -> Result<Arc<Self>> {
+    pub(crate) fn new(hardware: &Arc<Hardware>) -> Result<Arc<Self>> {
         let Some(policy) = MsiPolicy::from_parameter(module_parameters::msi.value()) else {
             dev_err!(hardware.device(), "the msi parameter must be -1, 0 or 1\n");
             return Err(EINVAL);
@@ -104,11 +106,11 @@ impl Interrupts {
         let (mode, reason) = policy.first();
         let this = try_pin_init!(Self {
             hardware: hardware.clone(),
-            gpu_id,
             policy,
             recovers: module_parameters::irq_recovery.value(),
             demand: Demand::new()?,
             scanner: Work::new()?,
+            fault_finder: Work::new()?,
             setup <- new_mutex!(Setup {
                 line: None,
                 stopped_ring: Some(Ring::new(hardware)?),
@@ -132,10 +134,14 @@ impl Interrupts {
     }
 
     fn start(self: &Arc<Self>, mode: Mode, reason: Reason) -> Result {
-        let (watched, scanned) = (self.clone(), self.clone());
+        let worker = |work, job: fn(&Arc<Self>)| {
+            let this = self.clone();
+            Worker::start(work, move || job(&this))
+        };
         let workers = [
-            Worker::start(self.demand.work(), move || watched.tick())?,
-            Worker::start(&self.scanner, move || scanned.scan_flagged())?,
+            worker(self.demand.work(), Self::tick)?,
+            worker(&self.scanner, |this| this.scan_flagged())?,
+            worker(&self.fault_finder, |this| this.repeat_lost_faults())?,
         ];
         let mut setup = self.setup.lock();
         setup.workers = Some(workers);

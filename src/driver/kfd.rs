@@ -21,7 +21,7 @@ use kernel::{
 use super::{ioctl, log::reject, process::Process, registry};
 use crate::{
     abi::*,
-    sys::{chrdev, task},
+    sys::{chrdev, task, trace},
 };
 
 /// Declares which function serves each ioctl. Only the number selects; see [`ioctl::serve`].
@@ -124,7 +124,10 @@ impl chrdev::Operations for Process {
 
     fn ioctl(&self, command: u32, argument: UserPtr) -> Result {
         check_caller(self)?;
-        dispatch(Call { process: self, command, argument })
+        trace::ioctl_enter(_IOC_NR(command));
+        let result = dispatch(Call { process: self, command, argument });
+        trace::ioctl_exit(_IOC_NR(command), result.err().map_or(0, Error::to_errno));
+        result
     }
 
     fn mmap(&self, vma: &VmaNew) -> Result {

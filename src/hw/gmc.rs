@@ -25,15 +25,25 @@ registers! {
             ENABLE_L2_CACHE = 0x1,
             ENABLE_L2_FRAGMENT_PROCESSING = 0x2,
         };
+        VM_L2_PROTECTION_FAULT_CNTL @ 0:0x0847 {
+            CLEAR_PROTECTION_FAULT_STATUS_ADDR = 0x1,
+        };
+        VM_L2_PROTECTION_FAULT_STATUS @ 0:0x084b;
         VM_CONTEXT0_CNTL @ 0:0x0880 {
             ENABLE_CONTEXT = 0x1,
             PAGE_TABLE_DEPTH = 0x6,
             PAGE_TABLE_BLOCK_SIZE = 0x78,
+            RANGE_PROTECTION_FAULT_ENABLE_INTERRUPT = 0x200,
             RANGE_PROTECTION_FAULT_ENABLE_DEFAULT = 0x400,
+            PDE0_PROTECTION_FAULT_ENABLE_INTERRUPT = 0x2000,
             PDE0_PROTECTION_FAULT_ENABLE_DEFAULT = 0x4000,
+            VALID_PROTECTION_FAULT_ENABLE_INTERRUPT = 0x8000,
             VALID_PROTECTION_FAULT_ENABLE_DEFAULT = 0x10000,
+            READ_PROTECTION_FAULT_ENABLE_INTERRUPT = 0x20000,
             READ_PROTECTION_FAULT_ENABLE_DEFAULT = 0x40000,
+            WRITE_PROTECTION_FAULT_ENABLE_INTERRUPT = 0x80000,
             WRITE_PROTECTION_FAULT_ENABLE_DEFAULT = 0x100000,
+            EXECUTE_PROTECTION_FAULT_ENABLE_INTERRUPT = 0x200000,
             EXECUTE_PROTECTION_FAULT_ENABLE_DEFAULT = 0x400000,
         };
         VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32 @ 0:0x08eb;
@@ -93,6 +103,19 @@ fn write_pair(mmio: &impl Mmio, reg: Reg, value: u64) {
     mmio.write(reg.offset(1), high(value));
 }
 
+/// Whether either hub has seen a page fault since the last call.
+pub(crate) fn take_fault_status(mmio: &impl Mmio) -> bool {
+    use gfxhub::{VM_L2_PROTECTION_FAULT_CNTL as CNTL, VM_L2_PROTECTION_FAULT_STATUS as STATUS};
+
+    let mut faulted = false;
+    for hub in HUBS.into_iter().filter(|&hub| mmio.read(STATUS.offset(hub)) != 0) {
+        let clear = mmio.read(CNTL.offset(hub)) | CNTL::CLEAR_PROTECTION_FAULT_STATUS_ADDR.mask();
+        mmio.write(CNTL.offset(hub), clear);
+        faulted = true;
+    }
+    faulted
+}
+
 /// Places VMID 0's apertures and turns translation on. `vram_size` is not zero.
 pub(crate) fn init(mmio: &impl Mmio, vram_size: u64) {
     use gfxhub::{MC_VM_MX_L1_TLB_CNTL as L1, VM_L2_CNTL as L2, *};
@@ -143,11 +166,17 @@ pub(crate) fn bind(batch: &mut impl Batch, vmid: u32, pasid: u16, root: u64) {
     let control = CNTL::ENABLE_CONTEXT.mask()
         | CNTL::PAGE_TABLE_DEPTH.with(2)
         | CNTL::PAGE_TABLE_BLOCK_SIZE.with(9)
+        | CNTL::RANGE_PROTECTION_FAULT_ENABLE_INTERRUPT.mask()
         | CNTL::RANGE_PROTECTION_FAULT_ENABLE_DEFAULT.mask()
+        | CNTL::PDE0_PROTECTION_FAULT_ENABLE_INTERRUPT.mask()
         | CNTL::PDE0_PROTECTION_FAULT_ENABLE_DEFAULT.mask()
+        | CNTL::VALID_PROTECTION_FAULT_ENABLE_INTERRUPT.mask()
         | CNTL::VALID_PROTECTION_FAULT_ENABLE_DEFAULT.mask()
+        | CNTL::READ_PROTECTION_FAULT_ENABLE_INTERRUPT.mask()
         | CNTL::READ_PROTECTION_FAULT_ENABLE_DEFAULT.mask()
+        | CNTL::WRITE_PROTECTION_FAULT_ENABLE_INTERRUPT.mask()
         | CNTL::WRITE_PROTECTION_FAULT_ENABLE_DEFAULT.mask()
+        | CNTL::EXECUTE_PROTECTION_FAULT_ENABLE_INTERRUPT.mask()
         | CNTL::EXECUTE_PROTECTION_FAULT_ENABLE_DEFAULT.mask();
 
     for hub in HUBS {

@@ -64,6 +64,6 @@ pub(crate) trait Slots {
 
 /// Wakes those who sleep on an event.
 pub(crate) trait Waker {
-    /// Event `id` has fired or is gone, which matters to the waits on `channels`.
-    fn wake(&self, id: EventId, channels: ChannelSet);
+    /// Event `id` has fired and reached `age`, or is gone. That matters to the waits on `channels`.
+    fn wake(&self, id: EventId, age: Option<u64>, channels: ChannelSet);
 }

@@ -32,7 +32,7 @@ pub(crate) fn may_use_char_device(major: u32, minor: u32) -> Result {
 /// A process as logs name it. The name is the user's choice, so it is shown quoted and escaped.
 #[derive(Clone, Copy)]
 pub(crate) struct Identity {
-    pid: i32,
+    pub(crate) pid: i32,
     name: [u8; 16],
 }
 

@@ -51,6 +51,11 @@ uint64_t kt_interrupt_count(const char *name)
 	return count;
 }
 
+const char *kt_present_parameters(void)
+{
+	return kt_interrupts().msi ? "" : "msi=0";
+}
+
 void kt_reload(const char *parameters)
 {
 	char command[256];

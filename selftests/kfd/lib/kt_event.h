@@ -57,5 +57,7 @@ uint64_t kt_interrupt_count(const char *name);
 
 /* Loads rkfd afresh with @parameters. No process may have it open. */
 void kt_reload(const char *parameters);
+/* The parameters that bring back the present interrupt mode. */
+const char *kt_present_parameters(void);
 
 #endif

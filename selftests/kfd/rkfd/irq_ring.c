@@ -123,6 +123,25 @@ TEST_F(ring, each_overflow_wakes_its_sleeper)
 	EXPECT_LE(kt_lines_matching(kt_log_read(self->log), "overflowed"), 7);
 }
 
+static int fault_in_an_overflow(void *unused)
+{
+	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_SDMA);
+	struct kfd_event_data entry = kt_entry(kt_event(KFD_IOC_EVENT_MEMORY, false), 0);
+	uint64_t hole = (uintptr_t)kt_reserve(KT_PAGE);
+
+	kt_model(0, "fault overflow-ih");
+	kt_fill(queue, hole, 0, 4);
+	kt_submit(queue);
+	return kt_events_wait(&entry, 1, true, KT_DEADLINE_MS) || entry.memory_exception_data.va != hole;
+}
+
+TEST_F(ring, overflow_loses_no_page_fault)
+{
+	EXPECT_EQ(0, kt_join(kt_spawn(fault_in_an_overflow, NULL)));
+	EXPECT_GE(GROWTH(overflows), 1);
+	EXPECT_EQ(0, kt_device_info().faulted);
+}
+
 TEST_F(ring, stall)
 {
 	kt_model(0, "fault stall-ih");

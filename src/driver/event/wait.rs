@@ -7,10 +7,11 @@ use kernel::{
     time::{msecs_to_jiffies, Jiffies, Msecs},
 };
 
-use super::Events;
+use super::{Events, CPU};
 use crate::{
     abi,
     logic::event::{Entry, Outcome, Step, Wait},
+    sys::trace,
 };
 
 /// The timeout that never expires.
@@ -39,11 +40,12 @@ impl Events {
     /// Waits for `all` or any of `entries`. If a Unix signal ends the wait, `timeout` becomes the
     /// time that was left.
     pub(crate) fn wait(&self, entries: &mut [Entry], all: bool, timeout: &mut Msecs) -> Outcome {
+        let (first, count) = (entries.first().map_or(0, Entry::id), entries.len() as u32);
         let mut wait: Wait<'_> = Wait::new(entries, all);
         let mut left = Countdown::new(*timeout);
         let mut state = self.state.lock();
         let outcome = loop {
-            match self.with_table(&mut state, |table, sleepers| wait.step(table, sleepers)) {
+            match self.with_table(&mut state, CPU, |table, sleepers| wait.step(table, sleepers)) {
                 Step::Done(outcome) => break outcome,
                 Step::Pause => {
                     drop(state);
@@ -60,6 +62,7 @@ impl Events {
                 Step::Sleep(channel) => {
                     state.waiters += 1;
                     state.add_listener();
+                    trace::wait_sleep(first, count);
                     match self.channels[channel].wait_interruptible_timeout(&mut state, left.0) {
                         CondVarTimeoutResult::Woken { jiffies } => left.0 = jiffies,
                         CondVarTimeoutResult::Timeout => wait.stop(Outcome::TimedOut),
@@ -68,6 +71,7 @@ impl Events {
                             wait.stop(Outcome::Interrupted);
                         }
                     }
+                    trace::wait_wake(first, count);
                     state.remove_listener();
                     state.waiters -= 1;
                 }

@@ -14,7 +14,7 @@ use crate::{
     driver::hardware::Hardware,
     hw,
     logic::{
-        ih::{Cursor, Entry, RawEntry, WritePointer, RING_ENTRIES},
+        ih::{Cursor, RawEntry, WritePointer, RING_ENTRIES},
         irq::Mode,
     },
     sys::coherent::SharedDwords,
@@ -77,12 +77,12 @@ impl Ring {
     }
 
     /// Reads up to `limit` entries.
-    pub(super) fn read(&mut self, limit: u32) -> impl Iterator<Item = Entry> + '_ {
+    pub(super) fn read(&mut self, limit: u32) -> impl Iterator<Item = RawEntry> + '_ {
         let count = self.cursor.unread(self.written()).min(limit);
         dma_mb(barrier::Read);
         (0..count).map(|_| {
             let dwords = &self.entries.dwords()[self.cursor.advance() * ENTRY_DWORDS..];
-            Entry::decode(&core::array::from_fn(|i| dwords[i].load(Relaxed)))
+            core::array::from_fn(|i| dwords[i].load(Relaxed))
         })
     }
 

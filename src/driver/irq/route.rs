@@ -2,7 +2,7 @@
 
 //! Delivering the ring's entries to the processes that they name.
 
-use core::ops::AddAssign;
+use core::{mem::take, ops::AddAssign};
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
@@ -13,7 +13,9 @@ use super::{Interrupts, State, BATCH};
 use crate::{
     abi,
     driver::{event::Events, log::ratelimited, sched::Client},
-    logic::ih::{Entry, Fault, FaultCause, Message, RING_ENTRIES},
+    hw,
+    logic::ih::{Entry, Fault, FaultCause, Message, RawEntry, RING_ENTRIES},
+    sys::trace,
 };
 
 /// One process, as entries reach it.
@@ -54,7 +56,7 @@ impl Drop for Route {
     fn drop(&mut self) {
         let target = self.interrupts.state.lock().routes.remove(&self.pasid);
         if let Some(target) = target {
-            target.events.unlink(self.interrupts.gpu_id);
+            target.events.unlink(self.interrupts.hardware.gpu_id);
         }
     }
 }
@@ -70,12 +72,12 @@ impl Interrupts {
             faulted: false,
         };
         let node = RBTreeNode::new(pasid, target, GFP_KERNEL)?;
-        events.link(self.gpu_id, &self.demand)?;
+        events.link(self.hardware.gpu_id, &self.demand)?;
 
         let mut state = self.state.lock();
         if state.removed || state.routes.get(&pasid).is_some() {
             drop(state);
-            events.unlink(self.gpu_id);
+            events.unlink(self.hardware.gpu_id);
             return Err(ENODEV);
         }
         state.routes.insert(node);
@@ -89,7 +91,7 @@ impl Interrupts {
         batch.overflowed = ring.take_overflow(&self.hardware);
         for entry in ring.read(BATCH) {
             batch.entries += 1;
-            batch.strays += u32::from(!self.deliver(&mut state.routes, entry));
+            batch.strays += u32::from(!self.deliver(&mut state.routes, &entry));
         }
         state.counts.entries += u64::from(batch.entries);
         state.counts.strays += u64::from(batch.strays);
@@ -121,12 +123,17 @@ impl Interrupts {
     }
 
     /// Returns `false` for a stray entry.
-    fn deliver(&self, routes: &mut Routes, Entry { pasid, message }: Entry) -> bool {
-        match (message, routes.get_mut(&u32::from(pasid))) {
+    fn deliver(&self, routes: &mut Routes, raw: &RawEntry) -> bool {
+        let (gpu_id, Entry { pasid, message }) = (self.hardware.gpu_id, Entry::decode(raw));
+        let target = routes.get_mut(&u32::from(pasid));
+        let tgid = target.as_ref().map_or(0, |target| target.client.owner.pid);
+        trace::ring_entry(gpu_id, tgid, raw[0], raw[4]);
+
+        match (message, target) {
             (Message::Nothing, _) => true,
             (Message::Malformed, _) | (_, None) => false,
             (Message::Signal { id }, Some(target)) => {
-                let collected = target.events.collect(id);
+                let collected = target.events.collect(gpu_id, id);
                 if !collected && !core::mem::replace(&mut target.needs_scan, true) {
                     self.scanner.run_now();
                 }
@@ -145,9 +152,10 @@ impl Interrupts {
             (Message::Fault(_), Some(target)) if target.faulted => false,
             (Message::Fault(fault), Some(target)) => {
                 target.faulted = true;
+                trace::page_fault(gpu_id, tgid, fault.address);
                 target.client.halt();
                 self.log_fault(target, fault);
-                target.events.memory_exception(self.gpu_id, fault);
+                target.events.memory_exception(gpu_id, fault);
                 true
             }
         }
@@ -178,6 +186,7 @@ impl Interrupts {
             );
         }
         self.flag_all(state);
+        self.fault_finder.run_now();
     }
 
     /// Has every process's signal page scanned soon.
@@ -190,38 +199,52 @@ impl Interrupts {
 
     /// The scanner's job.
     pub(super) fn scan_flagged(&self) {
-        for events in self.events_of(|target| core::mem::take(&mut target.needs_scan)) {
-            events.scan();
+        let flagged = |target: &mut Target| take(&mut target.needs_scan).then(|| target.events.clone());
+        for events in self.select(flagged) {
+            events.scan(self.hardware.gpu_id);
         }
     }
 
     /// Scans every process's signal page, and returns how many events fired.
     pub(super) fn scan_all(&self) -> usize {
-        self.events_of(|_| true).map(|events| events.scan()).sum()
+        let all = self.select(|target| Some(target.events.clone()));
+        all.map(|events| events.scan(self.hardware.gpu_id)).sum()
     }
 
-    pub(super) fn report_removal(&self) {
-        for events in self.events_of(|_| true) {
-            events.scan();
-            events.hardware_exception(self.gpu_id, abi::KFD_HW_EXCEPTION_GPU_HANG, true);
-            events.unlink(self.gpu_id);
+    /// A page fault leaves no mark in the signal page. The hubs remember that there was one, but
+    /// only by a VMID that may have changed hands. A stalled queue faults again when it is loaded
+    /// again, so this reloads them all.
+    pub(super) fn repeat_lost_faults(&self) {
+        if hw::gmc::take_fault_status(&*self.hardware) {
+            for client in self.select(|target| (!target.faulted).then(|| target.client.clone())) {
+                drop(client.pause());
+            }
         }
     }
 
-    /// The events of the processes that `select` picks, with the lock dropped in between.
-    fn events_of<'a>(
+    pub(super) fn report_removal(&self) {
+        let gpu_id = self.hardware.gpu_id;
+        for events in self.select(|target| Some(target.events.clone())) {
+            events.scan(gpu_id);
+            events.hardware_exception(gpu_id, abi::KFD_HW_EXCEPTION_GPU_HANG, true);
+            events.unlink(gpu_id);
+        }
+    }
+
+    /// What `pick` takes from each process, with the lock dropped in between.
+    fn select<'a, T>(
         &'a self,
-        mut select: impl FnMut(&mut Target) -> bool + 'a,
-    ) -> impl Iterator<Item = Arc<Events>> + 'a {
+        mut pick: impl FnMut(&mut Target) -> Option<T> + 'a,
+    ) -> impl Iterator<Item = T> + 'a {
         let mut next = 0;
         core::iter::from_fn(move || {
             let mut state = self.state.lock();
             let mut cursor = state.routes.cursor_lower_bound_mut(&next)?;
             loop {
                 let (pasid, target) = cursor.current_mut();
-                if select(target) {
+                if let Some(picked) = pick(target) {
                     next = pasid + 1;
-                    return Some(target.events.clone());
+                    return Some(picked);
                 }
                 cursor = cursor.move_next()?;
             }

@@ -18,7 +18,7 @@ use crate::{
     driver::{log::reject, usage},
     hw::{chip, nbio},
     logic::ids::IdSet,
-    sys::task::Identity,
+    sys::{task::Identity, trace},
 };
 
 /// The doorbell ranges. The first is the driver's.
@@ -135,7 +135,9 @@ impl Client {
     /// It never allocates, so MMU notifiers may call it.
     pub(crate) fn pause(self: &Arc<Self>) -> Pause {
         let mut state = self.scheduler.state.lock();
-        self.pauses.add(1, Relaxed);
+        if self.pauses.fetch_add(1, Relaxed) == 0 {
+            trace::evict(state.hardware.gpu_id, self.owner.pid);
+        }
         state.reconcile(self.keys());
         Pause(self.clone())
     }
@@ -234,7 +236,9 @@ pub(crate) struct Pause(Arc<Client>);
 impl Drop for Pause {
     fn drop(&mut self) {
         let mut state = self.0.scheduler.state.lock();
-        self.0.pauses.fetch_sub(1, Relaxed);
+        if self.0.pauses.fetch_sub(1, Relaxed) == 1 {
+            trace::restore(state.hardware.gpu_id, self.0.owner.pid);
+        }
         state.reconcile(self.0.keys());
     }
 }

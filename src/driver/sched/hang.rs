@@ -20,7 +20,7 @@ use super::{
 use crate::{
     hw::Ring,
     logic::sched::{Slots, MAX_SLOTS},
-    sys::task::Identity,
+    sys::{task::Identity, trace},
 };
 
 /// A queue at the moment it was given up on.
@@ -98,6 +98,7 @@ impl State {
         if !queue.is_finished() {
             queue.client.note_queue_reset();
         }
+        trace::queue_reset(self.hardware.gpu_id, queue.client.owner.pid);
         self.history.queue_resets += 1;
         self.report("queue reset", cause, Some(Suspect::new(queue)));
     }
@@ -168,6 +169,7 @@ impl State {
                 .find(|queue| queue.planned && queue.has_work())
         })
         .map(Suspect::new);
+        trace::device_reset(self.hardware.gpu_id, suspect.map_or(0, |suspect| suspect.process.pid));
         self.history.device_resets += 1;
         self.report("device reset", cause, suspect);
 

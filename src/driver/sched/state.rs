@@ -27,7 +27,7 @@ use crate::{
         ids::IdSet,
         sched::{Planner, Slots},
     },
-    sys::{clock, work::Work},
+    sys::{clock, trace, work::Work},
 };
 
 /// The keys of all queues.
@@ -179,6 +179,11 @@ impl State {
         let now = clock::monotonic_ns();
         let victims = self.planner.victims(now, |key| has_work(&self.queues, key));
         self.history.preemptions += u64::from(victims.len());
+        for slot in victims.iter() {
+            if let Some(queue) = self.key_in(slot).and_then(|key| self.queues.get(&key)) {
+                trace::queue_preempt(self.hardware.gpu_id, queue.client.owner.pid, queue.id, slot);
+            }
+        }
         self.unload(victims);
         if let Err(Hung) = self.load() {
             self.reset_device(Slots::EMPTY);
@@ -208,6 +213,7 @@ impl State {
                     gfx::bind(kiq, placement.vmid, client.gws());
                 }
                 slots::load(kiq, placement.slot, queue, placement.vmid);
+                trace::queue_map(self.hardware.gpu_id, queue.client.owner.pid, queue.id, placement.slot);
                 self.history.loads += 1;
             }
         })
@@ -266,6 +272,7 @@ impl State {
         let Some(queue) = self.key_in(slot).and_then(|key| self.queues.get(&key)) else {
             return;
         };
+        trace::queue_unmap(self.hardware.gpu_id, queue.client.owner.pid, queue.id, slot);
         self.planner
             .park(slot, queue.has_work(), clock::monotonic_ns());
         queue

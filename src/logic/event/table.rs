@@ -106,7 +106,7 @@ impl Table {
         let channels = self.event(id).ok_or(BadEvent)?.channels;
         let (pool, index) = self.locate(id).ok_or(BadEvent)?;
         pool.free(index);
-        self.wake(id, channels, waker);
+        self.wake(id, None, channels, waker);
         Ok(())
     }
 
@@ -191,13 +191,13 @@ impl Table {
         // Those who are waiting all see the new age, and between them use up the signal.
         event.signalled = !event.auto_reset || event.waiters == 0;
         event.age += 1;
-        let channels = event.channels;
-        self.wake(id, channels, waker);
+        let (age, channels) = (event.age, event.channels);
+        self.wake(id, Some(age), channels, waker);
     }
 
-    fn wake(&mut self, id: EventId, channels: ChannelSet, waker: &impl Waker) {
+    fn wake(&mut self, id: EventId, age: Option<u64>, channels: ChannelSet, waker: &impl Waker) {
         self.channels.count_wakeup(channels);
-        waker.wake(id, channels);
+        waker.wake(id, age, channels);
     }
 
     fn signal_event(&mut self, id: EventId) -> Result<&mut Event, BadEvent> {

@@ -42,6 +42,10 @@ impl Entry {
         }
     }
 
+    pub(crate) fn id(&self) -> EventId {
+        self.handle.id
+    }
+
     /// After a wait: the event's kind, if it fired.
     pub(crate) fn fired(&self) -> Option<Kind> {
         (self.mark != Mark::Waiting).then_some(self.kind)

@@ -28,7 +28,7 @@ impl Slots for Ids {
 }
 
 impl Waker for Ids {
-    fn wake(&self, id: EventId, _: ChannelSet) {
+    fn wake(&self, id: EventId, _: Option<u64>, _: ChannelSet) {
         self.0.borrow_mut().insert(id);
     }
 }

@@ -56,7 +56,7 @@ struct Thread<'a> {
 struct Wakeups(Cell<u32>);
 
 impl Waker for Wakeups {
-    fn wake(&self, _: EventId, channels: ChannelSet) {
+    fn wake(&self, _: EventId, _: Option<u64>, channels: ChannelSet) {
         self.0.set(channels.iter().fold(self.0.get(), |set, c| set | 1 << c));
     }
 }
@@ -144,7 +144,7 @@ impl<'a> World<'a> {
                     thread.doomed |= asleep && !request.all && request.ids.contains(&id);
                 }
             }
-            Move::Abort => wakeups.wake(0, self.table.abort_waits()),
+            Move::Abort => wakeups.wake(0, None, self.table.abort_waits()),
         }
         for thread in &mut self.threads {
             if matches!(thread.status, Status::Asleep(c) if wakeups.0.get() >> c & 1 != 0) {

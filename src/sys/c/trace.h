@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The trace events. src/sys/trace.rs declares the same prototypes.
+ *
+ * "tgid" is the process concerned, which need not be the one that is running.
+ */
+#undef TRACE_SYSTEM
+#define TRACE_SYSTEM rkfd
+
+#if !defined(RKFD_TRACE_H) || defined(TRACE_HEADER_MULTI_READ)
+#define RKFD_TRACE_H
+
+#include <linux/tracepoint.h>
+
+TRACE_EVENT(rkfd_ioctl_enter,
+	TP_PROTO(u32 number),
+	TP_ARGS(number),
+	TP_STRUCT__entry(
+		__field(pid_t, tgid)
+		__field(u32, number)
+	),
+	TP_fast_assign(
+		__entry->tgid = current->tgid;
+		__entry->number = number;
+	),
+	TP_printk("tgid=%d number=0x%02x", __entry->tgid, __entry->number)
+);
+
+TRACE_EVENT(rkfd_ioctl_exit,
+	TP_PROTO(u32 number, int result),
+	TP_ARGS(number, result),
+	TP_STRUCT__entry(
+		__field(pid_t, tgid)
+		__field(u32, number)
+		__field(int, result)
+	),
+	TP_fast_assign(
+		__entry->tgid = current->tgid;
+		__entry->number = number;
+		__entry->result = result;
+	),
+	TP_printk("tgid=%d number=0x%02x result=%d", __entry->tgid, __entry->number, __entry->result)
+);
+
+DECLARE_EVENT_CLASS(rkfd_queue,
+	TP_PROTO(u32 gpu_id, pid_t tgid, u32 queue_id, u32 slot),
+	TP_ARGS(gpu_id, tgid, queue_id, slot),
+	TP_STRUCT__entry(
+		__field(u32, gpu_id)
+		__field(pid_t, tgid)
+		__field(u32, queue_id)
+		__field(u32, slot)
+	),
+	TP_fast_assign(
+		__entry->gpu_id = gpu_id;
+		__entry->tgid = tgid;
+		__entry->queue_id = queue_id;
+		__entry->slot = slot;
+	),
+	TP_printk("gpu_id=%u tgid=%d queue_id=%u slot=%u",
+		  __entry->gpu_id, __entry->tgid, __entry->queue_id, __entry->slot)
+);
+
+#define RKFD_QUEUE_EVENT(name)							\
+	DEFINE_EVENT(rkfd_queue, name,						\
+		     TP_PROTO(u32 gpu_id, pid_t tgid, u32 queue_id, u32 slot),	\
+		     TP_ARGS(gpu_id, tgid, queue_id, slot))
+
+RKFD_QUEUE_EVENT(rkfd_queue_map);
+RKFD_QUEUE_EVENT(rkfd_queue_preempt);
+RKFD_QUEUE_EVENT(rkfd_queue_unmap);
+
+DECLARE_EVENT_CLASS(rkfd_process,
+	TP_PROTO(u32 gpu_id, pid_t tgid),
+	TP_ARGS(gpu_id, tgid),
+	TP_STRUCT__entry(
+		__field(u32, gpu_id)
+		__field(pid_t, tgid)
+	),
+	TP_fast_assign(
+		__entry->gpu_id = gpu_id;
+		__entry->tgid = tgid;
+	),
+	TP_printk("gpu_id=%u tgid=%d", __entry->gpu_id, __entry->tgid)
+);
+
+#define RKFD_PROCESS_EVENT(name) \
+	DEFINE_EVENT(rkfd_process, name, TP_PROTO(u32 gpu_id, pid_t tgid), TP_ARGS(gpu_id, tgid))
+
+RKFD_PROCESS_EVENT(rkfd_evict);
+RKFD_PROCESS_EVENT(rkfd_restore);
+RKFD_PROCESS_EVENT(rkfd_queue_reset);
+RKFD_PROCESS_EVENT(rkfd_device_reset);
+
+TRACE_EVENT(rkfd_ring_entry,
+	TP_PROTO(u32 gpu_id, pid_t tgid, u32 header, u32 context),
+	TP_ARGS(gpu_id, tgid, header, context),
+	TP_STRUCT__entry(
+		__field(u32, gpu_id)
+		__field(pid_t, tgid)
+		__field(u32, context)
+		__field(u8, client)
+		__field(u8, source)
+	),
+	TP_fast_assign(
+		__entry->gpu_id = gpu_id;
+		__entry->tgid = tgid;
+		__entry->context = context;
+		__entry->client = header;
+		__entry->source = header >> 8;
+	),
+	TP_printk("gpu_id=%u tgid=%d client=0x%02x source=%u context=0x%x", __entry->gpu_id,
+		  __entry->tgid, __entry->client, __entry->source, __entry->context)
+);
+
+TRACE_EVENT(rkfd_event_signal,
+	TP_PROTO(u32 gpu_id, pid_t tgid, u32 event_id, u64 age),
+	TP_ARGS(gpu_id, tgid, event_id, age),
+	TP_STRUCT__entry(
+		__field(u64, age)
+		__field(u32, gpu_id)
+		__field(pid_t, tgid)
+		__field(u32, event_id)
+	),
+	TP_fast_assign(
+		__entry->age = age;
+		__entry->gpu_id = gpu_id;
+		__entry->tgid = tgid;
+		__entry->event_id = event_id;
+	),
+	TP_printk("gpu_id=%u tgid=%d event_id=%u age=%llu",
+		  __entry->gpu_id, __entry->tgid, __entry->event_id, __entry->age)
+);
+
+DECLARE_EVENT_CLASS(rkfd_wait,
+	TP_PROTO(u32 first_event_id, u32 events),
+	TP_ARGS(first_event_id, events),
+	TP_STRUCT__entry(
+		__field(pid_t, tgid)
+		__field(u32, first_event_id)
+		__field(u32, events)
+	),
+	TP_fast_assign(
+		__entry->tgid = current->tgid;
+		__entry->first_event_id = first_event_id;
+		__entry->events = events;
+	),
+	TP_printk("tgid=%d first_event_id=%u events=%u",
+		  __entry->tgid, __entry->first_event_id, __entry->events)
+);
+
+#define RKFD_WAIT_EVENT(name)							\
+	DEFINE_EVENT(rkfd_wait, name, TP_PROTO(u32 first_event_id, u32 events),	\
+		     TP_ARGS(first_event_id, events))
+
+RKFD_WAIT_EVENT(rkfd_wait_sleep);
+RKFD_WAIT_EVENT(rkfd_wait_wake);
+
+TRACE_EVENT(rkfd_page_fault,
+	TP_PROTO(u32 gpu_id, pid_t tgid, u64 address),
+	TP_ARGS(gpu_id, tgid, address),
+	TP_STRUCT__entry(
+		__field(u32, gpu_id)
+		__field(pid_t, tgid)
+		__field(u64, address)
+	),
+	TP_fast_assign(
+		__entry->gpu_id = gpu_id;
+		__entry->tgid = tgid;
+		__entry->address = address;
+	),
+	TP_printk("gpu_id=%u tgid=%d address=0x%llx", __entry->gpu_id, __entry->tgid, __entry->address)
+);
+
+#endif
+
+#undef TRACE_INCLUDE_PATH
+#define TRACE_INCLUDE_PATH .
+#define TRACE_INCLUDE_FILE trace
+#include <trace/define_trace.h>
