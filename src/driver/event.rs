@@ -25,7 +25,9 @@ use super::{irq::Demand, log::reject, memory::SignalPage};
 use crate::{
     abi,
     logic::{
-        event::{BadEvent, ChannelSet, CreateError, EventId, Kind, Slots, Spare, Table, Waker, CHANNELS},
+        event::{
+            BadEvent, ChannelSet, CreateError, EventId, Kind, Slots, Spare, Table, Waker, CHANNELS,
+        },
         ih::{Fault, FaultCause},
     },
     sys::{task::Identity, trace},
@@ -202,11 +204,17 @@ impl Events {
                 }
                 Err(CreateError::NoSignalPage) => {
                     drop(state);
-                    return Err(reject!(ENOMEM, "event_page_offset: no signal page was given"));
+                    return Err(reject!(
+                        ENOMEM,
+                        "event_page_offset: no signal page was given"
+                    ));
                 }
                 Err(CreateError::Full) if !kind.has_slot() => {
                     drop(state);
-                    return Err(reject!(ENOSPC, "event_type: too many events without a slot"));
+                    return Err(reject!(
+                        ENOSPC,
+                        "event_type: too many events without a slot"
+                    ));
                 }
                 // ROCr carries on, polling for the signals that got no event, and asks again for
                 // each new one.
@@ -215,7 +223,10 @@ impl Events {
                     let reported = core::mem::replace(&mut state.reported_full, true);
                     drop(state);
                     if !reported {
-                        pr_warn!("{} has used all {slots} signal slots\n", Identity::current());
+                        pr_warn!(
+                            "{} has used all {slots} signal slots\n",
+                            Identity::current()
+                        );
                     }
                     return Err(ENOSPC);
                 }
@@ -224,11 +235,15 @@ impl Events {
     }
 
     pub(crate) fn destroy(&self, id: EventId) -> Result<(), BadEvent> {
-        self.with_table(&mut self.state.lock(), CPU, |table, sleepers| table.destroy(id, sleepers))
+        self.with_table(&mut self.state.lock(), CPU, |table, sleepers| {
+            table.destroy(id, sleepers)
+        })
     }
 
     pub(crate) fn set(&self, id: EventId) -> Result<(), BadEvent> {
-        self.with_table(&mut self.state.lock(), CPU, |table, sleepers| table.set(id, sleepers))
+        self.with_table(&mut self.state.lock(), CPU, |table, sleepers| {
+            table.set(id, sleepers)
+        })
     }
 
     pub(crate) fn reset(&self, id: EventId) -> Result<(), BadEvent> {
@@ -238,13 +253,19 @@ impl Events {
     /// Fires event `id` if the GPU has marked its slot; `false` calls for a [`Events::scan`].
     /// Any context may call this.
     pub(super) fn collect(&self, gpu_id: u32, id: EventId) -> bool {
-        self.with_page(gpu_id, |table, page, sleepers| Some(table.collect(id, page, sleepers))) == Some(true)
+        self.with_page(gpu_id, |table, page, sleepers| {
+            Some(table.collect(id, page, sleepers))
+        }) == Some(true)
     }
 
     /// Fires every event whose slot the GPU has marked, and returns how many there were.
     pub(super) fn scan(&self, gpu_id: u32) -> usize {
         (0..)
-            .map_while(|batch| self.with_page(gpu_id, |table, page, sleepers| table.scan(batch, page, sleepers)))
+            .map_while(|batch| {
+                self.with_page(gpu_id, |table, page, sleepers| {
+                    table.scan(batch, page, sleepers)
+                })
+            })
             .sum()
     }
 
@@ -262,7 +283,9 @@ impl Events {
             gpu_id,
             ErrorType: abi::KFD_MEM_ERR_NO_RAS,
         };
-        self.with_table(&mut state, gpu_id, |table, sleepers| table.raise(Kind::Memory, sleepers));
+        self.with_table(&mut state, gpu_id, |table, sleepers| {
+            table.raise(Kind::Memory, sleepers)
+        });
     }
 
     /// Reports a reset. If it lost the process's memory, the waits that this does not complete
@@ -296,7 +319,9 @@ impl Events {
     /// Undoes [`Events::link`]. With the last GPU gone, waits fail rather than sleep.
     pub(super) fn unlink(&self, gpu_id: u32) {
         let mut state = self.state.lock();
-        let Some(demand) = state.gpus.remove(&gpu_id) else { return };
+        let Some(demand) = state.gpus.remove(&gpu_id) else {
+            return;
+        };
         if state.listeners != 0 {
             demand.lower();
         }
@@ -307,12 +332,23 @@ impl Events {
 
     fn die(&self, state: &mut State) {
         state.dead = true;
-        self.with_table(state, CPU, |table, sleepers| sleepers.wake_channels(table.abort_waits()));
+        self.with_table(state, CPU, |table, sleepers| {
+            sleepers.wake_channels(table.abort_waits())
+        });
         state.files.values().for_each(|queue| queue.notify_all());
     }
 
-    fn with_table<R>(&self, state: &mut State, source: u32, f: impl FnOnce(&mut Table, &Sleepers<'_>) -> R) -> R {
-        let sleepers = Sleepers { events: self, files: &state.files, source };
+    fn with_table<R>(
+        &self,
+        state: &mut State,
+        source: u32,
+        f: impl FnOnce(&mut Table, &Sleepers<'_>) -> R,
+    ) -> R {
+        let sleepers = Sleepers {
+            events: self,
+            files: &state.files,
+            source,
+        };
         f(&mut state.table, &sleepers)
     }
 
@@ -322,7 +358,11 @@ impl Events {
         f: impl FnOnce(&mut Table, &SignalPage, &Sleepers<'_>) -> Option<R>,
     ) -> Option<R> {
         let state = &mut *self.state.lock();
-        let sleepers = Sleepers { events: self, files: &state.files, source };
+        let sleepers = Sleepers {
+            events: self,
+            files: &state.files,
+            source,
+        };
         f(&mut state.table, state.page.as_ref()?, &sleepers)
     }
 }

@@ -39,7 +39,11 @@ pub(crate) struct Hardware {
 
 impl Hardware {
     /// Maps the BARs of `device`, which is `function`.
-    pub(crate) fn new(device: &pci::Device<Bound>, function: Arc<Function>, gpu_id: u32) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        device: &pci::Device<Bound>,
+        function: Arc<Function>,
+        gpu_id: u32,
+    ) -> Result<Arc<Self>> {
         let registers = device.iomap_region_sized(nbio::REGISTER_BAR, c"rkfd")?;
         let vram_size = u64::from(registers.try_read32(byte(nbio::VRAM_MIB.0))?) << 20;
         if !(1..=device.resource_len(nbio::VRAM_BAR)?).contains(&vram_size) {

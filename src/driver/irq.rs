@@ -180,7 +180,10 @@ impl Interrupts {
             }
             // The watchdog's patience is limited, so an undecided one is not waited for in vain.
             if start.elapsed() > PROOF_TIMEOUT && !self.state.lock().watch.is_undecided() {
-                dev_warn!(self.hardware.device(), "the test interrupt never reached the ring\n");
+                dev_warn!(
+                    self.hardware.device(),
+                    "the test interrupt never reached the ring\n"
+                );
                 return Ok(true);
             }
             fsleep(Delta::from_micros(200));
@@ -189,7 +192,10 @@ impl Interrupts {
 
     fn check_policy(&self) -> Result {
         if self.policy == MsiPolicy::Require && self.mode() != Mode::Msi {
-            dev_err!(self.hardware.device(), "msi=1 demands MSI, which does not work here\n");
+            dev_err!(
+                self.hardware.device(),
+                "msi=1 demands MSI, which does not work here\n"
+            );
             return Err(ENODEV);
         }
         Ok(())
@@ -213,7 +219,9 @@ impl Interrupts {
     /// Starts the ring afresh, on a device that may have lost its registers.
     pub(crate) fn restart(&self) {
         let mut setup = self.setup.lock();
-        let Some(mut ring) = setup.stopped_ring.take() else { return };
+        let Some(mut ring) = setup.stopped_ring.take() else {
+            return;
+        };
         ring.start(&self.hardware);
 
         let mut state = self.state.lock();
@@ -290,7 +298,11 @@ impl Handler for Interrupts {
             state.counts.spurious += 1;
         }
 
-        if state.meter.record(batch.entries, batch.strays, clock::monotonic_ns) && !state.in_storm {
+        if state
+            .meter
+            .record(batch.entries, batch.strays, clock::monotonic_ns)
+            && !state.in_storm
+        {
             self.begin_storm(state);
         } else if let Some(ring) = &mut state.ring {
             // Also with nothing read: it rearms MSI, and VFIO unmasks INTx only on an access.

@@ -10,12 +10,7 @@ mod query;
 mod queue;
 
 use kernel::{
-    fs::File,
-    ioctl::_IOC_NR,
-    mm::virt::VmaNew,
-    prelude::*,
-    sync::Arc,
-    uaccess::UserSlice,
+    fs::File, ioctl::_IOC_NR, mm::virt::VmaNew, prelude::*, sync::Arc, uaccess::UserSlice,
 };
 
 use super::{ioctl, log::reject, process::Process, registry};
@@ -79,7 +74,8 @@ ioctls! {
 
 /// The error for an ioctl that is not in the table.
 fn unserved(number: u32) -> Error {
-    let retired = _IOC_NR(AMDKFD_IOC_DBG_REGISTER_DEPRECATED)..=_IOC_NR(AMDKFD_IOC_DBG_WAVE_CONTROL_DEPRECATED);
+    let retired = _IOC_NR(AMDKFD_IOC_DBG_REGISTER_DEPRECATED)
+        ..=_IOC_NR(AMDKFD_IOC_DBG_WAVE_CONTROL_DEPRECATED);
     if retired.contains(&number) {
         reject!(EPERM, "ioctl {:#04x} is retired", number)
     } else if (AMDKFD_COMMAND_START..AMDKFD_COMMAND_END).contains(&number) {
@@ -97,7 +93,11 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
-    fn serve<T: FromBytes + IntoBytes>(&self, declared: u32, handler: fn(&Process, &mut T) -> Result) -> Result {
+    fn serve<T: FromBytes + IntoBytes>(
+        &self,
+        declared: u32,
+        handler: fn(&Process, &mut T) -> Result,
+    ) -> Result {
         ioctl::serve(self.process, declared, self.command, self.argument, handler)
     }
 }
@@ -109,7 +109,10 @@ fn user_slice(address: u64, size: usize) -> UserSlice {
 
 fn check_caller(process: &Process) -> Result {
     if !process.is_current() {
-        return Err(reject!(EBADF, "this file of /dev/kfd belongs to another process"));
+        return Err(reject!(
+            EBADF,
+            "this file of /dev/kfd belongs to another process"
+        ));
     }
     Ok(())
 }
@@ -125,7 +128,11 @@ impl chrdev::Operations for Process {
     fn ioctl(&self, command: u32, argument: UserPtr) -> Result {
         check_caller(self)?;
         trace::ioctl_enter(_IOC_NR(command));
-        let result = dispatch(Call { process: self, command, argument });
+        let result = dispatch(Call {
+            process: self,
+            command,
+            argument,
+        });
         trace::ioctl_exit(_IOC_NR(command), result.err().map_or(0, Error::to_errno));
         result
     }

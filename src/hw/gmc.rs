@@ -108,7 +108,10 @@ pub(crate) fn take_fault_status(mmio: &impl Mmio) -> bool {
     use gfxhub::{VM_L2_PROTECTION_FAULT_CNTL as CNTL, VM_L2_PROTECTION_FAULT_STATUS as STATUS};
 
     let mut faulted = false;
-    for hub in HUBS.into_iter().filter(|&hub| mmio.read(STATUS.offset(hub)) != 0) {
+    for hub in HUBS
+        .into_iter()
+        .filter(|&hub| mmio.read(STATUS.offset(hub)) != 0)
+    {
         let clear = mmio.read(CNTL.offset(hub)) | CNTL::CLEAR_PROTECTION_FAULT_STATUS_ADDR.mask();
         mmio.write(CNTL.offset(hub), clear);
         faulted = true;

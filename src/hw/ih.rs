@@ -83,7 +83,10 @@ pub(crate) fn start(mmio: &impl Mmio, ring: u64, write_pointer: u64) {
     mmio.write(regs::IH_RB_WPTR, 0);
     mmio.write(regs::IH_RB_RPTR, 0);
     mmio.write(RPTR, RPTR::OFFSET.with(DOORBELL.0) | RPTR::ENABLE.mask());
-    mmio.write(RANGE, RANGE::OFFSET.with(DOORBELL.0) | RANGE::SIZE.with(DOORBELL_DWORDS));
+    mmio.write(
+        RANGE,
+        RANGE::OFFSET.with(DOORBELL.0) | RANGE::SIZE.with(DOORBELL_DWORDS),
+    );
     clear_overflow(mmio, Mode::Polling);
 }
 

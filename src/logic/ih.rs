@@ -87,10 +87,14 @@ pub(crate) enum FaultCause {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Message {
     /// The GPU has marked a signal slot. The id may be truncated, or meaningless.
-    Signal { id: u32 },
+    Signal {
+        id: u32,
+    },
     Fault(Fault),
     /// The queue with this doorbell met a packet that it cannot run.
-    BadPacket { doorbell_id: u32 },
+    BadPacket {
+        doorbell_id: u32,
+    },
     /// A known entry that needs no action.
     Nothing,
     Malformed,
@@ -139,7 +143,9 @@ impl Entry {
                 if client == client::CP || client::SHADER_ENGINES.contains(&client) =>
             {
                 Message::Signal {
-                    id: bits(context0, 0, 12) | bits(context0, 28, 4) << 12 | bits(context1, 0, 8) << 16,
+                    id: bits(context0, 0, 12)
+                        | bits(context0, 28, 4) << 12
+                        | bits(context1, 0, 8) << 16,
                 }
             }
             (_, source::SDMA_TRAP) if client::SDMA.contains(&client) => Message::Signal {

@@ -181,14 +181,22 @@ impl StormMeter {
 
     /// Counts one interrupt's entries, and returns whether a storm has begun. The clock is read
     /// only once in many entries.
-    pub(crate) fn record(&mut self, entries: u32, strays: u32, now_ns: impl FnOnce() -> u64) -> bool {
+    pub(crate) fn record(
+        &mut self,
+        entries: u32,
+        strays: u32,
+        now_ns: impl FnOnce() -> u64,
+    ) -> bool {
         self.weight += Self::weigh(entries, strays);
         if self.weight < Self::LIMIT {
             return false;
         }
         let now_ns = now_ns();
         let elapsed = now_ns.wrapping_sub(self.since_ns);
-        *self = Self { weight: 0, since_ns: now_ns };
+        *self = Self {
+            weight: 0,
+            since_ns: now_ns,
+        };
         elapsed < Self::WINDOW_NS
     }
 

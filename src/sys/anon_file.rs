@@ -63,11 +63,18 @@ impl<T: Operations> Vtable<T> {
     /// # Safety
     ///
     /// `kiocb` is a request on an open file that came from [`open`], and `iter` is its destination.
-    unsafe extern "C" fn read_iter(kiocb: *mut bindings::kiocb, iter: *mut bindings::iov_iter) -> isize {
+    unsafe extern "C" fn read_iter(
+        kiocb: *mut bindings::kiocb,
+        iter: *mut bindings::iov_iter,
+    ) -> isize {
         // SAFETY: By the function's contract.
         let (private, buffer, may_block) = unsafe {
             let private = Kiocb::<KBox<T>>::from_raw(kiocb).file();
-            (private, IovIterDest::from_raw(iter), rkfd_kiocb_may_block(kiocb))
+            (
+                private,
+                IovIterDest::from_raw(iter),
+                rkfd_kiocb_may_block(kiocb),
+            )
         };
         from_result(|| Ok(isize::try_from(private.read(buffer, may_block)?)?))
     }
@@ -91,13 +98,18 @@ impl<T: Operations> Vtable<T> {
 }
 
 /// Makes a read-only file that has no descriptor yet. `name` shows in `/proc/PID/fd`.
-pub(crate) fn open<T: Operations>(name: &CStr, private: T, nonblocking: bool) -> Result<ARef<File>> {
+pub(crate) fn open<T: Operations>(
+    name: &CStr,
+    private: T,
+    nonblocking: bool,
+) -> Result<ARef<File>> {
     let operations: &'static bindings::file_operations = &Vtable::<T>::OPERATIONS;
     let flags = flags::O_RDONLY | if nonblocking { flags::O_NONBLOCK } else { 0 };
     let private = KBox::new(private, GFP_KERNEL)?.into_foreign();
 
     // SAFETY: The name is copied, and the operations live as long as the module, which they pin.
-    let file = unsafe { rkfd_anon_stream_file(name.as_char_ptr(), operations, private, flags as c_int) };
+    let file =
+        unsafe { rkfd_anon_stream_file(name.as_char_ptr(), operations, private, flags as c_int) };
     match from_err_ptr(file) {
         // SAFETY: It is a new file, whose one reference is ours.
         Ok(file) => Ok(unsafe { ARef::from_raw(NonNull::new_unchecked(file).cast()) }),

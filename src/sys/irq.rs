@@ -65,7 +65,11 @@ impl<T: Handler + Send + 'static> Line<T> {
             let (name, cookie) = (name.as_char_ptr(), cookie(&handler));
             bindings::request_irq(irq, Some(Self::handle), flags as c_ulong, name, cookie)
         })?;
-        Ok(Self { irq, handler, _vector: vector })
+        Ok(Self {
+            irq,
+            handler,
+            _vector: vector,
+        })
     }
 
     /// # Safety

@@ -52,7 +52,13 @@ impl EventFile {
         state.files.insert(node.into_node(key, queue.clone()));
         state.add_listener();
         let seen = Atomic::new(if last_age == 0 { age } else { last_age });
-        Ok(Self { events: events.clone(), handle, key, queue, seen })
+        Ok(Self {
+            events: events.clone(),
+            handle,
+            key,
+            queue,
+            seen,
+        })
     }
 
     /// The event's age if it is news, and whether any more can come.
@@ -72,7 +78,9 @@ impl EventFile {
                 }
                 (None, false) => return Err(EIO),
                 (None, true) if !may_block => return Err(EAGAIN),
-                (None, true) if self.queue.wait_interruptible(&mut state) => return Err(ERESTARTSYS),
+                (None, true) if self.queue.wait_interruptible(&mut state) => {
+                    return Err(ERESTARTSYS)
+                }
                 (None, true) => {}
             }
         }
@@ -100,7 +108,10 @@ impl Operations for EventFile {
     fn poll(&self, file: &File, table: PollTable<'_>) -> Readiness {
         table.register_wait(file, &self.queue);
         let (news, alive) = self.look(&mut self.events.state.lock());
-        Readiness { readable: news.is_some(), hung_up: !alive }
+        Readiness {
+            readable: news.is_some(),
+            hung_up: !alive,
+        }
     }
 }
 

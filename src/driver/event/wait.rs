@@ -45,7 +45,9 @@ impl Events {
         let mut left = Countdown::new(*timeout);
         let mut state = self.state.lock();
         let outcome = loop {
-            match self.with_table(&mut state, CPU, |table, sleepers| wait.step(table, sleepers)) {
+            match self.with_table(&mut state, CPU, |table, sleepers| {
+                wait.step(table, sleepers)
+            }) {
                 Step::Done(outcome) => break outcome,
                 Step::Pause => {
                     drop(state);

@@ -63,7 +63,11 @@ impl Interrupts {
                 None => abi::RKFD_DEVICE_STOPPED,
             },
             pasid,
-            faulted: state.routes.get(&pasid).is_some_and(|target| target.faulted).into(),
+            faulted: state
+                .routes
+                .get(&pasid)
+                .is_some_and(|target| target.faulted)
+                .into(),
             pad: 0,
         }
     }

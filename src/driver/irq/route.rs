@@ -63,7 +63,11 @@ impl Drop for Route {
 
 impl Interrupts {
     /// Routes the entries that carry `client`'s PASID to it and to `events`.
-    pub(crate) fn attach(self: &Arc<Self>, client: &Arc<Client>, events: &Arc<Events>) -> Result<Route> {
+    pub(crate) fn attach(
+        self: &Arc<Self>,
+        client: &Arc<Client>,
+        events: &Arc<Events>,
+    ) -> Result<Route> {
         let pasid = client.pasid().into();
         let target = Target {
             client: client.clone(),
@@ -81,13 +85,18 @@ impl Interrupts {
             return Err(ENODEV);
         }
         state.routes.insert(node);
-        Ok(Route { interrupts: self.clone(), pasid })
+        Ok(Route {
+            interrupts: self.clone(),
+            pasid,
+        })
     }
 
     /// Delivers one batch of entries, without giving them back to the device.
     pub(super) fn drain(&self, state: &mut State) -> Batch {
         let mut batch = Batch::default();
-        let Some(ring) = &mut state.ring else { return batch };
+        let Some(ring) = &mut state.ring else {
+            return batch;
+        };
         batch.overflowed = ring.take_overflow(&self.hardware);
         for entry in ring.read(BATCH) {
             batch.entries += 1;
@@ -199,7 +208,8 @@ impl Interrupts {
 
     /// The scanner's job.
     pub(super) fn scan_flagged(&self) {
-        let flagged = |target: &mut Target| take(&mut target.needs_scan).then(|| target.events.clone());
+        let flagged =
+            |target: &mut Target| take(&mut target.needs_scan).then(|| target.events.clone());
         for events in self.select(flagged) {
             events.scan(self.hardware.gpu_id);
         }

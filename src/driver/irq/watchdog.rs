@@ -67,7 +67,8 @@ impl Demand {
 
     fn schedule(&self) {
         let polling = self.polling.load(Relaxed);
-        self.work.run_unless_due(if polling { FAST_TICK_MS } else { SLOW_TICK_MS });
+        self.work
+            .run_unless_due(if polling { FAST_TICK_MS } else { SLOW_TICK_MS });
     }
 }
 
@@ -147,7 +148,10 @@ impl Interrupts {
         // An entry that was on its way lands before a register read returns.
         hw::ih::flush(&*self.hardware);
         let mut state = self.state.lock();
-        let silent = state.ring.as_ref().is_some_and(|ring| !ring.owes_interrupt());
+        let silent = state
+            .ring
+            .as_ref()
+            .is_some_and(|ring| !ring.owes_interrupt());
         if silent && state.counts.entries == entries {
             state.counts.rescues += 1;
             if state.watch.swept() {
@@ -166,7 +170,9 @@ impl Interrupts {
         hw::ih::flush(&*self.hardware);
         let mut state = self.state.lock();
         let (failed, arrived) = (state.mode, state.counts.interrupts != interrupts);
-        let Some(ring) = state.ring.as_mut().filter(|_| !arrived) else { return };
+        let Some(ring) = state.ring.as_mut().filter(|_| !arrived) else {
+            return;
+        };
         ring.set_mode(&self.hardware, Mode::Polling);
         drop(state);
 

@@ -42,15 +42,24 @@ static_assert!(
 );
 
 fn adopt_page(process: &Process, handle: u64, slots: usize) -> Result {
-    process.events.set_page(process.memory.signal_page(handle, slots)?, slots)
+    process
+        .events
+        .set_page(process.memory.signal_page(handle, slots)?, slots)
 }
 
-pub(super) fn set_signal_page(process: &Process, args: &mut abi::rkfd_ioctl_set_signal_page_args) -> Result {
+pub(super) fn set_signal_page(
+    process: &Process,
+    args: &mut abi::rkfd_ioctl_set_signal_page_args,
+) -> Result {
     if args.pad != 0 {
         return Err(reject!(EINVAL, "pad is not zero"));
     }
     if !(abi::KFD_SIGNAL_EVENT_LIMIT..=abi::RKFD_SIGNAL_EVENT_LIMIT).contains(&args.num_slots) {
-        return Err(reject!(EINVAL, "num_slots {} is out of range", args.num_slots));
+        return Err(reject!(
+            EINVAL,
+            "num_slots {} is out of range",
+            args.num_slots
+        ));
     }
     adopt_page(process, args.handle, args.num_slots as usize)
 }
@@ -96,7 +105,10 @@ pub(super) fn wait(process: &Process, args: &mut abi::kfd_ioctl_wait_events_args
     let count = args.num_events as usize;
     args.wait_result = abi::KFD_IOC_WAIT_RESULT_FAIL;
     if count > DEFAULT_SLOTS && args.num_events > events.info().signal_slots {
-        return Err(reject!(ENOMEM, "num_events {count} is more than the signal page holds"));
+        return Err(reject!(
+            ENOMEM,
+            "num_events {count} is more than the signal page holds"
+        ));
     }
 
     let (mut short, mut long);
@@ -142,10 +154,16 @@ fn read_list(list: UserPtr, entries: &mut [Entry]) -> Result {
 fn write_results(events: &Events, list: UserPtr, entries: &[Entry]) -> Result {
     for (index, entry) in entries.iter().enumerate() {
         let record = list.wrapping_byte_add(index * size_of::<Record>());
-        let write = |data: &[u8]| UserSlice::new(record, data.len()).writer().write_slice(data);
+        let write = |data: &[u8]| {
+            UserSlice::new(record, data.len())
+                .writer()
+                .write_slice(data)
+        };
         match (entry.fired(), entry.age()) {
             (Some(Kind::Memory), _) => write(events.last_memory_exception().as_bytes())?,
-            (Some(Kind::HardwareException), _) => write(events.last_hardware_exception().as_bytes())?,
+            (Some(Kind::HardwareException), _) => {
+                write(events.last_hardware_exception().as_bytes())?
+            }
             (Some(_), Some(age)) => write(age.as_bytes())?,
             _ => {}
         }
@@ -155,11 +173,19 @@ fn write_results(events: &Events, list: UserPtr, entries: &[Entry]) -> Result {
 
 pub(super) fn open_file(process: &Process, args: &mut abi::rkfd_ioctl_event_fd_args) -> Result {
     if args.flags & !abi::RKFD_EVENT_FD_NONBLOCK != 0 || args.pad != 0 {
-        return Err(reject!(EINVAL, "flags {:#x} or pad has unknown bits", args.flags));
+        return Err(reject!(
+            EINVAL,
+            "flags {:#x} or pad has unknown bits",
+            args.flags
+        ));
     }
     let descriptor = FileDescriptorReservation::get_unused_fd_flags(O_CLOEXEC)?;
     let file = EventFile::new(&process.events, args.event_id, args.last_event_age)?;
-    let file = anon_file::open(c"[rkfd-event]", file, args.flags & abi::RKFD_EVENT_FD_NONBLOCK != 0)?;
+    let file = anon_file::open(
+        c"[rkfd-event]",
+        file,
+        args.flags & abi::RKFD_EVENT_FD_NONBLOCK != 0,
+    )?;
     args.fd = descriptor.reserved_fd() as i32;
     descriptor.fd_install(file);
     Ok(())

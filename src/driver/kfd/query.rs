@@ -6,7 +6,10 @@ use kernel::prelude::*;
 use zerocopy::IntoBytes;
 
 use super::user_slice;
-use crate::{abi, driver::{log::reject, process::Process}};
+use crate::{
+    abi,
+    driver::{log::reject, process::Process},
+};
 
 pub(super) fn query(process: &Process, args: &mut abi::rkfd_ioctl_query_args) -> Result {
     if args.pad != 0 {
@@ -16,9 +19,16 @@ pub(super) fn query(process: &Process, args: &mut abi::rkfd_ioctl_query_args) ->
     let context = || process.context(gpu_id);
     match args.topic {
         abi::RKFD_QUERY_DEVICE => {
- let context = context()?;
- answer(args, context.gpu.interrupts.device_info(&context.client).as_bytes())
-}
+            let context = context()?;
+            answer(
+                args,
+                context
+                    .gpu
+                    .interrupts
+                    .device_info(&context.client)
+                    .as_bytes(),
+            )
+        }
         abi::RKFD_QUERY_INTERRUPTS => answer(args, context()?.gpu.interrupts.info().as_bytes()),
         abi::RKFD_QUERY_EVENTS => answer(args, process.events.info().as_bytes()),
         topic => Err(reject!(EINVAL, "topic {topic} is unknown")),
@@ -29,7 +39,9 @@ pub(super) fn query(process: &Process, args: &mut abi::rkfd_ioctl_query_args) ->
 fn answer(args: &mut abi::rkfd_ioctl_query_args, data: &[u8]) -> Result {
     let fits = &data[..data.len().min(args.size as usize)];
     let mut writer = user_slice(args.data_ptr, fits.len()).writer();
-    writer.write_slice(fits).map_err(|_| reject!(EFAULT, "data_ptr is not writable"))?;
+    writer
+        .write_slice(fits)
+        .map_err(|_| reject!(EFAULT, "data_ptr is not writable"))?;
     args.size = data.len() as u32;
     Ok(())
 }

@@ -169,7 +169,10 @@ impl State {
                 .find(|queue| queue.planned && queue.has_work())
         })
         .map(Suspect::new);
-        trace::device_reset(self.hardware.gpu_id, suspect.map_or(0, |suspect| suspect.process.pid));
+        trace::device_reset(
+            self.hardware.gpu_id,
+            suspect.map_or(0, |suspect| suspect.process.pid),
+        );
         self.history.device_resets += 1;
         self.report("device reset", cause, suspect);
 

@@ -213,7 +213,12 @@ impl State {
                     gfx::bind(kiq, placement.vmid, client.gws());
                 }
                 slots::load(kiq, placement.slot, queue, placement.vmid);
-                trace::queue_map(self.hardware.gpu_id, queue.client.owner.pid, queue.id, placement.slot);
+                trace::queue_map(
+                    self.hardware.gpu_id,
+                    queue.client.owner.pid,
+                    queue.id,
+                    placement.slot,
+                );
                 self.history.loads += 1;
             }
         })

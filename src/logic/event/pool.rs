@@ -83,8 +83,14 @@ impl<T: Default> Pool<T> {
     }
 
     pub(super) fn get_mut(&mut self, index: usize) -> Option<&mut T> {
-        let (chunk, bit) = (self.directory.get_mut(index / CHUNK_LEN)?, index % CHUNK_LEN);
-        chunk.items.get_mut(bit).filter(|_| chunk.used >> bit & 1 != 0)
+        let (chunk, bit) = (
+            self.directory.get_mut(index / CHUNK_LEN)?,
+            index % CHUNK_LEN,
+        );
+        chunk
+            .items
+            .get_mut(bit)
+            .filter(|_| chunk.used >> bit & 1 != 0)
     }
 
     /// Takes the lowest free index.

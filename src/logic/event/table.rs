@@ -152,7 +152,11 @@ impl Table {
     /// Fires every event of a kind that has no slot.
     pub(crate) fn raise(&mut self, kind: Kind, waker: &impl Waker) {
         for index in 0..self.others.end() {
-            if self.others.get(index).is_some_and(|event| event.kind == kind) {
+            if self
+                .others
+                .get(index)
+                .is_some_and(|event| event.kind == kind)
+            {
                 self.fire(FIRST_OTHER_ID + index as EventId, waker);
             }
         }
@@ -167,7 +171,9 @@ impl Table {
 
     /// The event that now has this id, and its age.
     pub(crate) fn find(&mut self, id: EventId) -> Option<(Handle, u64)> {
-        let &mut Event { generation, age, .. } = self.event(id)?;
+        let &mut Event {
+            generation, age, ..
+        } = self.event(id)?;
         Some((Handle { id, generation }, age))
     }
 

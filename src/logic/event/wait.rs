@@ -116,7 +116,11 @@ pub(crate) struct Wait<'a, const BATCH: usize = 256> {
 impl<'a, const BATCH: usize> Wait<'a, BATCH> {
     pub(crate) fn new(entries: &'a mut [Entry], all: bool) -> Self {
         Self {
-            needed: if all { entries.len() } else { entries.len().min(1) },
+            needed: if all {
+                entries.len()
+            } else {
+                entries.len().min(1)
+            },
             entries,
             fired: 0,
             destroyed: false,
@@ -179,7 +183,12 @@ impl<'a, const BATCH: usize> Wait<'a, BATCH> {
     }
 
     /// Does the present pass's work on one entry. An error cuts the pass short.
-    fn visit(&mut self, index: usize, table: &mut Table, waker: &impl Waker) -> Result<(), Outcome> {
+    fn visit(
+        &mut self,
+        index: usize,
+        table: &mut Table,
+        waker: &impl Waker,
+    ) -> Result<(), Outcome> {
         match self.phase {
             Phase::Start | Phase::Asleep => {}
             Phase::Enter => self.enter(index, table)?,

@@ -7,7 +7,11 @@ use std::{cell::RefCell, collections::BTreeSet};
 use crate::logic::event::{ChannelSet, CreateError, EventId, Kind, Slots, Spare, Table, Waker};
 
 /// Creates an event the way the driver does, allocating when asked to.
-pub(super) fn create(table: &mut Table, kind: Kind, auto_reset: bool) -> Result<EventId, CreateError> {
+pub(super) fn create(
+    table: &mut Table,
+    kind: Kind,
+    auto_reset: bool,
+) -> Result<EventId, CreateError> {
     let mut spare = Spare::none();
     loop {
         match table.create(kind, auto_reset, &mut spare) {
@@ -49,21 +53,31 @@ fn ids_are_reused_lowest_first() {
     for id in freed.into_iter().rev() {
         table.destroy(id, &Ids::default()).unwrap();
     }
-    assert_eq!(freed.map(|_| create(&mut table, Kind::Debug, true).unwrap()), freed);
-    assert_eq!(create(&mut table, Kind::Signal, true), Err(CreateError::Full));
+    assert_eq!(
+        freed.map(|_| create(&mut table, Kind::Debug, true).unwrap()),
+        freed
+    );
+    assert_eq!(
+        create(&mut table, Kind::Signal, true),
+        Err(CreateError::Full)
+    );
 }
 
 #[test]
 fn a_spare_that_was_overtaken_is_asked_for_again() {
     let mut table = Table::default();
-    let Err(CreateError::NeedsMemory(growth)) = table.create(Kind::Inert, true, &mut Spare::none()) else {
+    let Err(CreateError::NeedsMemory(growth)) = table.create(Kind::Inert, true, &mut Spare::none())
+    else {
         panic!("an empty table needs memory");
     };
     let mut stale = Spare::new(growth).unwrap();
     for _ in 0..128 {
         create(&mut table, Kind::Inert, true).unwrap();
     }
-    assert!(matches!(table.create(Kind::Inert, true, &mut stale), Err(CreateError::NeedsMemory(_))));
+    assert!(matches!(
+        table.create(Kind::Inert, true, &mut stale),
+        Err(CreateError::NeedsMemory(_))
+    ));
     assert_eq!(table.other_events(), 128);
 }
 
@@ -77,7 +91,9 @@ fn only_marked_slots_fire_and_a_scan_finds_them_all() {
         assert!(!table.collect(id, &page, &fired));
     }
     assert!(table.collect(512, &page, &fired));
-    let found: usize = (0..).map_while(|batch| table.scan(batch, &page, &fired)).sum();
+    let found: usize = (0..)
+        .map_while(|batch| table.scan(batch, &page, &fired))
+        .sum();
     assert_eq!(found, marked.len() - 1);
     assert_eq!(fired.0.take(), marked);
 }

@@ -57,7 +57,8 @@ struct Wakeups(Cell<u32>);
 
 impl Waker for Wakeups {
     fn wake(&self, _: EventId, _: Option<u64>, channels: ChannelSet) {
-        self.0.set(channels.iter().fold(self.0.get(), |set, c| set | 1 << c));
+        self.0
+            .set(channels.iter().fold(self.0.get(), |set, c| set | 1 << c));
     }
 }
 
@@ -90,14 +91,25 @@ impl<'a> World<'a> {
         let mut table = Table::default();
         table.set_slots(4096);
         for id in IDS {
-            assert_eq!(create(&mut table, Kind::Signal, scenario.auto_reset), Ok(id));
+            assert_eq!(
+                create(&mut table, Kind::Signal, scenario.auto_reset),
+                Ok(id)
+            );
         }
-        let threads = lists.iter_mut().zip(scenario.requests).map(|(list, request)| Thread {
-            wait: Wait::new(list, request.all),
-            status: Status::Running,
-            doomed: false,
-        });
-        Self { table, threads: threads.collect(), ledgers: Default::default(), disturbances_left: scenario.disturbances }
+        let threads = lists
+            .iter_mut()
+            .zip(scenario.requests)
+            .map(|(list, request)| Thread {
+                wait: Wait::new(list, request.all),
+                status: Status::Running,
+                doomed: false,
+            });
+        Self {
+            table,
+            threads: threads.collect(),
+            ledgers: Default::default(),
+            disturbances_left: scenario.disturbances,
+        }
     }
 
     fn moves(&self) -> Vec<Move> {
@@ -108,11 +120,16 @@ impl<'a> World<'a> {
                 moves.push(Move::Step(index));
             }
             if may_disturb && matches!(thread.status, Status::Asleep(_) | Status::Woken) {
-                moves.extend([Outcome::TimedOut, Outcome::Interrupted].map(|o| Move::Stop(index, o)));
+                moves.extend(
+                    [Outcome::TimedOut, Outcome::Interrupted].map(|o| Move::Stop(index, o)),
+                );
             }
         }
         if may_disturb {
-            moves.extend(IDS.iter().flat_map(|&id| [Move::Set(id), Move::Reset(id), Move::Replace(id)]));
+            moves.extend(
+                IDS.iter()
+                    .flat_map(|&id| [Move::Set(id), Move::Reset(id), Move::Replace(id)]),
+            );
             moves.push(Move::Abort);
         }
         moves
@@ -129,7 +146,10 @@ impl<'a> World<'a> {
             }
             Move::Set(id) => {
                 self.table.set(id, &wakeups).unwrap();
-                self.ledgers[id as usize] = Ledger { ever_set: true, owed: true };
+                self.ledgers[id as usize] = Ledger {
+                    ever_set: true,
+                    owed: true,
+                };
             }
             Move::Reset(id) => {
                 self.table.reset(id).unwrap();
@@ -137,7 +157,10 @@ impl<'a> World<'a> {
             }
             Move::Replace(id) => {
                 self.table.destroy(id, &wakeups).unwrap();
-                assert_eq!(create(&mut self.table, Kind::Signal, scenario.auto_reset), Ok(id));
+                assert_eq!(
+                    create(&mut self.table, Kind::Signal, scenario.auto_reset),
+                    Ok(id)
+                );
                 self.ledgers[id as usize].owed = false;
                 for (thread, request) in self.threads.iter_mut().zip(scenario.requests) {
                     let asleep = matches!(thread.status, Status::Asleep(_));
@@ -154,15 +177,26 @@ impl<'a> World<'a> {
         Ok(())
     }
 
-    fn step(&mut self, request: Request, index: usize, wakeups: &Wakeups) -> Result<(), &'static str> {
+    fn step(
+        &mut self,
+        request: Request,
+        index: usize,
+        wakeups: &Wakeups,
+    ) -> Result<(), &'static str> {
         let thread = &mut self.threads[index];
         thread.status = match thread.wait.step(&mut self.table, wakeups) {
             Step::Pause => Status::Running,
             Step::Sleep(channel) => Status::Asleep(channel),
             Step::Done(outcome) => Status::Done(outcome),
         };
-        let Status::Done(outcome) = thread.status else { return Ok(()) };
-        let fired = request.ids.iter().zip(thread.wait.entries()).filter(|(_, e)| e.fired().is_some());
+        let Status::Done(outcome) = thread.status else {
+            return Ok(());
+        };
+        let fired = request
+            .ids
+            .iter()
+            .zip(thread.wait.entries())
+            .filter(|(_, e)| e.fired().is_some());
         let fired: Vec<_> = fired.map(|(&id, _)| id as usize).collect();
         let needed = if request.all { request.ids.len() } else { 1 };
 
@@ -172,7 +206,9 @@ impl<'a> World<'a> {
         if fired.iter().any(|&id| !self.ledgers[id].ever_set) {
             return Err("an event fired that nobody set");
         }
-        if outcome != Outcome::Destroyed && (outcome == Outcome::Complete) != (fired.len() >= needed) {
+        if outcome != Outcome::Destroyed
+            && (outcome == Outcome::Complete) != (fired.len() >= needed)
+        {
             return Err("the outcome disagrees with what fired");
         }
         if matches!(outcome, Outcome::Complete | Outcome::TimedOut) {
@@ -191,7 +227,11 @@ impl<'a> World<'a> {
                     return Err("a wake-up was lost: the wait ends when it is woken by chance");
                 }
                 let entries = request.ids.iter().zip(thread.wait.entries());
-                held.extend(entries.filter(|(_, e)| e.fired().is_some()).map(|(&id, _)| id));
+                held.extend(
+                    entries
+                        .filter(|(_, e)| e.fired().is_some())
+                        .map(|(&id, _)| id),
+                );
             }
         }
         for id in IDS {
@@ -222,10 +262,18 @@ fn explore(scenario: &Scenario, outcomes: &mut HashSet<Outcome>) -> usize {
     let mut histories = vec![Vec::new()];
     while let Some(history) = histories.pop() {
         let fail = |why| panic!("{why}\n{scenario:?}\n{history:?}");
-        let mut lists = (scenario.requests)
-            .map(|request| request.ids.iter().map(|&id| Entry::new(id, request.last_age)).collect());
+        let mut lists = (scenario.requests).map(|request| {
+            request
+                .ids
+                .iter()
+                .map(|&id| Entry::new(id, request.last_age))
+                .collect()
+        });
         let mut world = World::new(scenario, &mut lists);
-        history.iter().try_for_each(|&next| world.play(scenario, next)).unwrap_or_else(fail);
+        history
+            .iter()
+            .try_for_each(|&next| world.play(scenario, next))
+            .unwrap_or_else(fail);
 
         let mut hasher = DefaultHasher::new();
         world.hash(&mut hasher);
@@ -237,10 +285,15 @@ fn explore(scenario: &Scenario, outcomes: &mut HashSet<Outcome>) -> usize {
         if !moves.iter().any(|next| matches!(next, Move::Step(_))) {
             world.audit(scenario).unwrap_or_else(fail);
         }
-        outcomes.extend(world.threads.iter().filter_map(|thread| match thread.status {
-            Status::Done(outcome) => Some(outcome),
-            _ => None,
-        }));
+        outcomes.extend(
+            world
+                .threads
+                .iter()
+                .filter_map(|thread| match thread.status {
+                    Status::Done(outcome) => Some(outcome),
+                    _ => None,
+                }),
+        );
     }
     seen.len()
 }
@@ -248,10 +301,26 @@ fn explore(scenario: &Scenario, outcomes: &mut HashSet<Outcome>) -> usize {
 #[test]
 fn no_ordering_loses_or_invents_a_wake_up() {
     let requests = [
-        Request { ids: &[1], all: false, last_age: 1 },
-        Request { ids: &[1, 1], all: true, last_age: 0 },
-        Request { ids: &[1, 2], all: false, last_age: 0 },
-        Request { ids: &[2, 1], all: true, last_age: 0 },
+        Request {
+            ids: &[1],
+            all: false,
+            last_age: 1,
+        },
+        Request {
+            ids: &[1, 1],
+            all: true,
+            last_age: 0,
+        },
+        Request {
+            ids: &[1, 2],
+            all: false,
+            last_age: 0,
+        },
+        Request {
+            ids: &[2, 1],
+            all: true,
+            last_age: 0,
+        },
     ];
     let long = std::env::var_os("RKFD_TEST_LONG").is_some_and(|value| value == "1");
     let (firsts, disturbances) = if long { (requests.len(), 3) } else { (1, 2) };
@@ -259,7 +328,14 @@ fn no_ordering_loses_or_invents_a_wake_up() {
     for auto_reset in [true, false] {
         for (index, &first) in requests[..firsts].iter().enumerate() {
             for &second in &requests[index..] {
-                states += explore(&Scenario { auto_reset, requests: [first, second], disturbances }, &mut outcomes);
+                states += explore(
+                    &Scenario {
+                        auto_reset,
+                        requests: [first, second],
+                        disturbances,
+                    },
+                    &mut outcomes,
+                );
             }
         }
     }

@@ -32,34 +32,71 @@ fn decode(header: u32, context0: u32, context1: u32) -> Message {
 
 #[test]
 fn entries_decode() {
-    let fault = |cause| Message::Fault(Fault { address: 0x7123_4567_8000, cause });
-    assert_eq!(decode(0x0300_b514, 0xfedc_ba98, 0), Message::Signal { id: 0xfedc_ba98 });
+    let fault = |cause| {
+        Message::Fault(Fault {
+            address: 0x7123_4567_8000,
+            cause,
+        })
+    };
+    assert_eq!(
+        decode(0x0300_b514, 0xfedc_ba98, 0),
+        Message::Signal { id: 0xfedc_ba98 }
+    );
     assert_eq!(decode(0x0300_b514, 0, 0), Message::Nothing);
-    assert_eq!(decode(0x0300_e009, 0xf000_0123, 0), Message::Signal { id: 0x123 });
-    assert_eq!(decode(0x0300_ef0a, 0x45ff_f321, 0x65), Message::Signal { id: 0x65_4321 });
-    assert_eq!(decode(0x0300_b714, 20 << 10 | 7, 0), Message::BadPacket { doorbell_id: 7 });
-    assert_eq!(decode(0x0328_001b, 0x1234_5678, 0x27), fault(FaultCause::NotPresent));
-    assert_eq!(decode(0x8320_0012, 0x1234_5678, 0x27), fault(FaultCause::ReadOnly));
-    assert_eq!(decode(0x0300_001b, 0x1234_5678, 0x17), fault(FaultCause::NoExecute));
+    assert_eq!(
+        decode(0x0300_e009, 0xf000_0123, 0),
+        Message::Signal { id: 0x123 }
+    );
+    assert_eq!(
+        decode(0x0300_ef0a, 0x45ff_f321, 0x65),
+        Message::Signal { id: 0x65_4321 }
+    );
+    assert_eq!(
+        decode(0x0300_b714, 20 << 10 | 7, 0),
+        Message::BadPacket { doorbell_id: 7 }
+    );
+    assert_eq!(
+        decode(0x0328_001b, 0x1234_5678, 0x27),
+        fault(FaultCause::NotPresent)
+    );
+    assert_eq!(
+        decode(0x8320_0012, 0x1234_5678, 0x27),
+        fault(FaultCause::ReadOnly)
+    );
+    assert_eq!(
+        decode(0x0300_001b, 0x1234_5678, 0x17),
+        fault(FaultCause::NoExecute)
+    );
 }
 
 #[test]
 fn every_other_client_and_source_is_malformed() {
-    let known = (0..=0xffff).filter(|header| decode(0xffff_0000 | header, !0, !0) != Message::Malformed);
+    let known =
+        (0..=0xffff).filter(|header| decode(0xffff_0000 | header, !0, !0) != Message::Malformed);
     // End of pipe, bad packet, five senders of shader messages, five SDMA engines, two hubs.
     assert_eq!(known.count(), 14);
 }
 
-const OWED: Observation = Observation { interrupts: 0, entries: 0, owed: true };
+const OWED: Observation = Observation {
+    interrupts: 0,
+    entries: 0,
+    owed: true,
+};
 
 #[test]
 fn a_lost_interrupt_is_rescued_in_time_and_given_up_later() {
     let mut watch = Watch::default();
     let actions: Vec<_> = (0..=PATIENCE_TICKS).map(|_| watch.tick(OWED)).collect();
-    let rescue = actions.iter().position(|&action| action == Action::Rescue).unwrap() as u32;
+    let rescue = actions
+        .iter()
+        .position(|&action| action == Action::Rescue)
+        .unwrap() as u32;
     // A timer may fire a jiffy late, which is 10 ms at the most.
     assert!((rescue + 1) * (SLOW_TICK_MS + 10) < 100);
-    assert_eq!(actions.iter().position(|&action| action == Action::GiveUp), Some(actions.len() - 1));
+    assert_eq!(
+        actions.iter().position(|&action| action == Action::GiveUp),
+        Some(actions.len() - 1)
+    );
 }
 
 #[test]
@@ -67,10 +104,16 @@ fn late_interrupts_are_never_given_up() {
     let mut watch = Watch::default();
     for interrupts in 0..10 {
         for _ in 0..PATIENCE_TICKS {
-            assert_ne!(watch.tick(Observation { interrupts, ..OWED }), Action::GiveUp);
+            assert_ne!(
+                watch.tick(Observation { interrupts, ..OWED }),
+                Action::GiveUp
+            );
         }
     }
-    watch.tick(Observation { owed: false, ..OWED });
+    watch.tick(Observation {
+        owed: false,
+        ..OWED
+    });
     assert!(!watch.is_undecided());
 }
 
@@ -78,7 +121,11 @@ fn late_interrupts_are_never_given_up() {
 fn a_busy_ring_needs_no_help() {
     let mut watch = Watch::default();
     for count in 1..1000 {
-        let now = Observation { interrupts: count, entries: count, owed: count % 3 != 0 };
+        let now = Observation {
+            interrupts: count,
+            entries: count,
+            owed: count % 3 != 0,
+        };
         assert_eq!(watch.tick(now), Action::None);
     }
 }
@@ -86,7 +133,10 @@ fn a_busy_ring_needs_no_help() {
 #[test]
 fn a_stalled_ring_is_swept_at_every_tick_until_it_moves() {
     let (mut watch, idle) = (Watch::default(), Observation::default());
-    assert_eq!([(); 3].map(|()| watch.tick(idle)), [Action::None, Action::None, Action::Sweep]);
+    assert_eq!(
+        [(); 3].map(|()| watch.tick(idle)),
+        [Action::None, Action::None, Action::Sweep]
+    );
     assert_eq!([(); 3].map(|()| watch.swept()), [false, true, false]);
     assert_eq!(watch.tick(idle), Action::Sweep);
     assert_eq!(watch.tick(Observation { entries: 1, ..idle }), Action::None);
