@@ -13,7 +13,8 @@ digest() {
 
 compile_module() {
 	rm -f "$build/module/digest"
-	make -s -C "$kernel/stock" M="$checkout" MO="$build/module" -j"$(nproc)" modules >&2
+	make -s -C "$kernel/stock" M="$checkout" MO="$build/module" -j"$(nproc)" \
+		CONFIG_DEBUG_INFO_BTF_MODULES= modules >&2
 	echo "$1" >"$build/module/digest"
 }
 
