@@ -75,7 +75,7 @@ struct rkfd_device_info {
  * @overflows: times that the ring lost entries
  * @rescues: times that the watchdog delivered what no interrupt had announced
  * @spurious: interrupts that found the ring empty, as on a shared line
- * @strays: entries that were malformed, or named no process or pending event
+ * @strays: entries that woke nothing: garbage, errors, or with no marked slot
  * @storms: times that interrupts were masked to ride out a flood of entries
  * @ticks: runs of the watchdog
  */
@@ -129,7 +129,7 @@ struct rkfd_ioctl_set_signal_page_args {
 /**
  * struct rkfd_ioctl_event_fd_args - open a file that follows one event
  * @last_event_age: in: the age already seen, or 0 for the event's present age
- * @event_id: in: an event of any type
+ * @event_id: in: an event of any type, with fewer than 64 files open on its id
  * @flags: in: RKFD_EVENT_FD_*
  * @fd: out: the descriptor, which is closed on exec
  * @pad: zero

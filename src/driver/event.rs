@@ -21,7 +21,7 @@ use kernel::{
 };
 use zerocopy::FromZeros;
 
-use super::{irq::Demand, log::reject, memory::SignalPage};
+use super::{irq::Demand, log::reject, memory::SignalPage, usage};
 use crate::{
     abi,
     logic::{
@@ -50,6 +50,15 @@ impl Slots for SignalPage {
 /// The wait queues of open [`EventFile`]s, by event and by a number that tells them apart.
 type Files = RBTree<(EventId, u64), Arc<PollCondVarBox>>;
 
+fn files_of(files: &Files, id: EventId) -> impl Iterator<Item = &PollCondVarBox> {
+    let mut next = (id, 0);
+    core::iter::from_fn(move || {
+        let key = *files.cursor_lower_bound(&next)?.current().0;
+        next = (id, key.1 + 1);
+        Some(&**files.get(&key).filter(|_| key.0 == id)?)
+    })
+}
+
 /// Everyone who may be asleep on a process's events.
 struct Sleepers<'a> {
     events: &'a Events,
@@ -72,15 +81,7 @@ impl Waker for Sleepers<'_> {
             trace::event_signal(self.source, self.events.tgid, id, age);
         }
         self.wake_channels(channels);
-        let mut next = (id, 0);
-        while let Some(cursor) = self.files.cursor_lower_bound(&next) {
-            let (&(event, serial), queue) = cursor.current();
-            if event != id {
-                break;
-            }
-            queue.notify_all();
-            next = (id, serial + 1);
-        }
+        files_of(self.files, id).for_each(|queue| queue.notify_all());
     }
 }
 
@@ -127,6 +128,7 @@ pub(crate) struct Events {
     state: SpinLockIrq<State>,
     #[pin]
     channels: [CondVar; CHANNELS],
+    _counted: usage::Counted,
 }
 
 impl Events {
@@ -148,6 +150,7 @@ impl Events {
                 hardware_exception: FromZeros::new_zeroed(),
             }),
             channels <- pin_init::pin_init_array_from_fn(|_| new_condvar!("Events::channels")),
+            _counted: usage::EVENT_TABLES.count(1),
         });
         Arc::pin_init(events, GFP_KERNEL_ACCOUNT)
     }

@@ -26,6 +26,7 @@ gauges! {
     PROCESSES: "processes",
     CLIENTS: "doorbell_ranges",
     QUEUES: "queues",
+    EVENT_TABLES: "event_tables",
     BUFFERS: "buffers",
     GPU_MAPPINGS: "gpu_mappings",
     PAGE_TABLES: "page_tables",

@@ -95,6 +95,8 @@ pub(crate) enum Message {
     BadPacket {
         doorbell_id: u32,
     },
+    /// So did one of the process's SDMA queues.
+    BadSdmaPacket,
     /// A known entry that needs no action.
     Nothing,
     Malformed,
@@ -122,6 +124,7 @@ mod source {
     pub(super) const BAD_OPCODE: u32 = 183;
     pub(super) const SDMA_TRAP: u32 = 224;
     pub(super) const SHADER_MESSAGE: u32 = 239;
+    pub(super) const SDMA_ILLEGAL_PACKET: u32 = 247;
 }
 
 /// The `len` bits of `word` that start at bit `low`.
@@ -151,6 +154,9 @@ impl Entry {
             (_, source::SDMA_TRAP) if client::SDMA.contains(&client) => Message::Signal {
                 id: bits(context0, 0, 28),
             },
+            (_, source::SDMA_ILLEGAL_PACKET) if client::SDMA.contains(&client) => {
+                Message::BadSdmaPacket
+            }
             (client::GFXHUB | client::MMHUB, source::VM_FAULT) => {
                 Message::Fault(Fault::decode(ring, context0, context1))
             }

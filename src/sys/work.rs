@@ -19,8 +19,8 @@ use kernel::{
 
 extern "C" {
     fn rkfd_init_delayed_work(work: *mut bindings::delayed_work, func: bindings::work_func_t);
-    fn rkfd_mod_delayed_work(work: *mut bindings::delayed_work, delay: c_ulong);
-    fn rkfd_queue_delayed_work(work: *mut bindings::delayed_work, delay: c_ulong);
+    fn rkfd_mod_delayed_work(work: *mut bindings::delayed_work, urgent: bool, delay: c_ulong);
+    fn rkfd_queue_delayed_work(work: *mut bindings::delayed_work, urgent: bool, delay: c_ulong);
 }
 
 type Job = dyn Fn() + Send + Sync;
@@ -36,6 +36,7 @@ pub(crate) struct Work {
     inner: Opaque<bindings::delayed_work>,
     job: UnsafeCell<Option<KBox<Job>>>,
     started: AtomicFlag,
+    urgent: bool,
 }
 
 // SAFETY: A work item can be used from any thread, and the job is `Send`.
@@ -46,6 +47,15 @@ unsafe impl Sync for Work {}
 impl Work {
     /// Creates work that has no job yet.
     pub(crate) fn new() -> Result<Arc<Self>> {
+        Self::with_urgency(false)
+    }
+
+    /// As [`Self::new`], for a short job that busy tasks must not hold up.
+    pub(crate) fn urgent() -> Result<Arc<Self>> {
+        Self::with_urgency(true)
+    }
+
+    fn with_urgency(urgent: bool) -> Result<Arc<Self>> {
         let work = pin_init!(Self {
             // SAFETY: `slot` is valid and pinned, and is initialised before it is disabled.
             inner <- Opaque::ffi_init(|slot| unsafe {
@@ -54,6 +64,7 @@ impl Work {
             }),
             job: UnsafeCell::new(None),
             started: AtomicFlag::new(false),
+            urgent,
         });
         Arc::pin_init(work, GFP_KERNEL)
     }
@@ -67,13 +78,13 @@ impl Work {
     pub(crate) fn run_after(&self, delay: Msecs) {
         // SAFETY: `inner` is initialised. It is queued only while enabled, when a `Worker` keeps
         // it alive.
-        unsafe { rkfd_mod_delayed_work(self.inner.get(), msecs_to_jiffies(delay)) };
+        unsafe { rkfd_mod_delayed_work(self.inner.get(), self.urgent, msecs_to_jiffies(delay)) };
     }
 
     /// As [`Self::run_after`], but an earlier request stands, which takes no lock to find out.
     pub(crate) fn run_unless_due(&self, delay: Msecs) {
         // SAFETY: As in `run_after`.
-        unsafe { rkfd_queue_delayed_work(self.inner.get(), msecs_to_jiffies(delay)) };
+        unsafe { rkfd_queue_delayed_work(self.inner.get(), self.urgent, msecs_to_jiffies(delay)) };
     }
 
     /// # Safety

@@ -64,6 +64,16 @@ TEST_F(file, bad_arguments)
 	EXPECT_EQ(2, read_age(self->fd));
 }
 
+TEST_F(file, at_most_64_for_an_event)
+{
+	for (int i = 1; i < 64; i++)
+		ASSERT_GE(open_event(self->id, 0, 0), 0);
+	EXPECT_EQ(-ENOSPC, open_event(self->id, 0, 0));
+	EXPECT_GE(open_event(kt_event(KFD_IOC_EVENT_SIGNAL, true), 0, 0), 0);
+	close(self->fd);
+	EXPECT_GE(open_event(self->id, 0, 0), 0);
+}
+
 TEST_F(file, follows_the_age)
 {
 	int twin = open_event(self->id, 0, 0);

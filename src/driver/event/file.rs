@@ -3,6 +3,7 @@
 //! A file that follows one event's age, for `poll`, `epoll` and `io_uring`.
 
 use kernel::{
+    alloc::flags::GFP_KERNEL_ACCOUNT,
     fs::File,
     iov::IovIterDest,
     prelude::*,
@@ -15,12 +16,15 @@ use kernel::{
     },
 };
 
-use super::{Events, State};
+use super::{files_of, Events, State};
 use crate::{
     driver::log::reject,
     logic::event::{EventId, Handle},
     sys::anon_file::{Operations, Readiness},
 };
+
+/// Bounds the work of firing an event, which is done in the interrupt handler.
+const FILES_PER_EVENT: usize = 64;
 
 /// An open file on an event. It only observes, so waits on the event do not notice it.
 ///
@@ -39,14 +43,18 @@ impl EventFile {
     /// Follows event `id` from `last_age`, or from now if that is 0.
     pub(crate) fn new(events: &Arc<Events>, id: EventId, last_age: u64) -> Result<Self> {
         let queue = PollCondVarBox::new(c"EventFile::queue", static_lock_class!())?;
-        let queue = Arc::new(queue, GFP_KERNEL)?;
-        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
+        let queue = Arc::new(queue, GFP_KERNEL_ACCOUNT)?;
+        let node = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT)?;
 
         let mut state = events.state.lock();
         let Some((handle, age)) = state.table.find(id) else {
             drop(state);
             return Err(reject!(EINVAL, "event_id {id} is not an event"));
         };
+        if files_of(&state.files, id).count() >= FILES_PER_EVENT {
+            drop(state);
+            return Err(reject!(ENOSPC, "event_id {id} has too many open files"));
+        }
         state.files_opened += 1;
         let key = (id, state.files_opened);
         state.files.insert(node.into_node(key, queue.clone()));

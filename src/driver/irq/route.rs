@@ -157,6 +157,15 @@ impl Interrupts {
                 ));
                 false
             }
+            (Message::BadSdmaPacket, Some(target)) => {
+                let (device, owner) = (self.hardware.device(), target.client.owner);
+                ratelimited!(dev_warn!(
+                    device,
+                    "bad packet on an SDMA queue of {}\n",
+                    owner
+                ));
+                false
+            }
             // Other waves go on faulting until the queues have stopped. The first says why.
             (Message::Fault(_), Some(target)) if target.faulted => false,
             (Message::Fault(fault), Some(target)) => {

@@ -30,7 +30,7 @@ impl Demand {
         let demand = Self {
             processes: Atomic::new(0),
             polling: AtomicFlag::new(false),
-            work: Work::new()?,
+            work: Work::urgent()?,
         };
         Ok(Arc::new(demand, GFP_KERNEL)?)
     }

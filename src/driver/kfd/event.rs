@@ -3,6 +3,7 @@
 //! The event ioctls.
 
 use kernel::{
+    alloc::flags::GFP_KERNEL_ACCOUNT,
     fs::file::{flags::O_CLOEXEC, FileDescriptorReservation},
     prelude::*,
     uaccess::UserSlice,
@@ -116,7 +117,7 @@ pub(super) fn wait(process: &Process, args: &mut abi::kfd_ioctl_wait_events_args
         short = [Entry::default(); SHORT_LIST];
         &mut short[..count]
     } else {
-        long = KVVec::from_elem(Entry::default(), count, GFP_KERNEL)?;
+        long = KVVec::from_elem(Entry::default(), count, GFP_KERNEL_ACCOUNT)?;
         &mut long[..]
     };
     let list = UserPtr::from_addr(args.events_ptr as usize);

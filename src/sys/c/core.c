@@ -53,14 +53,14 @@ shim void rkfd_init_delayed_work(struct delayed_work *work, work_func_t func)
 	INIT_DELAYED_WORK(work, func);
 }
 
-shim void rkfd_mod_delayed_work(struct delayed_work *work, unsigned long delay)
+shim void rkfd_mod_delayed_work(struct delayed_work *work, bool urgent, unsigned long delay)
 {
-	mod_delayed_work(system_dfl_wq, work, delay);
+	mod_delayed_work(urgent ? system_highpri_wq : system_dfl_wq, work, delay);
 }
 
-shim void rkfd_queue_delayed_work(struct delayed_work *work, unsigned long delay)
+shim void rkfd_queue_delayed_work(struct delayed_work *work, bool urgent, unsigned long delay)
 {
-	queue_delayed_work(system_dfl_wq, work, delay);
+	queue_delayed_work(urgent ? system_highpri_wq : system_dfl_wq, work, delay);
 }
 
 shim void rkfd_dev_coredumpv(struct device *dev, void *data, size_t size)

@@ -73,8 +73,8 @@ fn entries_decode() {
 fn every_other_client_and_source_is_malformed() {
     let known =
         (0..=0xffff).filter(|header| decode(0xffff_0000 | header, !0, !0) != Message::Malformed);
-    // End of pipe, bad packet, five senders of shader messages, five SDMA engines, two hubs.
-    assert_eq!(known.count(), 14);
+    // End of pipe, bad packet, five kinds of shader message, two from each SDMA engine, two hubs.
+    assert_eq!(known.count(), 19);
 }
 
 const OWED: Observation = Observation {
