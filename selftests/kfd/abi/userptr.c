@@ -127,6 +127,21 @@ static bool migrate(char *memory)
 	return node_of(memory + SIZE / 2) == target;
 }
 
+/* Puts the pages far apart, among others that leave holes for compaction to move them into. */
+static void scatter(char *memory)
+{
+	const size_t gap = 16 * KT_PAGE;
+	char *filler = kt_reserve(PAGES * gap);
+
+	map_fresh(filler, PAGES * gap);
+	advise(filler, PAGES * gap, MADV_NOHUGEPAGE);
+	for (size_t page = 0; page < PAGES; page++) {
+		memory[page * KT_PAGE] = 0;
+		advise(filler + page * gap, gap, MADV_POPULATE_WRITE);
+	}
+	munmap(filler, PAGES * gap);
+}
+
 static bool compact(char *memory)
 {
 	uint64_t before[PAGES];
@@ -165,8 +180,7 @@ FIXTURE_VARIANT(pages) {
 	bool (*change)(char *memory);
 	bool keeps_data;
 	bool (*possible)(void);
-	/* The kernel need not pick these very pages. */
-	bool by_chance;
+	void (*prepare)(char *memory);
 };
 
 FIXTURE_VARIANT_ADD(pages, mmap) { replace };
@@ -175,7 +189,7 @@ FIXTURE_VARIANT_ADD(pages, mremap) { move_another_here };
 FIXTURE_VARIANT_ADD(pages, fork) { fork_and_write, true };
 FIXTURE_VARIANT_ADD(pages, swap) { swap_out, true, has_swap };
 FIXTURE_VARIANT_ADD(pages, migration) { migrate, true, has_two_nodes };
-FIXTURE_VARIANT_ADD(pages, compaction) { compact, true, .by_chance = true };
+FIXTURE_VARIANT_ADD(pages, compaction) { compact, true, .prepare = scatter };
 FIXTURE_VARIANT_ADD(pages, collapse) { collapse, true };
 FIXTURE_VARIANT_ADD(pages, split) { collapse_and_split, true };
 
@@ -190,6 +204,8 @@ FIXTURE_SETUP(pages)
 	self->mirror = kt_buffer(self->gpu, SIZE, KT_GTT);
 	map_fresh(memory, SIZE);
 	advise(memory, SIZE, MADV_NOHUGEPAGE);
+	if (variant->prepare)
+		variant->prepare(memory);
 	self->user = kt_register(self->gpu, memory, SIZE);
 }
 
@@ -214,12 +230,8 @@ TEST_F(pages, change_under_a_kernel)
 	kt_submit(self->queue);
 	ASSERT_TRUE(kt_beating(control));
 
-	if (variant->by_chance) {
-		TH_LOG("pages moved: %s", variant->change(self->user.cpu) ? "yes" : "no");
-	} else {
-		/* A page that is busy at the moment is passed over. */
-		ASSERT_TRUE(KT_EVENTUALLY(variant->change(self->user.cpu)));
-	}
+	/* A page that is busy at the moment is passed over. */
+	ASSERT_TRUE(KT_EVENTUALLY(variant->change(self->user.cpu)));
 
 	kt_copy(sdma, self->mirror.address, (uintptr_t)data, size);
 	ASSERT_EQ(0, kt_finish(sdma));

@@ -72,9 +72,12 @@ TEST(hole_is_reported_backed_off_from_and_filled)
 	struct kt_queue *queue = kt_queue(gpu, KT_SDMA);
 	struct kt_buffer user = kt_buffer(gpu, SIZE, KT_USERPTR);
 	char *hole = (char *)user.cpu + SIZE / 2;
-	uint64_t retries = kt_memory_counter("userptr_retries"), pauses, start = kt_now_ms();
+	uint64_t retries = kt_memory_counter("userptr_retries"), pauses, start;
 	int log = kt_log_open();
 
+	/* The first wait allocates, which must not land in the hole. */
+	ASSERT_EQ(0, kt_finish(queue));
+	start = kt_now_ms();
 	ASSERT_EQ(0, munmap(hole, KT_PAGE));
 	kt_fill(queue, user.address, 1, SIZE / 2);
 	kt_fill(queue, (uintptr_t)hole + KT_PAGE, 1, KT_PAGE);
