@@ -36,6 +36,7 @@ extern "C" {
         count: usize,
         write: bool,
     ) -> c_int;
+    fn rkfd_dirty_memory_folio(pfn: c_ulong) -> c_ulong;
     static rkfd_hmm_pfn_flags: c_ulong;
 }
 
@@ -145,6 +146,10 @@ impl<T: Observer> Mirror<T> {
             if !unsafe { rkfd_interval_read_retry(self.notifier.get(), sequence) } {
                 // INVARIANT: No invalidation has begun since before the pages were read.
                 snapshot.current = true;
+                if self.writable {
+                    // SAFETY: By the type invariant, as the lock is held.
+                    unsafe { mark_dirty(&pages) };
+                }
                 let stale = snapshot.pages.replace(pages.clone());
                 drop(snapshot);
                 drop(stale);
@@ -236,6 +241,22 @@ impl<T: Observer> Mirror<T> {
             }
             None
         })
+    }
+}
+
+/// Makes reclaim save the pages. A device's writes leave no trace in the CPU's page tables, so a
+/// page that is mapped writable but clean would be dropped. Cleaning one takes an invalidation.
+///
+/// # Safety
+///
+/// The runs are RAM that a process has mapped for as long as this takes.
+unsafe fn mark_dirty(pages: &Runs) {
+    for run in pages.iter() {
+        let mut pfn = (run.address >> PAGE_SHIFT) as c_ulong;
+        while (pfn as u64) << PAGE_SHIFT < run.address + run.size {
+            // SAFETY: The page is mapped, by the caller's promise.
+            pfn = unsafe { rkfd_dirty_memory_folio(pfn) };
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Buffers of each kind: their life, their contents, and the calls that are refused. */
+#include <fcntl.h>
+
 #include "kt_harness.h"
 
 #define DOORBELLS (KFD_IOC_ALLOC_MEM_FLAGS_DOORBELL | KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE)
@@ -266,6 +268,24 @@ TEST(mmap_of_render_node)
 	EXPECT_RESULT("too_long", -EINVAL, try_mmap(render, 2 * KT_PAGE, PROT_READ, gtt.mmap_offset));
 	EXPECT_RESULT("no_buffer", -EINVAL, try_mmap(render, KT_PAGE, PROT_READ, 0));
 	EXPECT_RESULT("other_file", -EACCES, try_mmap(other, KT_PAGE, PROT_READ, gtt.mmap_offset));
+}
+
+/* Debuggers read and write through this file. */
+TEST(proc_mem_reaches_buffers)
+{
+	const uint32_t kinds[] = { KT_GTT, KT_PUBLIC_VRAM };
+	int mem = open("/proc/self/mem", O_RDWR);
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		struct kt_buffer buffer = kt_buffer(kt_gpu(0), 2 * KT_PAGE, kinds[i]);
+		const size_t offset = KT_PAGE - 11;
+		char text[] = "across the end of a page", back[sizeof(text)];
+
+		EXPECT_EQ(sizeof(text), pwrite(mem, text, sizeof(text), buffer.address + offset));
+		EXPECT_STREQ(text, (char *)buffer.cpu + offset);
+		EXPECT_EQ(sizeof(back), pread(mem, back, sizeof(back), buffer.address + offset));
+		EXPECT_STREQ(text, back);
+	}
 }
 
 /* ROCm frees first, and unmaps afterwards. */

@@ -138,6 +138,21 @@ TEST(restored_pages_are_charged_to_the_owner)
 	kt_remove_cgroup("rkfd-userptr");
 }
 
+/* A read maps shared memory writable but clean, and the kernel drops a clean page of it unsaved. */
+TEST(gpu_writes_survive_reclaim)
+{
+	struct kt_gpu *gpu = kt_gpu(0);
+	struct kt_queue *queue = kt_queue(gpu, KT_SDMA);
+	void *memory = kt_shared(SIZE);
+
+	ASSERT_EQ(0, kt_words_other_than(memory, SIZE, 0));
+	kt_register(gpu, memory, SIZE);
+	kt_fill(queue, (uintptr_t)memory, 6, SIZE);
+	ASSERT_EQ(0, kt_finish(queue));
+	ASSERT_EQ(0, madvise(memory, SIZE, MADV_PAGEOUT));
+	EXPECT_EQ(0, kt_words_other_than(memory, SIZE, 6));
+}
+
 struct storm {
 	struct kt_buffer buffer;
 	bool stop;

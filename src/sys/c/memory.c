@@ -98,6 +98,16 @@ shim int rkfd_hmm_fault(struct mmu_interval_notifier *notifier, unsigned long st
 	}, msecs_to_jiffies(HMM_RANGE_DEFAULT_TIMEOUT));
 }
 
+/* Returns the first page frame after the folio. A file's folio is dirty whenever it is writable. */
+shim unsigned long rkfd_dirty_memory_folio(unsigned long pfn)
+{
+	struct folio *folio = pfn_folio(pfn);
+
+	if (!folio_test_dirty(folio) && (folio_test_anon(folio) || folio_test_swapbacked(folio)))
+		folio_mark_dirty(folio);
+	return folio_pfn(folio) + folio_nr_pages(folio);
+}
+
 const unsigned long rkfd_hmm_pfn_flags = HMM_PFN_FLAGS;
 
 shim struct mem_cgroup *rkfd_memcg_of(struct mm_struct *mm)
