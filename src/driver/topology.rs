@@ -33,7 +33,7 @@ const HEAP_VRAM_PRIVATE: u32 = 2;
 const CACHE_OF_DATA_IN_A_CU: u32 = 9;
 
 const LINK_PCIE: u32 = 2;
-const LINK_QPI: u32 = 8;
+const LINK_QPI: u32 = 5;
 const LINK_ENABLED: u32 = 1;
 /// What clients take for the cost of one hop.
 const HOP_WEIGHT: u32 = 20;
