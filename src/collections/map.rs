@@ -44,7 +44,9 @@ impl<K: Ord + Copy, V> Map<K, V> {
 
     /// The least key that is not below `key`.
     pub(crate) fn ceiling(&self, key: &K) -> Option<K> {
-        self.0.cursor_lower_bound(key).map(|cursor| *cursor.current().0)
+        self.0
+            .cursor_lower_bound(key)
+            .map(|cursor| *cursor.current().0)
     }
 
     /// The greatest key that is below `key`.

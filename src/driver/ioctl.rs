@@ -28,11 +28,15 @@ pub(super) fn serve<C, T: FromBytes + IntoBytes>(
     let user = || UserSlice::new(argument, size);
     let mut arguments = T::new_zeroed();
     if _IOC_DIR(declared) & COPY_IN != 0 {
-        user().reader().read_slice(&mut arguments.as_mut_bytes()[..size])?;
+        user()
+            .reader()
+            .read_slice(&mut arguments.as_mut_bytes()[..size])?;
     }
     let result = handler(context, &mut arguments);
     if _IOC_DIR(declared) & COPY_OUT != 0 {
-        user().writer().write_slice(&arguments.as_mut_bytes()[..size])?;
+        user()
+            .writer()
+            .write_slice(&arguments.as_mut_bytes()[..size])?;
     }
     result
 }

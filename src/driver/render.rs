@@ -35,7 +35,9 @@ pub(super) struct Node {
 
 impl Node {
     pub(super) fn register(device: &Arc<DeviceMemory>) -> Result<Self> {
-        Ok(Self { _registration: drm::Registration::new(&device.node, device.clone())? })
+        Ok(Self {
+            _registration: drm::Registration::new(&device.node, device.clone())?,
+        })
     }
 }
 

@@ -58,13 +58,15 @@ pub(crate) struct Command {
 impl Command {
     /// The command in parts that fit one packet each.
     pub(crate) fn packets(self) -> impl Iterator<Item = Packet> {
-        (0..self.size).step_by(PACKET_BYTES as usize).map(move |done| {
-            Packet(Self {
-                to: self.to + done,
-                from: self.from.map(|from| from + done),
-                size: PACKET_BYTES.min(self.size - done),
+        (0..self.size)
+            .step_by(PACKET_BYTES as usize)
+            .map(move |done| {
+                Packet(Self {
+                    to: self.to + done,
+                    from: self.from.map(|from| from + done),
+                    size: PACKET_BYTES.min(self.size - done),
+                })
             })
-        })
     }
 }
 
@@ -83,7 +85,11 @@ pub(crate) struct CopyRing<D> {
 impl<D: Dwords> CopyRing<D> {
     /// Takes [`DWORDS`] of zeroed memory.
     pub(crate) fn new(memory: D) -> Self {
-        Self { memory, written: 0, sequence: 0 }
+        Self {
+            memory,
+            written: 0,
+            sequence: 0,
+        }
     }
 
     /// Hands the ring, emptied, to an engine that has just been reset.
@@ -101,9 +107,15 @@ impl<D: Dwords> CopyRing<D> {
             (SDMA0_GFX_RB_WPTR, 0),
             (SDMA0_GFX_RB_WPTR_HI, 0),
             (SDMA0_GFX_MINOR_PTR_UPDATE, 0),
-            (SDMA0_GFX_DOORBELL_OFFSET, SDMA0_GFX_DOORBELL_OFFSET::OFFSET.with(DOORBELL.0)),
+            (
+                SDMA0_GFX_DOORBELL_OFFSET,
+                SDMA0_GFX_DOORBELL_OFFSET::OFFSET.with(DOORBELL.0),
+            ),
             (SDMA0_GFX_DOORBELL, SDMA0_GFX_DOORBELL::ENABLE.mask()),
-            (CONTROL, CONTROL::RB_SIZE.with(RING_DWORDS.ilog2()) | CONTROL::RB_ENABLE.mask()),
+            (
+                CONTROL,
+                CONTROL::RB_SIZE.with(RING_DWORDS.ilog2()) | CONTROL::RB_ENABLE.mask(),
+            ),
         ] {
             mmio.write(reg, value);
         }
@@ -115,12 +127,18 @@ impl<D: Dwords> CopyRing<D> {
     }
 
     /// Starts as many of `packets` as fit on an idle ring. Returns `false` if there were none.
-    pub(crate) fn submit(&mut self, mmio: &impl Mmio, packets: &mut impl Iterator<Item = Packet>) -> bool {
+    pub(crate) fn submit(
+        &mut self,
+        mmio: &impl Mmio,
+        packets: &mut impl Iterator<Item = Packet>,
+    ) -> bool {
         let start = self.written;
         for Packet(Command { to, from, size }) in packets.take(BATCH_PACKETS) {
             let count = low(size - 1);
             match from {
-                Some(from) => self.push([OP_COPY, count, 0, low(from), high(from), low(to), high(to)]),
+                Some(from) => {
+                    self.push([OP_COPY, count, 0, low(from), high(from), low(to), high(to)])
+                }
                 None => self.push([OP_FILL, low(to), high(to), 0, count]),
             }
         }

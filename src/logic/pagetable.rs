@@ -82,7 +82,10 @@ fn page_bits(domain: Domain, access: Access) -> u64 {
         (access.uncached, UNCACHED),
     ]
     .into_iter()
-    .fold(VALID, |bits, (wanted, bit)| if wanted { bits | bit } else { bits })
+    .fold(
+        VALID,
+        |bits, (wanted, bit)| if wanted { bits | bit } else { bits },
+    )
 }
 
 /// A table, named by its level and the first address it covers.
@@ -94,7 +97,10 @@ struct Place {
 
 impl Place {
     fn of(level: usize, va: u64) -> Self {
-        Self { level, va: va & !((ENTRIES << ENTRY_SHIFTS[level]) - 1) }
+        Self {
+            level,
+            va: va & !((ENTRIES << ENTRY_SHIFTS[level]) - 1),
+        }
     }
 
     fn parent(self) -> Self {
@@ -144,7 +150,11 @@ pub(crate) struct PageTable<T> {
 
 impl<T: Table> PageTable<T> {
     pub(crate) fn new(root: T) -> Self {
-        Self { root, nodes: Map::new(), spare: [const { None }; SPARE_TABLES] }
+        Self {
+            root,
+            nodes: Map::new(),
+            spare: [const { None }; SPARE_TABLES],
+        }
     }
 
     /// The value for a hub's page-table base register.
@@ -171,7 +181,9 @@ impl<T: Table> PageTable<T> {
     /// Maps reserved extents, where nothing is mapped. The TLB needs no flush for it.
     pub(crate) fn write(&self, extents: &[Extent], domain: Domain, access: Access) {
         let bits = page_bits(domain, access);
-        self.fill(extents, |address, large| address | bits | if large { LARGE_FRAGMENT } else { 0 });
+        self.fill(extents, |address, large| {
+            address | bits | if large { LARGE_FRAGMENT } else { 0 }
+        });
         for (parent, index, link) in places(extents).filter_map(|place| self.link(place)) {
             parent.set(index, link);
         }
@@ -213,7 +225,10 @@ impl<T: Table> PageTable<T> {
             let large = place.level != LEAF;
             let step = if large { LARGE_PAGE_SIZE } else { PAGE_SIZE };
             for offset in (0..span.size).step_by(step as usize) {
-                table.set(place.index(span.va + offset), entry(span.address + offset, large));
+                table.set(
+                    place.index(span.va + offset),
+                    entry(span.address + offset, large),
+                );
             }
         }
     }
@@ -227,14 +242,20 @@ impl<T: Table> PageTable<T> {
             node.users += 1;
             return Ok(());
         }
-        let table = self.spare.iter_mut().find_map(Option::take).map_or_else(allocate, Ok)?;
+        let table = self
+            .spare
+            .iter_mut()
+            .find_map(Option::take)
+            .map_or_else(allocate, Ok)?;
         Ok(self.nodes.insert(place, Node { table, users: 1 })?)
     }
 
     fn let_go<I: Iterator<Item = Place>>(&mut self, places: impl Fn() -> I, flush: impl FnOnce()) {
         let mut any_unused = false;
         for place in places() {
-            let Some(node) = self.nodes.get_mut(&place) else { continue };
+            let Some(node) = self.nodes.get_mut(&place) else {
+                continue;
+            };
             node.users -= 1;
             if node.users != 0 {
                 continue;

@@ -17,7 +17,11 @@ pub(crate) struct Key {
 
 impl Key {
     /// A key that is below every buffer's.
-    pub(crate) const FIRST: Self = Self { owner: 0, size: 0, id: 0 };
+    pub(crate) const FIRST: Self = Self {
+        owner: 0,
+        size: 0,
+        id: 0,
+    };
 }
 
 /// Where a buffer's contents are.
@@ -47,7 +51,12 @@ pub(crate) struct Ledger<B> {
 
 impl<B: Clone> Ledger<B> {
     pub(crate) fn new() -> Self {
-        Self { resident: Map::new(), evicted: Map::new(), bytes_by_owner: Map::new(), resident_bytes: 0 }
+        Self {
+            resident: Map::new(),
+            evicted: Map::new(),
+            bytes_by_owner: Map::new(),
+            resident_bytes: 0,
+        }
     }
 
     pub(crate) fn resident_bytes(&self) -> u64 {
@@ -76,7 +85,11 @@ impl<B: Clone> Ledger<B> {
 
     /// Enters a buffer on the other side too. Returns `false` if it is no longer on side `from`.
     pub(crate) fn begin_move(&mut self, from: Side, key: Key) -> Result<bool, AllocError> {
-        let side = if from == Side::Resident { &self.resident } else { &self.evicted };
+        let side = if from == Side::Resident {
+            &self.resident
+        } else {
+            &self.evicted
+        };
         let Some(buffer) = side.get(&key).cloned() else {
             return Ok(false);
         };
@@ -99,18 +112,35 @@ impl<B: Clone> Ledger<B> {
 
     /// The buffer to evict towards `needed` bytes of room, from an owner that is not `spared`.
     pub(crate) fn victim(&self, needed: u64, spared: &[u64]) -> Option<&B> {
-        let owners = self.bytes_by_owner.iter().filter(|(owner, _)| !spared.contains(owner));
+        let owners = self
+            .bytes_by_owner
+            .iter()
+            .filter(|(owner, _)| !spared.contains(owner));
         let (&owner, _) = owners.max_by_key(|(_, &bytes)| bytes)?;
-        let enough = Key { owner, size: needed, id: 0 };
-        let key = self.resident.ceiling(&enough).filter(|key| key.owner == owner);
-        self.resident.get(&key.or_else(|| self.resident.below(&enough))?)
+        let enough = Key {
+            owner,
+            size: needed,
+            id: 0,
+        };
+        let key = self
+            .resident
+            .ceiling(&enough)
+            .filter(|key| key.owner == owner);
+        self.resident
+            .get(&key.or_else(|| self.resident.below(&enough))?)
     }
 
     /// The first evicted buffer after `previous` that fits in `room`.
     pub(crate) fn next_to_restore(&self, previous: Key, room: u64) -> Option<(Key, &B)> {
-        let mut key = self.evicted.ceiling(&Key { id: previous.id + 1, ..previous })?;
+        let mut key = self.evicted.ceiling(&Key {
+            id: previous.id + 1,
+            ..previous
+        })?;
         while key.size > room {
-            key = self.evicted.ceiling(&Key { owner: key.owner + 1, ..Key::FIRST })?;
+            key = self.evicted.ceiling(&Key {
+                owner: key.owner + 1,
+                ..Key::FIRST
+            })?;
         }
         Some((key, self.evicted.get(&key)?))
     }

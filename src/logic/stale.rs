@@ -12,7 +12,10 @@ pub(crate) struct Stale {
 
 impl Stale {
     pub(crate) const fn new() -> Self {
-        Self { handles: [0; CAPACITY], count: 0 }
+        Self {
+            handles: [0; CAPACITY],
+            count: 0,
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -20,7 +23,10 @@ impl Stale {
     }
 
     pub(crate) fn insert(&mut self, handle: u64) {
-        if self.handles().is_some_and(|handles| !handles.contains(&handle)) {
+        if self
+            .handles()
+            .is_some_and(|handles| !handles.contains(&handle))
+        {
             if let Some(slot) = self.handles.get_mut(self.count) {
                 *slot = handle;
             }

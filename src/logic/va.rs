@@ -38,7 +38,9 @@ impl<T> Ranges<T> {
         if let Some((start, _)) = self.last_touching(range.clone()) {
             return Err(Refusal::Overlaps(start));
         }
-        self.0.insert(range.start, (range.end, value)).map_err(|AllocError| Refusal::OutOfMemory)
+        self.0
+            .insert(range.start, (range.end, value))
+            .map_err(|AllocError| Refusal::OutOfMemory)
     }
 
     /// The value whose range starts at `start`.
@@ -59,6 +61,9 @@ impl<T> Ranges<T> {
 
     fn last_touching(&self, range: Range<u64>) -> Option<(u64, &(u64, T))> {
         let start = self.0.below(&range.end)?;
-        self.0.get(&start).filter(|(end, _)| *end > range.start).map(|entry| (start, entry))
+        self.0
+            .get(&start)
+            .filter(|(end, _)| *end > range.start)
+            .map(|entry| (start, entry))
     }
 }

@@ -43,7 +43,11 @@ impl Region {
         if offset > self.size || size > self.size - offset {
             return Err(ERANGE);
         }
-        Ok(Self { start: self.start + offset, size, ..self })
+        Ok(Self {
+            start: self.start + offset,
+            size,
+            ..self
+        })
     }
 
     /// The physical address.
@@ -85,7 +89,10 @@ impl Aperture {
         let base = unsafe { rkfd_ioremap_wc(region.start, size as usize) };
         Ok(Self {
             function: function.clone(),
-            region: Region { caching: Caching::WriteCombining, ..region },
+            region: Region {
+                caching: Caching::WriteCombining,
+                ..region
+            },
             base: NonNull::new(base).ok_or(ENOMEM)?,
         })
     }

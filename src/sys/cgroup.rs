@@ -58,7 +58,9 @@ impl Region {
     /// Registers `size` bytes as `drm/<device>/vram`.
     pub(crate) fn new(device: &Device, size: u64) -> Result<Arc<Self>> {
         // SAFETY: The device is valid, and its name is copied.
-        let region = Self(from_err_ptr(unsafe { rkfd_dmem_register(as_raw(device), size) })?);
+        let region = Self(from_err_ptr(unsafe {
+            rkfd_dmem_register(as_raw(device), size)
+        })?);
         Ok(Arc::new(region, GFP_KERNEL)?)
     }
 
@@ -67,7 +69,11 @@ impl Region {
         let mut pool = ptr::null_mut();
         // SAFETY: The region is registered.
         to_result(unsafe { rkfd_dmem_charge(self.0, size, &mut pool) }).map_err(|_| ENOMEM)?;
-        Ok(Charge { pool, size, _region: self.clone() })
+        Ok(Charge {
+            pool,
+            size,
+            _region: self.clone(),
+        })
     }
 }
 

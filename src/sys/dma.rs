@@ -70,11 +70,23 @@ impl Mapping {
 
     /// Maps a part of another device's BAR.
     pub(crate) fn of_peer(device: &Device<Bound>, region: Region) -> Result<Self> {
-        Self::new(device, &[Run { offset: 0, address: region.start(), size: region.size() }], BAR)
+        Self::new(
+            device,
+            &[Run {
+                offset: 0,
+                address: region.start(),
+                size: region.size(),
+            }],
+            BAR,
+        )
     }
 
     fn new(device: &Device<Bound>, physical: &[Run], kind: c_ulong) -> Result<Self> {
-        let mut mapping = Self { device: device.into(), runs: Runs::new(), kind };
+        let mut mapping = Self {
+            device: device.into(),
+            runs: Runs::new(),
+            kind,
+        };
         for run in physical {
             let address = map(device, run.address, run.size, kind)?;
             let recorded = mapping.runs.push(Run { address, ..*run });
@@ -113,7 +125,11 @@ impl MappedPage {
     pub(crate) fn new(device: &Device<Bound>) -> Result<Self> {
         let page = Page::new()?;
         let address = map(device, page.frames().address(), PAGE_SIZE as u64, RAM)?;
-        Ok(Self { device: device.into(), address, page })
+        Ok(Self {
+            device: device.into(),
+            address,
+            page,
+        })
     }
 
     pub(crate) fn dma_address(&self) -> u64 {

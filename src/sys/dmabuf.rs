@@ -58,14 +58,24 @@ impl DmaBuf {
         operations: impl Operations + 'static,
     ) -> Result<Self> {
         let operations: KBox<dyn Operations> = KBox::new(operations, GFP_KERNEL)?;
-        let private = KBox::new(Private { operations, _device: device.clone() }, GFP_KERNEL)?;
+        let private = KBox::new(
+            Private {
+                operations,
+                _device: device.clone(),
+            },
+            GFP_KERNEL,
+        )?;
         let private = KBox::into_raw(private);
         let info = bindings::dma_buf_export_info {
             exp_name: c"rkfd".as_char_ptr(),
             owner: this_module().as_ptr(),
             ops: &OPERATIONS.0,
             size: size as usize,
-            flags: if writable { flags::O_RDWR } else { flags::O_RDONLY } as c_int,
+            flags: if writable {
+                flags::O_RDWR
+            } else {
+                flags::O_RDONLY
+            } as c_int,
             priv_: private.cast(),
             ..pin_init::zeroed()
         };
@@ -92,7 +102,9 @@ impl DmaBuf {
         let reservation = FileDescriptorReservation::get_unused_fd_flags(flags)?;
         let descriptor = reservation.reserved_fd();
         // SAFETY: The buffer keeps its file, whose position nothing uses.
-        reservation.fd_install(ARef::from(unsafe { File::from_raw_file((*self.0.as_ptr()).file) }));
+        reservation.fd_install(ARef::from(unsafe {
+            File::from_raw_file((*self.0.as_ptr()).file)
+        }));
         Ok(descriptor)
     }
 
@@ -144,7 +156,10 @@ unsafe extern "C" fn release(buffer: *mut bindings::dma_buf) {
 /// # Safety
 ///
 /// `buffer` has `OPERATIONS` and is alive. `vma` is being set up.
-unsafe extern "C" fn mmap(buffer: *mut bindings::dma_buf, vma: *mut bindings::vm_area_struct) -> c_int {
+unsafe extern "C" fn mmap(
+    buffer: *mut bindings::dma_buf,
+    vma: *mut bindings::vm_area_struct,
+) -> c_int {
     // SAFETY: By the caller's promise.
     let (private, vma) = unsafe { (&*(*buffer).priv_.cast::<Private>(), VmaNew::from_raw(vma)) };
     from_result(|| private.operations.mmap(vma).map(|()| 0))

@@ -87,7 +87,8 @@ impl Device {
     /// Allocates a device and its minor numbers.
     pub(crate) fn new(parent: &device::Device, description: &'static Description) -> Result<Self> {
         // SAFETY: `parent` is valid, and the description lives as long as the module.
-        let device = from_err_ptr(unsafe { bindings::drm_dev_alloc(&description.0 .0, as_raw(parent)) })?;
+        let device =
+            from_err_ptr(unsafe { bindings::drm_dev_alloc(&description.0 .0, as_raw(parent)) })?;
         NonNull::new(device).map(Self).ok_or(ENOMEM)
     }
 
@@ -162,16 +163,14 @@ impl Registration {
         // registration leaves no node through which the driver could be reached.
         unsafe {
             let private = ptr::from_ref(&*driver).cast_mut().cast::<c_void>();
-            cmpxchg(
-                &raw mut (*raw).dev_private,
-                ptr::null_mut(),
-                private,
-                Full,
-            )
-            .map_err(|_| EBUSY)?;
+            cmpxchg(&raw mut (*raw).dev_private, ptr::null_mut(), private, Full)
+                .map_err(|_| EBUSY)?;
             to_result(bindings::drm_dev_register(raw, 0))?;
         }
-        Ok(Self { device: device.clone(), _driver: driver })
+        Ok(Self {
+            device: device.clone(),
+            _driver: driver,
+        })
     }
 }
 
@@ -208,7 +207,9 @@ impl OpenFile {
     /// What [`Driver::open`] returned for the file, if that is a `T`.
     pub(crate) fn private<T: Any>(&self) -> Option<&T> {
         // SAFETY: By the type invariant, and `self` keeps the file open.
-        unsafe { operations(self.0.as_ptr()) }.as_any().downcast_ref()
+        unsafe { operations(self.0.as_ptr()) }
+            .as_any()
+            .downcast_ref()
     }
 }
 
@@ -219,13 +220,20 @@ type Private = Arc<dyn Operations>;
 /// `file` has `FILE_OPERATIONS` and stays open for `'a`.
 unsafe fn operations<'a>(file: *mut bindings::file) -> &'a dyn Operations {
     // SAFETY: `drm_open` stored a `drm_file`, in which `open` stored a `Private`.
-    unsafe { &**(*(*file).private_data.cast::<bindings::drm_file>()).driver_priv.cast::<Private>() }
+    unsafe {
+        &**(*(*file).private_data.cast::<bindings::drm_file>())
+            .driver_priv
+            .cast::<Private>()
+    }
 }
 
 /// # Safety
 ///
 /// `device` is that of a [`Registration`], and `file` is being opened.
-unsafe extern "C" fn open(device: *mut bindings::drm_device, file: *mut bindings::drm_file) -> c_int {
+unsafe extern "C" fn open(
+    device: *mut bindings::drm_device,
+    file: *mut bindings::drm_file,
+) -> c_int {
     from_result(|| {
         // SAFETY: The driver stays until unplugging has finished, which the guard holds off.
         let (_plugged, driver) = unsafe {
@@ -250,7 +258,11 @@ unsafe extern "C" fn close(_: *mut bindings::drm_device, file: *mut bindings::dr
 /// # Safety
 ///
 /// `file` has `FILE_OPERATIONS` and is open.
-unsafe extern "C" fn ioctl(file: *mut bindings::file, command: c_uint, argument: c_ulong) -> c_long {
+unsafe extern "C" fn ioctl(
+    file: *mut bindings::file,
+    command: c_uint,
+    argument: c_ulong,
+) -> c_long {
     // SAFETY: By the caller's promise.
     match unsafe { operations(file) }.ioctl(command, UserPtr::from_addr(argument)) {
         Some(result) => from_result(|| result.map(|()| 0)),

@@ -93,7 +93,12 @@ impl<T: Observer> Mirror<T> {
     /// Starts to follow `size` bytes of the current process, both in whole pages.
     ///
     /// Dropping the mirror waits for invalidations, so no lock of the observer may be held then.
-    pub(crate) fn new(start: u64, size: u64, writable: bool, observer: T) -> Result<Pin<KBox<Self>>> {
+    pub(crate) fn new(
+        start: u64,
+        size: u64,
+        writable: bool,
+        observer: T,
+    ) -> Result<Pin<KBox<Self>>> {
         let task = current!();
         let mm = task.mm().ok_or(EFAULT)?;
         let (start, size) = (start as usize, size as usize);
@@ -129,7 +134,11 @@ impl<T: Observer> Mirror<T> {
     /// They were right at some moment of the call, and the observer hears of any change since.
     /// Fails with `EAGAIN` if they keep changing, and with `ESRCH` if the process has exited.
     pub(crate) fn pages(&self, holes: Holes) -> Result<Arc<Runs>> {
-        if let Snapshot { pages: Some(pages), current: true } = &*self.snapshot.lock() {
+        if let Snapshot {
+            pages: Some(pages),
+            current: true,
+        } = &*self.snapshot.lock()
+        {
             return Ok(pages.clone());
         }
         // Should this be the last user, the caller's locks must not be held over the exit.
@@ -181,9 +190,10 @@ impl<T: Observer> Mirror<T> {
         }
         match &*self.snapshot.lock() {
             // SAFETY: By the type invariant, as the lock is held.
-            Snapshot { pages: Some(pages), current: true } => unsafe {
-                transfer.run(pages, offset, |run| Ok(linear(run.address)))
-            },
+            Snapshot {
+                pages: Some(pages),
+                current: true,
+            } => unsafe { transfer.run(pages, offset, |run| Ok(linear(run.address))) },
             _ => Err(EAGAIN),
         }
     }
@@ -214,13 +224,23 @@ impl<T: Observer> Mirror<T> {
         // SAFETY: The notifier is inserted, the address space has a user, and `pfns` has room.
         let flags = unsafe {
             let (notifier, count) = (self.notifier.get(), pfns.len());
-            to_result(rkfd_hmm_fault(notifier, start, pfns.as_mut_ptr(), count, self.writable))?;
+            to_result(rkfd_hmm_fault(
+                notifier,
+                start,
+                pfns.as_mut_ptr(),
+                count,
+                self.writable,
+            ))?;
             rkfd_hmm_pfn_flags
         };
         let offsets = (start - self.range.start..).step_by(PAGE_SIZE);
         pfns.iter().zip(offsets).try_for_each(|(pfn, offset)| {
             let address = ((pfn & !flags) as u64) << PAGE_SHIFT;
-            runs.extend(Run { offset: offset as u64, address, size: PAGE_SIZE as u64 })
+            runs.extend(Run {
+                offset: offset as u64,
+                address,
+                size: PAGE_SIZE as u64,
+            })
         })
     }
 
@@ -232,10 +252,12 @@ impl<T: Observer> Mirror<T> {
             let _locked = mm.mmap_read_lock();
             while next < self.range.end {
                 // SAFETY: The address space is locked, which keeps the area too.
-                let area = unsafe { VmaRef::from_raw(bindings::find_vma(mm.as_raw(), next).as_ref()?) };
+                let area =
+                    unsafe { VmaRef::from_raw(bindings::find_vma(mm.as_raw(), next).as_ref()?) };
                 let part = area.start().max(next)..area.end().min(self.range.end);
                 next = area.end();
-                if !part.is_empty() && area.flags() & (needed | flags::IO | flags::PFNMAP) == needed {
+                if !part.is_empty() && area.flags() & (needed | flags::IO | flags::PFNMAP) == needed
+                {
                     return Some(part);
                 }
             }
@@ -271,8 +293,10 @@ impl<T: Observer> PinnedDrop for Mirror<T> {
 struct Vtable<T>(PhantomData<T>);
 
 impl<T: Observer> Vtable<T> {
-    const OPERATIONS: bindings::mmu_interval_notifier_ops =
-        bindings::mmu_interval_notifier_ops { invalidate: Some(Self::invalidate), ..pin_init::zeroed() };
+    const OPERATIONS: bindings::mmu_interval_notifier_ops = bindings::mmu_interval_notifier_ops {
+        invalidate: Some(Self::invalidate),
+        ..pin_init::zeroed()
+    };
 
     /// # Safety
     ///
@@ -285,7 +309,11 @@ impl<T: Observer> Vtable<T> {
         // SAFETY: Removing the notifier waits for this call.
         let (mirror, may_sleep, event) = unsafe {
             let mirror = container_of!(Opaque::cast_from(notifier), Mirror<T>, notifier);
-            (&*mirror, rkfd_notifier_range_blockable(range), (*range).event)
+            (
+                &*mirror,
+                rkfd_notifier_range_blockable(range),
+                (*range).event,
+            )
         };
         if !may_sleep {
             return false;

@@ -56,7 +56,12 @@ impl Frames<'_> {
     ///
     /// For the lifetime of the result, any write to the range leaves the kernel unharmed.
     pub(super) unsafe fn new(address: u64, size: u64, caching: Caching) -> Self {
-        Self { address, size, caching, _owner: PhantomData }
+        Self {
+            address,
+            size,
+            caching,
+            _owner: PhantomData,
+        }
     }
 
     pub(super) fn address(&self) -> u64 {
@@ -104,7 +109,12 @@ pub(crate) struct Window<B> {
 
 impl<B: Backing> Window<B> {
     /// Creates a window of `size` bytes. `position` is a page number that sets it apart from others.
-    pub(crate) fn new(device: drm::Device, position: u64, size: u64, backing: B) -> impl PinInit<Self> {
+    pub(crate) fn new(
+        device: drm::Device,
+        position: u64,
+        size: u64,
+        backing: B,
+    ) -> impl PinInit<Self> {
         pin_init!(Self {
             device,
             first_page: position % WINDOW_PAGES,
@@ -130,7 +140,11 @@ impl<B: Backing> Window<B> {
     /// # Safety
     ///
     /// `vma` is a mapping of this window that is locked for a fault at `address`, which lies in it.
-    unsafe fn fill(&self, vma: *mut bindings::vm_area_struct, address: usize) -> bindings::vm_fault_t {
+    unsafe fn fill(
+        &self,
+        vma: *mut bindings::vm_area_struct,
+        address: usize,
+    ) -> bindings::vm_fault_t {
         // SAFETY: The area is locked.
         let (offset, end, prot) = unsafe {
             let end = (*vma).__bindgen_anon_1.__bindgen_anon_1.vm_end;
@@ -165,7 +179,9 @@ impl<B: Backing> Window<B> {
             bindings::vmf_insert_pfn_prot(vma, address + page * PAGE_SIZE, pfn, prot)
         });
         let needed = results.next().unwrap_or(BUS_ERROR);
-        results.take_while(|&result| result == NO_PAGE).for_each(drop);
+        results
+            .take_while(|&result| result == NO_PAGE)
+            .for_each(drop);
         needed
     }
 
@@ -174,8 +190,12 @@ impl<B: Backing> Window<B> {
     /// `vma` is a locked mapping of this window that holds `address`.
     unsafe fn offset_of(&self, vma: *mut bindings::vm_area_struct, address: usize) -> u64 {
         // SAFETY: The area is locked.
-        let (start, page) =
-            unsafe { ((*vma).__bindgen_anon_1.__bindgen_anon_1.vm_start, (*vma).vm_pgoff as u64) };
+        let (start, page) = unsafe {
+            (
+                (*vma).__bindgen_anon_1.__bindgen_anon_1.vm_start,
+                (*vma).vm_pgoff as u64,
+            )
+        };
         ((page - self.first_page) << PAGE_SHIFT) + (address - start) as u64
     }
 }
@@ -276,7 +296,9 @@ impl<T: Mappable> Vtable<T> {
         // SAFETY: By the caller's promise.
         unsafe {
             let place = &(*fault).__bindgen_anon_1;
-            Self::object(place.vma).window().fill(place.vma, place.address)
+            Self::object(place.vma)
+                .window()
+                .fill(place.vma, place.address)
         }
     }
 
@@ -295,7 +317,8 @@ impl<T: Mappable> Vtable<T> {
             if write != 0 && (*vma).__bindgen_anon_2.vm_flags & flags::MAYWRITE == 0 {
                 return EACCES.to_errno();
             }
-            let count = (count as usize).min((*vma).__bindgen_anon_1.__bindgen_anon_1.vm_end - address);
+            let count =
+                (count as usize).min((*vma).__bindgen_anon_1.__bindgen_anon_1.vm_end - address);
             let bytes = ptr::slice_from_raw_parts_mut(bytes.cast::<u8>(), count);
             let transfer = if write != 0 {
                 Transfer::Write(&*bytes)
@@ -307,7 +330,12 @@ impl<T: Mappable> Vtable<T> {
             (object, object.window().offset_of(vma, address), transfer)
         };
         let count = transfer.len() as c_int;
-        let result = object.window().shown.lock().backing.transfer(offset, transfer);
+        let result = object
+            .window()
+            .shown
+            .lock()
+            .backing
+            .transfer(offset, transfer);
         result.map_or_else(Error::to_errno, |()| count)
     }
 }

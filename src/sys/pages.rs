@@ -116,9 +116,16 @@ impl Pages {
                 order = order.checked_sub(1).ok_or(ENOMEM)?;
                 continue;
             };
-            let run = Run { offset: done << PAGE_SHIFT, address, size: (PAGE_SIZE as u64) << order };
+            let run = Run {
+                offset: done << PAGE_SHIFT,
+                address,
+                size: (PAGE_SIZE as u64) << order,
+            };
             // SAFETY: A block that could not be recorded has no other owner.
-            pages.0.push(run).inspect_err(|_| unsafe { free(address, order) })?;
+            pages
+                .0
+                .push(run)
+                .inspect_err(|_| unsafe { free(address, order) })?;
             done += 1 << order;
             if done < count {
                 breathe()?;

@@ -62,7 +62,9 @@ impl Runs {
 
     /// The rest of the run that holds byte `offset`.
     pub(crate) fn at(&self, offset: u64) -> Option<Run> {
-        self.within(offset..u64::MAX).next().filter(|run| run.offset == offset)
+        self.within(offset..u64::MAX)
+            .next()
+            .filter(|run| run.offset == offset)
     }
 }
 

@@ -24,12 +24,18 @@ use crate::{
 const MAX_DEVICES: usize = 128;
 
 pub(super) fn acquire_vm(process: &Process, args: &mut kfd_ioctl_acquire_vm_args) -> Result {
-    LocalFile::fget(args.drm_fd).map_err(|_| reject!(EINVAL, "drm_fd {} is not open", args.drm_fd as i32))?;
+    LocalFile::fget(args.drm_fd)
+        .map_err(|_| reject!(EINVAL, "drm_fd {} is not open", args.drm_fd as i32))?;
     recovery::wait_out(&process.context(args.gpu_id)?.gpu)?;
-    process.memory.acquire(args.gpu_id, render::open_file(args.drm_fd))
+    process
+        .memory
+        .acquire(args.gpu_id, render::open_file(args.drm_fd))
 }
 
-pub(super) fn available(process: &Process, args: &mut kfd_ioctl_get_available_memory_args) -> Result {
+pub(super) fn available(
+    process: &Process,
+    args: &mut kfd_ioctl_get_available_memory_args,
+) -> Result {
     args.available = process.memory.available(args.gpu_id)?;
     Ok(())
 }
@@ -47,7 +53,12 @@ pub(super) fn allocate(process: &Process, args: &mut kfd_ioctl_alloc_memory_of_g
 fn request(args: &kfd_ioctl_alloc_memory_of_gpu_args) -> Result<Request> {
     let has = |flags| args.flags & flags != 0;
     let (kind, fixed_size) = if has(KFD_IOC_ALLOC_MEM_FLAGS_VRAM) {
-        (Kind::Vram { public: has(KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC) }, None)
+        (
+            Kind::Vram {
+                public: has(KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC),
+            },
+            None,
+        )
     } else if has(KFD_IOC_ALLOC_MEM_FLAGS_GTT) {
         (Kind::System, None)
     } else if has(KFD_IOC_ALLOC_MEM_FLAGS_USERPTR) {
@@ -57,14 +68,24 @@ fn request(args: &kfd_ioctl_alloc_memory_of_gpu_args) -> Result<Request> {
     } else if has(KFD_IOC_ALLOC_MEM_FLAGS_MMIO_REMAP) {
         (Kind::FlushPage, Some(PAGE_SIZE))
     } else {
-        return Err(reject!(EINVAL, "flags {:#x} name no kind of memory", args.flags));
+        return Err(reject!(
+            EINVAL,
+            "flags {:#x} name no kind of memory",
+            args.flags
+        ));
     };
 
     let twice = has(KFD_IOC_ALLOC_MEM_FLAGS_AQL_QUEUE_MEM);
     let size = (args.size >> u32::from(twice))
         .checked_next_multiple_of(PAGE_SIZE)
         .filter(|&size| size != 0 && fixed_size.is_none_or(|fixed| fixed == args.size))
-        .ok_or_else(|| reject!(EINVAL, "size {} is not possible for this kind of memory", args.size))?;
+        .ok_or_else(|| {
+            reject!(
+                EINVAL,
+                "size {} is not possible for this kind of memory",
+                args.size
+            )
+        })?;
     let access = Access {
         read: true,
         write: has(KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE),
@@ -73,7 +94,15 @@ fn request(args: &kfd_ioctl_alloc_memory_of_gpu_args) -> Result<Request> {
             | KFD_IOC_ALLOC_MEM_FLAGS_EXT_COHERENT
             | KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED),
     };
-    Ok(Request { kind, size, placing: Placing { address: args.va_addr, access, twice } })
+    Ok(Request {
+        kind,
+        size,
+        placing: Placing {
+            address: args.va_addr,
+            access,
+            twice,
+        },
+    })
 }
 
 pub(super) fn free(process: &Process, args: &mut kfd_ioctl_free_memory_of_gpu_args) -> Result {
@@ -81,13 +110,29 @@ pub(super) fn free(process: &Process, args: &mut kfd_ioctl_free_memory_of_gpu_ar
 }
 
 pub(super) fn map(process: &Process, args: &mut kfd_ioctl_map_memory_to_gpu_args) -> Result {
-    let gpus = GpuList { address: args.device_ids_array_ptr, count: args.n_devices };
-    gpus.apply(&process.memory, args.handle, &mut args.n_success, ProcessMemory::map)
+    let gpus = GpuList {
+        address: args.device_ids_array_ptr,
+        count: args.n_devices,
+    };
+    gpus.apply(
+        &process.memory,
+        args.handle,
+        &mut args.n_success,
+        ProcessMemory::map,
+    )
 }
 
 pub(super) fn unmap(process: &Process, args: &mut kfd_ioctl_unmap_memory_from_gpu_args) -> Result {
-    let gpus = GpuList { address: args.device_ids_array_ptr, count: args.n_devices };
-    gpus.apply(&process.memory, args.handle, &mut args.n_success, ProcessMemory::unmap)
+    let gpus = GpuList {
+        address: args.device_ids_array_ptr,
+        count: args.n_devices,
+    };
+    gpus.apply(
+        &process.memory,
+        args.handle,
+        &mut args.n_success,
+        ProcessMemory::unmap,
+    )
 }
 
 /// An array of GPU IDs in user memory.
@@ -109,9 +154,20 @@ impl GpuList {
         let ids = ids
             .get_mut(..self.count as usize)
             .filter(|ids| !ids.is_empty())
-            .ok_or_else(|| reject!(EINVAL, "n_devices {} is not within 1..={}", self.count, MAX_DEVICES))?;
+            .ok_or_else(|| {
+                reject!(
+                    EINVAL,
+                    "n_devices {} is not within 1..={}",
+                    self.count,
+                    MAX_DEVICES
+                )
+            })?;
         if *done > self.count {
-            return Err(reject!(EINVAL, "n_success {} is more than n_devices", *done));
+            return Err(reject!(
+                EINVAL,
+                "n_success {} is more than n_devices",
+                *done
+            ));
         }
         UserSlice::new(UserPtr::from_addr(self.address as usize), size_of_val(ids))
             .reader()
@@ -139,7 +195,9 @@ pub(super) fn dmabuf_info(_: &Process, args: &mut kfd_ioctl_get_dmabuf_info_args
     // Only graphics buffers have metadata.
     args.metadata_size = 0;
     args.flags = match buffer.kind {
-        Kind::Vram { public: true } => KFD_IOC_ALLOC_MEM_FLAGS_VRAM | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC,
+        Kind::Vram { public: true } => {
+            KFD_IOC_ALLOC_MEM_FLAGS_VRAM | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC
+        }
         Kind::Vram { public: false } => KFD_IOC_ALLOC_MEM_FLAGS_VRAM,
         _ => KFD_IOC_ALLOC_MEM_FLAGS_GTT,
     };
@@ -147,9 +205,20 @@ pub(super) fn dmabuf_info(_: &Process, args: &mut kfd_ioctl_get_dmabuf_info_args
 }
 
 pub(super) fn import_dmabuf(process: &Process, args: &mut kfd_ioctl_import_dmabuf_args) -> Result {
-    let access = Access { read: true, write: true, execute: true, uncached: false };
-    let placing = Placing { address: args.va_addr, access, twice: false };
-    args.handle = process.memory.import(args.gpu_id, placing, || Buffer::import(args.dmabuf_fd))?;
+    let access = Access {
+        read: true,
+        write: true,
+        execute: true,
+        uncached: false,
+    };
+    let placing = Placing {
+        address: args.va_addr,
+        access,
+        twice: false,
+    };
+    args.handle = process
+        .memory
+        .import(args.gpu_id, placing, || Buffer::import(args.dmabuf_fd))?;
     Ok(())
 }
 
@@ -160,6 +229,8 @@ pub(super) fn ipc_export(process: &Process, args: &mut kfd_ioctl_ipc_export_hand
 
 pub(super) fn ipc_import(process: &Process, args: &mut kfd_ioctl_ipc_import_handle_args) -> Result {
     (args.handle, args.mmap_offset, args.flags) =
-        process.memory.import_shared(args.gpu_id, args.share_handle, args.va_addr)?;
+        process
+            .memory
+            .import_shared(args.gpu_id, args.share_handle, args.va_addr)?;
     Ok(())
 }

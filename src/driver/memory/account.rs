@@ -33,7 +33,12 @@ impl Account {
             0 => device.vram_size(),
             megabytes => device.vram_size().min(u64::from(megabytes) << 20),
         };
-        let account = Self { id: NEXT_ID.fetch_add(1, Relaxed), mm: mm.into(), limit, used: Atomic::new(0) };
+        let account = Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            mm: mm.into(),
+            limit,
+            used: Atomic::new(0),
+        };
         Ok(Arc::new(account, GFP_KERNEL_ACCOUNT)?)
     }
 
@@ -48,11 +53,22 @@ impl Account {
         let mut used = self.used.load(Relaxed);
         while size <= self.limit - used {
             match self.used.cmpxchg(used, used + size, Relaxed) {
-                Ok(_) => return Ok(Charge { account: self.clone(), size, _group: group }),
+                Ok(_) => {
+                    return Ok(Charge {
+                        account: self.clone(),
+                        size,
+                        _group: group,
+                    })
+                }
                 Err(now) => used = now,
             }
         }
-        Err(reject!(ENOMEM, "size {} is more than the {} bytes of VRAM left to it", size, self.limit - used))
+        Err(reject!(
+            ENOMEM,
+            "size {} is more than the {} bytes of VRAM left to it",
+            size,
+            self.limit - used
+        ))
     }
 }
 

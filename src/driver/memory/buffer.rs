@@ -43,7 +43,9 @@ const FIRST_PAGE: u64 = 1 << 20;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     /// VRAM, which if `public` was meant for the CPU too.
-    Vram { public: bool },
+    Vram {
+        public: bool,
+    },
     System,
     /// The process's own memory, from this CPU address on.
     User(u64),
@@ -99,7 +101,12 @@ impl Contents {
     pub(super) fn transfer(&self, offset: u64, transfer: Transfer<'_>) -> Result {
         match &self.extra {
             Extra::Range(range) => range.transfer(offset, transfer),
-            _ => self.settled.lock().as_ref().ok_or(EAGAIN)?.transfer(offset, transfer),
+            _ => self
+                .settled
+                .lock()
+                .as_ref()
+                .ok_or(EAGAIN)?
+                .transfer(offset, transfer),
         }
     }
 
@@ -150,25 +157,52 @@ impl Buffer {
         let charge = account.charge(device, size)?;
         let storage = device.find_room(account, size)?;
         let resident = storage.is_vram();
-        let buffer = Self::new(device, Kind::Vram { public }, size, storage, Extra::Charge(charge))?;
+        let buffer = Self::new(
+            device,
+            Kind::Vram { public },
+            size,
+            storage,
+            Extra::Charge(charge),
+        )?;
         device.enter_in_ledger(&buffer.0, resident)?;
         Ok(buffer)
     }
 
     /// Allocates zeroed system memory.
     pub(super) fn system(device: &Arc<DeviceMemory>, size: u64) -> Result<Arc<Self>> {
-        Self::new(device, Kind::System, size, Storage::system(size)?, Extra::None)
+        Self::new(
+            device,
+            Kind::System,
+            size,
+            Storage::system(size)?,
+            Extra::None,
+        )
     }
 
     /// Wraps a range of the calling process, all of which must be mapped.
-    pub(super) fn user(device: &Arc<DeviceMemory>, range: UserRange, size: u64) -> Result<Arc<Self>> {
+    pub(super) fn user(
+        device: &Arc<DeviceMemory>,
+        range: UserRange,
+        size: u64,
+    ) -> Result<Arc<Self>> {
         let storage = Storage::User(range.pages(Holes::Refuse)?).shared()?;
-        Self::new(device, Kind::User(range.start()), size, storage, Extra::Range(range))
+        Self::new(
+            device,
+            Kind::User(range.start()),
+            size,
+            storage,
+            Extra::Range(range),
+        )
     }
 
     /// Wraps a client's doorbells.
     pub(super) fn doorbells(device: &Arc<DeviceMemory>, client: &Arc<Client>) -> Result<Arc<Self>> {
-        Self::io(device, Kind::Doorbells, device.doorbells_of(client)?, Some(client.clone()))
+        Self::io(
+            device,
+            Kind::Doorbells,
+            device.doorbells_of(client)?,
+            Some(client.clone()),
+        )
     }
 
     /// Wraps the HDP flush page.
@@ -176,12 +210,27 @@ impl Buffer {
         Self::io(device, Kind::FlushPage, device.flush_page()?, None)
     }
 
-    fn io(device: &Arc<DeviceMemory>, kind: Kind, region: Region, client: Option<Arc<Client>>) -> Result<Arc<Self>> {
-        let storage = Storage::Io { region, _client: client }.shared()?;
+    fn io(
+        device: &Arc<DeviceMemory>,
+        kind: Kind,
+        region: Region,
+        client: Option<Arc<Client>>,
+    ) -> Result<Arc<Self>> {
+        let storage = Storage::Io {
+            region,
+            _client: client,
+        }
+        .shared()?;
         Self::new(device, kind, region.size(), storage, Extra::None)
     }
 
-    fn new(device: &Arc<DeviceMemory>, kind: Kind, size: u64, storage: Arc<Storage>, extra: Extra) -> Result<Arc<Self>> {
+    fn new(
+        device: &Arc<DeviceMemory>,
+        kind: Kind,
+        size: u64,
+        storage: Arc<Storage>,
+        extra: Extra,
+    ) -> Result<Arc<Self>> {
         let id = NEXT_PAGE.fetch_add(size / PAGE_SIZE, Relaxed);
         let contents = pin_init!(Contents {
             window <- Window::new(device.node.clone(), id, size, storage.clone()),
@@ -194,7 +243,10 @@ impl Buffer {
             settled <- new_mutex!(Some(storage.clone())),
             layout <- new_mutex!(Layout { storage, mappings: KVec::new() }),
         });
-        Ok(Arc::new(Self(Arc::pin_init(contents, GFP_KERNEL_ACCOUNT)?), GFP_KERNEL_ACCOUNT)?)
+        Ok(Arc::new(
+            Self(Arc::pin_init(contents, GFP_KERNEL_ACCOUNT)?),
+            GFP_KERNEL_ACCOUNT,
+        )?)
     }
 
     /// Makes a new CPU mapping show the buffer from its start. A child does not inherit it.

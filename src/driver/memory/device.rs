@@ -70,7 +70,10 @@ impl DeviceMemory {
             Worker::start(&memory.vram.scrub_work, move || vram.scrub())?,
             Worker::start(&memory.restore_work, move || device.restore())?,
         ];
-        *memory.bound.lock() = Some(Bound { spaces: Map::new(), _workers: workers });
+        *memory.bound.lock() = Some(Bound {
+            spaces: Map::new(),
+            _workers: workers,
+        });
         Ok(memory)
     }
 
@@ -102,7 +105,11 @@ impl DeviceMemory {
 
     pub(super) fn add_space(&self, space: &Arc<AddressSpace>) -> Result {
         let mut bound = self.bound.lock();
-        Ok((*bound).as_mut().ok_or(ENODEV)?.spaces.insert(space.account.id, space.clone())?)
+        Ok((*bound)
+            .as_mut()
+            .ok_or(ENODEV)?
+            .spaces
+            .insert(space.account.id, space.clone())?)
     }
 
     pub(super) fn remove_space(&self, space: &AddressSpace) {
@@ -112,11 +119,14 @@ impl DeviceMemory {
     }
 
     pub(super) fn doorbells_of(&self, client: &Client) -> Result<Region> {
-        Region::new(&self.hardware.function, nbio::DOORBELL_BAR)?
-            .part(client.doorbell_offset(), nbio::PROCESS_DOORBELLS_SIZE.into())
+        Region::new(&self.hardware.function, nbio::DOORBELL_BAR)?.part(
+            client.doorbell_offset(),
+            nbio::PROCESS_DOORBELLS_SIZE.into(),
+        )
     }
 
     pub(super) fn flush_page(&self) -> Result<Region> {
-        Region::new(&self.hardware.function, nbio::REGISTER_BAR)?.part(nbio::HDP_FLUSH_PAGE.into(), PAGE_SIZE)
+        Region::new(&self.hardware.function, nbio::REGISTER_BAR)?
+            .part(nbio::HDP_FLUSH_PAGE.into(), PAGE_SIZE)
     }
 }

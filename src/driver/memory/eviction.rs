@@ -27,7 +27,8 @@ const RESTORE_DELAY: Msecs = 100;
 impl DeviceMemory {
     /// The bytes of VRAM that no buffer is in.
     pub(super) fn free_vram(&self) -> u64 {
-        self.vram_size().saturating_sub(self.ledger.lock().resident_bytes())
+        self.vram_size()
+            .saturating_sub(self.ledger.lock().resident_bytes())
     }
 
     /// Allocates VRAM, evicting other accounts' buffers for it. If none of those can leave, the
@@ -55,8 +56,14 @@ impl DeviceMemory {
     }
 
     pub(super) fn enter_in_ledger(&self, buffer: &Arc<Contents>, resident: bool) -> Result {
-        let side = if resident { Side::Resident } else { Side::Evicted };
-        self.ledger.lock().enter(side, buffer.key().ok_or(EINVAL)?, buffer.clone())?;
+        let side = if resident {
+            Side::Resident
+        } else {
+            Side::Evicted
+        };
+        self.ledger
+            .lock()
+            .enter(side, buffer.key().ok_or(EINVAL)?, buffer.clone())?;
         if !resident {
             self.restore_soon();
         }
@@ -82,7 +89,11 @@ impl DeviceMemory {
         loop {
             let _pressure = self.pressure.lock();
             let room = self.free_vram();
-            let next = self.ledger.lock().next_to_restore(previous, room).map(|(key, buffer)| (key, buffer.clone()));
+            let next = self
+                .ledger
+                .lock()
+                .next_to_restore(previous, room)
+                .map(|(key, buffer)| (key, buffer.clone()));
             let Some((key, buffer)) = next else { return };
             previous = key;
             if buffer.restore().is_err() {
@@ -96,7 +107,11 @@ impl DeviceMemory {
 impl Contents {
     /// The buffer's name in the ledger, if it was allocated as VRAM.
     pub(super) fn key(&self) -> Option<Key> {
-        Some(Key { owner: self.account()?.id, size: self.size, id: self.id })
+        Some(Key {
+            owner: self.account()?.id,
+            size: self.size,
+            id: self.id,
+        })
     }
 
     fn account(&self) -> Option<&Account> {
@@ -111,7 +126,9 @@ impl Contents {
         let Some(account) = self.account().filter(|_| layout.storage.is_vram()) else {
             return Ok(());
         };
-        cgroup::on_behalf_of(&account.mm, || self.move_to(layout, Storage::system(self.size)?))?;
+        cgroup::on_behalf_of(&account.mm, || {
+            self.move_to(layout, Storage::system(self.size)?)
+        })?;
         statistics::EVICTIONS.count();
         Ok(())
     }
@@ -130,19 +147,34 @@ impl Contents {
     fn move_to(&self, layout: &mut Layout, storage: Arc<Storage>) -> Result {
         let (old, device) = (layout.storage.clone(), &self.device);
         let (from, blocks, pages) = match (&*old, &*storage) {
-            (Storage::Vram(blocks), Storage::System { pages, .. }) => (Side::Resident, blocks, pages),
-            (Storage::System { pages, .. }, Storage::Vram(blocks)) => (Side::Evicted, blocks, pages),
+            (Storage::Vram(blocks), Storage::System { pages, .. }) => {
+                (Side::Resident, blocks, pages)
+            }
+            (Storage::System { pages, .. }, Storage::Vram(blocks)) => {
+                (Side::Evicted, blocks, pages)
+            }
             _ => return Err(EINVAL),
         };
         let bound = device.hardware.enter()?;
         let bus = dma::Mapping::of_ram(bound.as_ref(), pages.runs())?;
         let commands = bus.runs().iter().flat_map(|run| {
-            blocks.runs().within(run.offset..run.offset + run.size).map(move |part| {
-                let system = gmc::system_address(run.address + (part.offset - run.offset));
-                let vram = gmc::vram_address(part.address);
-                let (source, to) = if from == Side::Resident { (vram, system) } else { (system, vram) };
-                Command { to, from: Some(source), size: part.size }
-            })
+            blocks
+                .runs()
+                .within(run.offset..run.offset + run.size)
+                .map(move |part| {
+                    let system = gmc::system_address(run.address + (part.offset - run.offset));
+                    let vram = gmc::vram_address(part.address);
+                    let (source, to) = if from == Side::Resident {
+                        (vram, system)
+                    } else {
+                        (system, vram)
+                    };
+                    Command {
+                        to,
+                        from: Some(source),
+                        size: part.size,
+                    }
+                })
         });
 
         let key = self.key().ok_or(EINVAL)?;
@@ -151,7 +183,10 @@ impl Contents {
             return Ok(());
         }
         let result = self.exchange(layout, storage.clone(), || device.vram.copier.run(commands));
-        device.ledger.lock().leave(if result.is_ok() { from } else { from.other() }, key);
+        device
+            .ledger
+            .lock()
+            .leave(if result.is_ok() { from } else { from.other() }, key);
         result
     }
 }

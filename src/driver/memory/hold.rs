@@ -32,7 +32,11 @@ impl QueueBuffer {
     pub(super) fn new(mapping: Arc<Mapping>, range: Range<u64>, owned: Option<Mapped>) -> Self {
         mapping.holds.add(1, Relaxed);
         let offset = |va| mapping.offset + (va - mapping.range.start);
-        Self { bytes: offset(range.start)..offset(range.end), mapping, _owned: owned }
+        Self {
+            bytes: offset(range.start)..offset(range.end),
+            mapping,
+            _owned: owned,
+        }
     }
 
     /// The GPU addresses of the whole mapping that the bytes lie in.

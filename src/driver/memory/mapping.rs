@@ -88,7 +88,9 @@ impl Drop for Mapped {
         let Mapping { space, buffer, .. } = &*self.0;
         let mut layout = buffer.layout.lock();
         space.remove(&self.0);
-        layout.mappings.retain(|mapping| !Arc::ptr_eq(mapping, &self.0));
+        layout
+            .mappings
+            .retain(|mapping| !Arc::ptr_eq(mapping, &self.0));
         if self.0.is_peer() && buffer.key().is_some() {
             buffer.device.restore_soon();
         }

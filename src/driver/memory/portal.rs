@@ -55,10 +55,16 @@ impl Portal {
         let Some(space) = self.space.as_ref() else {
             return Ok(());
         };
-        if current!().mm().is_some_and(|mm| ptr::eq::<Mm>(&**mm, &*space.account.mm)) {
+        if current!()
+            .mm()
+            .is_some_and(|mm| ptr::eq::<Mm>(&**mm, &*space.account.mm))
+        {
             return Ok(());
         }
-        Err(reject!(EACCES, "the render node was acquired by another process"))
+        Err(reject!(
+            EACCES,
+            "the render node was acquired by another process"
+        ))
     }
 
     /// Lets the file map a buffer of its own GPU for the CPU while the result lives.
@@ -74,28 +80,62 @@ impl Portal {
             Some(_) => return Err(EAGAIN),
             None => buffers.insert(offset, (buffer.clone(), 1))?,
         }
-        Ok(Some(Grant { portal: self.clone(), offset }))
+        Ok(Some(Grant {
+            portal: self.clone(),
+            offset,
+        }))
     }
 
     /// Serves `mmap` on the file.
     pub(crate) fn mmap(&self, vma: &VmaNew) -> Result {
         self.check_caller()?;
         let offset = mmap::offset(vma);
-        let buffer = self.buffers.lock().get(&offset).map(|(buffer, _)| buffer.clone());
+        let buffer = self
+            .buffers
+            .lock()
+            .get(&offset)
+            .map(|(buffer, _)| buffer.clone());
         let Some(buffer) = buffer else {
-            let error = if Contents::was_issued(offset) { EACCES } else { EINVAL };
-            return Err(reject!(error, "mmap offset {:#x} names no buffer of this file", offset));
+            let error = if Contents::was_issued(offset) {
+                EACCES
+            } else {
+                EINVAL
+            };
+            return Err(reject!(
+                error,
+                "mmap offset {:#x} names no buffer of this file",
+                offset
+            ));
         };
         buffer.mmap(vma)
     }
 
     /// Maps `size` bytes of a buffer, from `offset` on, in the file's address space.
-    pub(crate) fn map(&self, buffer: &Arc<Buffer>, address: u64, offset: u64, size: u64, access: Access) -> Result<Mapped> {
-        let space = self.space.as_ref().ok_or_else(|| reject!(ENODEV, "ACQUIRE_VM must come first"))?;
-        va::pages_within(0..buffer.size, offset, size)
-            .ok_or_else(|| reject!(EINVAL, "offset_in_bo and map_size are not pages of the buffer"))?;
-        let range = va::pages_within(va::USER_ADDRESSES, address, size)
-            .ok_or_else(|| reject!(EINVAL, "va_address {:#x} is unaligned or out of range", address))?;
+    pub(crate) fn map(
+        &self,
+        buffer: &Arc<Buffer>,
+        address: u64,
+        offset: u64,
+        size: u64,
+        access: Access,
+    ) -> Result<Mapped> {
+        let space = self
+            .space
+            .as_ref()
+            .ok_or_else(|| reject!(ENODEV, "ACQUIRE_VM must come first"))?;
+        va::pages_within(0..buffer.size, offset, size).ok_or_else(|| {
+            reject!(
+                EINVAL,
+                "offset_in_bo and map_size are not pages of the buffer"
+            )
+        })?;
+        let range = va::pages_within(va::USER_ADDRESSES, address, size).ok_or_else(|| {
+            reject!(
+                EINVAL,
+                "va_address {:#x} is unaligned or out of range",
+                address
+            )
+        })?;
         Mapped::new(space, buffer, range, offset, access)
     }
 }

@@ -41,7 +41,10 @@ struct Presence {
 
 impl Presence {
     fn acquired(&self) -> Result<Acquired> {
-        self.acquired.lock().clone().ok_or_else(|| reject!(ENODEV, "ACQUIRE_VM must come first"))
+        self.acquired
+            .lock()
+            .clone()
+            .ok_or_else(|| reject!(ENODEV, "ACQUIRE_VM must come first"))
     }
 }
 
@@ -104,17 +107,27 @@ impl ProcessMemory {
     }
 
     fn gpu(&self, gpu_id: u32) -> Result<&Presence> {
-        let gpu = self.gpus.iter().find(|gpu| gpu.space.device.gpu_id == gpu_id);
+        let gpu = self
+            .gpus
+            .iter()
+            .find(|gpu| gpu.space.device.gpu_id == gpu_id);
         gpu.ok_or_else(|| reject!(EINVAL, "gpu_id {} is not a GPU of this process", gpu_id))
     }
 
     /// Ties a file of the GPU's render node to the process. `portal` is the file's.
-    pub(crate) fn acquire(&self, gpu_id: u32, file: Option<(drm::OpenFile, Arc<Portal>)>) -> Result {
+    pub(crate) fn acquire(
+        &self,
+        gpu_id: u32,
+        file: Option<(drm::OpenFile, Arc<Portal>)>,
+    ) -> Result {
         let gpu = self.gpu(gpu_id)?;
         let mut acquired = gpu.acquired.lock();
         match (&*acquired, file) {
             (Some(old), Some((_, portal))) if Arc::ptr_eq(&old.portal, &portal) => Ok(()),
-            (Some(_), _) => Err(reject!(EBUSY, "drm_fd is not the file that was acquired before")),
+            (Some(_), _) => Err(reject!(
+                EBUSY,
+                "drm_fd is not the file that was acquired before"
+            )),
             (None, None) => Err(reject!(EINVAL, "drm_fd is not a render node of rkfd")),
             (None, Some((file, portal))) => {
                 portal.acquire(&gpu.space)?;
@@ -126,7 +139,8 @@ impl ProcessMemory {
 
     /// Whether the process has called `ACQUIRE_VM` for a GPU.
     pub(crate) fn is_acquired(&self, gpu_id: u32) -> bool {
-        self.gpu(gpu_id).is_ok_and(|gpu| gpu.acquired.lock().is_some())
+        self.gpu(gpu_id)
+            .is_ok_and(|gpu| gpu.acquired.lock().is_some())
     }
 
     /// The VRAM that the process can allocate without anything being evicted.
@@ -138,8 +152,12 @@ impl ProcessMemory {
 
     /// Serves `mmap` on `/dev/kfd`.
     pub(crate) fn mmap(&self, vma: &VmaNew) -> Result {
-        let (target, gpu_id) = Target::of(mmap::offset(vma))
-            .ok_or_else(|| reject!(EINVAL, "mmap offset names neither doorbells nor the MMIO page"))?;
+        let (target, gpu_id) = Target::of(mmap::offset(vma)).ok_or_else(|| {
+            reject!(
+                EINVAL,
+                "mmap offset names neither doorbells nor the MMIO page"
+            )
+        })?;
         let gpu = self.gpu(gpu_id).map_err(|_| ENODEV)?;
         let buffer = match target {
             Target::Doorbells => Buffer::doorbells(&gpu.space.device, &gpu.space.client)?,
@@ -166,8 +184,14 @@ impl ProcessMemory {
     /// Maps a zeroed page below the process's own addresses. The GPU can read and execute it.
     pub(crate) fn map_driver_page(&self, gpu_id: u32, address: u64) -> Result<QueueBuffer> {
         let space = &self.gpu(gpu_id)?.space;
-        let range = va::pages_within(0..va::USER_ADDRESSES.start, address, PAGE_SIZE).ok_or(EINVAL)?;
-        let access = Access { read: true, write: false, execute: true, uncached: false };
+        let range =
+            va::pages_within(0..va::USER_ADDRESSES.start, address, PAGE_SIZE).ok_or(EINVAL)?;
+        let access = Access {
+            read: true,
+            write: false,
+            execute: true,
+            uncached: false,
+        };
         let buffer = Buffer::system(&space.device, PAGE_SIZE)?;
         let mapped = Mapped::new(space, &buffer, range.clone(), 0, access)?;
         Ok(QueueBuffer::new(mapped.0.clone(), range, Some(mapped)))

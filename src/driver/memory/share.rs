@@ -35,7 +35,13 @@ impl Buffer {
     /// Gives the caller a dma-buf descriptor for the buffer.
     pub(crate) fn export(self: &Arc<Self>, writable: bool, close_on_exec: bool) -> Result<u32> {
         self.check_shareable()?;
-        DmaBuf::export(&self.device.node, self.size, writable, Exported(self.clone()))?.install(close_on_exec)
+        DmaBuf::export(
+            &self.device.node,
+            self.size,
+            writable,
+            Exported(self.clone()),
+        )?
+        .install(close_on_exec)
     }
 
     /// The buffer behind a dma-buf descriptor of the caller.
@@ -43,13 +49,25 @@ impl Buffer {
         let file = DmaBuf::from_descriptor(descriptor)
             .map_err(|error| reject!(error, "descriptor {} is no dma-buf", descriptor as i32))?;
         let exported = file.private::<Exported>();
-        Ok(exported.ok_or_else(|| reject!(EINVAL, "descriptor {} is another driver's dma-buf", descriptor))?.0.clone())
+        Ok(exported
+            .ok_or_else(|| {
+                reject!(
+                    EINVAL,
+                    "descriptor {} is another driver's dma-buf",
+                    descriptor
+                )
+            })?
+            .0
+            .clone())
     }
 
     fn check_shareable(&self) -> Result {
         match self.kind {
             Kind::Vram { .. } | Kind::System => Ok(()),
-            _ => Err(reject!(EPERM, "handle is neither VRAM nor GTT, so it cannot be shared")),
+            _ => Err(reject!(
+                EPERM,
+                "handle is neither VRAM nor GTT, so it cannot be shared"
+            )),
         }
     }
 }
@@ -86,16 +104,28 @@ impl Share {
     pub(super) fn publish(offer: Offer) -> Result<Self> {
         offer.buffer.check_shareable()?;
         let (device, secret) = (offer.buffer.device.clone(), random::secret()?);
-        let entry = Entry { offer, holders: 1, _counted: usage::IPC_HANDLES.count(1) };
+        let entry = Entry {
+            offer,
+            holders: 1,
+            _counted: usage::IPC_HANDLES.count(1),
+        };
         device.shares.lock().insert(secret, entry)?;
         Ok(Self { device, secret })
     }
 
     pub(super) fn look_up(device: &Arc<DeviceMemory>, secret: Secret) -> Result<(Self, Offer)> {
         let mut shares = device.shares.lock();
-        let entry = shares.get_mut(&secret).ok_or_else(|| reject!(EINVAL, "share_handle names no buffer"))?;
+        let entry = shares
+            .get_mut(&secret)
+            .ok_or_else(|| reject!(EINVAL, "share_handle names no buffer"))?;
         entry.holders += 1;
-        Ok((Self { device: device.clone(), secret }, entry.offer.clone()))
+        Ok((
+            Self {
+                device: device.clone(),
+                secret,
+            },
+            entry.offer.clone(),
+        ))
     }
 }
 

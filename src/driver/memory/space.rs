@@ -10,7 +10,11 @@ use kernel::{
     mm::Mm,
     new_mutex,
     prelude::*,
-    sync::{atomic::Relaxed, barrier::{dma_mb, Write}, Arc, Mutex},
+    sync::{
+        atomic::Relaxed,
+        barrier::{dma_mb, Write},
+        Arc, Mutex,
+    },
 };
 
 use super::{account::Account, mapping::Mapping, storage::Storage, DeviceMemory};
@@ -41,7 +45,10 @@ struct TablePage {
 impl TablePage {
     fn new(device: &DeviceMemory) -> Result<Self> {
         let page = MappedPage::new(device.hardware.enter()?.as_ref())?;
-        Ok(Self { page, _counted: usage::PAGE_TABLES.count(1) })
+        Ok(Self {
+            page,
+            _counted: usage::PAGE_TABLES.count(1),
+        })
     }
 }
 
@@ -51,7 +58,10 @@ impl Table for TablePage {
     }
 
     fn get(&self, index: usize) -> u64 {
-        self.page.words().get(index).map_or(0, |entry| entry.load(Relaxed))
+        self.page
+            .words()
+            .get(index)
+            .map_or(0, |entry| entry.load(Relaxed))
     }
 
     fn set(&self, index: usize, value: u64) {
@@ -73,21 +83,38 @@ impl Placement {
     fn new(mapping: &Mapping, storage: &Arc<Storage>) -> Result<Self> {
         let device = mapping.space.device.hardware.enter()?;
         let device = device.as_ref();
-        let placed = |domain, extents, bus| Self { extents, domain, _bus: bus, _storage: storage.clone() };
+        let placed = |domain, extents, bus| Self {
+            extents,
+            domain,
+            _bus: bus,
+            _storage: storage.clone(),
+        };
         let bus = match &**storage {
             Storage::Vram(_) if mapping.is_peer() => return Err(EXDEV),
-            Storage::Vram(blocks) => return Ok(placed(Domain::Vram, extents(mapping, blocks.runs())?, None)),
-            Storage::Io { region, .. } if mapping.is_peer() => dma::Mapping::of_peer(device, *region)?,
+            Storage::Vram(blocks) => {
+                return Ok(placed(Domain::Vram, extents(mapping, blocks.runs())?, None))
+            }
+            Storage::Io { region, .. } if mapping.is_peer() => {
+                dma::Mapping::of_peer(device, *region)?
+            }
             // A GPU decodes its own BARs itself, so no IOMMU is on the way.
             Storage::Io { region, .. } => {
                 let mut runs = Runs::new();
-                runs.push(Run { offset: 0, address: region.start(), size: region.size() })?;
+                runs.push(Run {
+                    offset: 0,
+                    address: region.start(),
+                    size: region.size(),
+                })?;
                 return Ok(placed(Domain::Bus, extents(mapping, &runs)?, None));
             }
             Storage::System { pages, .. } => dma::Mapping::of_ram(device, pages.runs())?,
             Storage::User(pages) => dma::Mapping::of_ram(device, pages)?,
         };
-        Ok(placed(Domain::Bus, extents(mapping, bus.runs())?, Some(bus)))
+        Ok(placed(
+            Domain::Bus,
+            extents(mapping, bus.runs())?,
+            Some(bus),
+        ))
     }
 }
 
@@ -98,7 +125,11 @@ fn extents(mapping: &Mapping, runs: &Runs) -> Result<KVVec<Extent>> {
     let mut extents = KVVec::with_capacity(shown().count(), GFP_KERNEL_ACCOUNT)?;
     for run in shown() {
         let va = range.start + (run.offset - offset);
-        extents.push_within_capacity(Extent { va, address: run.address, size: run.size })?;
+        extents.push_within_capacity(Extent {
+            va,
+            address: run.address,
+            size: run.size,
+        })?;
     }
     Ok(extents)
 }
@@ -121,7 +152,11 @@ pub(super) struct AddressSpace {
 
 impl AddressSpace {
     /// Gives `client` an empty page table. The caller must [`Self::close`] the result.
-    pub(super) fn new(mm: &Mm, device: &Arc<DeviceMemory>, client: &Arc<Client>) -> Result<Arc<Self>> {
+    pub(super) fn new(
+        mm: &Mm,
+        device: &Arc<DeviceMemory>,
+        client: &Arc<Client>,
+    ) -> Result<Arc<Self>> {
         let _bound = device.hardware.enter()?;
         let table = PageTable::new(TablePage::new(device)?);
         let root = table.root_entry();
@@ -151,7 +186,10 @@ impl AddressSpace {
     /// The mapping that holds all of `range`.
     pub(super) fn find(&self, range: Range<u64>) -> Option<Arc<Mapping>> {
         let open = self.open.lock();
-        open.as_ref()?.ranges.containing(range).map(|(mapping, _)| mapping.clone())
+        open.as_ref()?
+            .ranges
+            .containing(range)
+            .map(|(mapping, _)| mapping.clone())
     }
 
     /// Shows `storage` to the GPU. The caller holds the buffer's layout.
@@ -160,10 +198,17 @@ impl AddressSpace {
         let Open { table, ranges } = (*open).as_mut().ok_or(ENODEV)?;
         let start = mapping.range.start;
         let entry = (mapping.clone(), Placement::new(mapping, storage)?);
-        ranges.insert(mapping.range.clone(), entry).map_err(|refusal| match refusal {
-            Refusal::Overlaps(other) => reject!(EINVAL, "va_addr {:#x} overlaps the mapping at {:#x}", start, other),
-            Refusal::OutOfMemory => ENOMEM,
-        })?;
+        ranges
+            .insert(mapping.range.clone(), entry)
+            .map_err(|refusal| match refusal {
+                Refusal::Overlaps(other) => reject!(
+                    EINVAL,
+                    "va_addr {:#x} overlaps the mapping at {:#x}",
+                    start,
+                    other
+                ),
+                Refusal::OutOfMemory => ENOMEM,
+            })?;
         let (_, placement) = ranges.get_mut(start).ok_or(EINVAL)?;
         if let Err(error) = table.reserve(&placement.extents, || TablePage::new(&self.device)) {
             ranges.remove(start);
@@ -181,7 +226,10 @@ impl AddressSpace {
             return;
         };
         let start = mapping.range.start;
-        if let Some((_, placement)) = ranges.get_mut(start).filter(|(found, _)| Arc::ptr_eq(found, mapping)) {
+        if let Some((_, placement)) = ranges
+            .get_mut(start)
+            .filter(|(found, _)| Arc::ptr_eq(found, mapping))
+        {
             table.clear(&placement.extents);
             table.release(&placement.extents, || self.client.flush_tlb());
             ranges.remove(start);
@@ -191,7 +239,11 @@ impl AddressSpace {
     /// Readies all that a mapping needs to show `storage`, unless the space is closed.
     ///
     /// The caller holds the buffer's layout until the result is gone.
-    pub(super) fn prepare<'a>(&'a self, mapping: &'a Mapping, storage: &Arc<Storage>) -> Result<Option<Update<'a>>> {
+    pub(super) fn prepare<'a>(
+        &'a self,
+        mapping: &'a Mapping,
+        storage: &Arc<Storage>,
+    ) -> Result<Option<Update<'a>>> {
         let mut open = self.open.lock();
         let Some(Open { table, .. }) = &mut *open else {
             return Ok(None);
@@ -200,7 +252,11 @@ impl AddressSpace {
         cgroup::on_behalf_of(&self.account.mm, || {
             let placement = Placement::new(mapping, storage)?;
             table.reserve(&placement.extents, || TablePage::new(&self.device))?;
-            Ok(Some(Update { mapping, placement, _bound: bound }))
+            Ok(Some(Update {
+                mapping,
+                placement,
+                _bound: bound,
+            }))
         })
     }
 }

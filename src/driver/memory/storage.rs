@@ -21,11 +21,17 @@ use crate::{
 /// Memory that never changes its place. A buffer that moves gets another storage.
 pub(crate) enum Storage {
     Vram(Blocks),
-    System { pages: Pages, _counted: Counted },
+    System {
+        pages: Pages,
+        _counted: Counted,
+    },
     /// The physical pages that were behind a user's range when it was last looked at.
     User(Arc<Runs>),
     /// Registers or doorbells. The latter stay their client's for as long as this lives.
-    Io { region: Region, _client: Option<Arc<Client>> },
+    Io {
+        region: Region,
+        _client: Option<Arc<Client>>,
+    },
 }
 
 impl Storage {
@@ -40,7 +46,11 @@ impl Storage {
         if usage::SYSTEM_BYTES.value() > limit {
             return Err(ENOMEM);
         }
-        Self::System { pages: Pages::new(size)?, _counted: counted }.shared()
+        Self::System {
+            pages: Pages::new(size)?,
+            _counted: counted,
+        }
+        .shared()
     }
 
     pub(super) fn shared(self) -> Result<Arc<Self>> {
@@ -57,9 +67,12 @@ impl Backing for Arc<Storage> {
         match &**self {
             Storage::Vram(blocks) => blocks.frames(offset),
             Storage::System { pages, .. } => pages.frames(offset),
-            Storage::Io { region, .. } => {
-                Some(region.part(offset, region.size().checked_sub(offset)?).ok()?.frames())
-            }
+            Storage::Io { region, .. } => Some(
+                region
+                    .part(offset, region.size().checked_sub(offset)?)
+                    .ok()?
+                    .frames(),
+            ),
             Storage::User(_) => None,
         }
     }

@@ -84,8 +84,18 @@ impl Tracker {
     }
 
     /// Starts to follow a range of the calling process, for the buffer with `handle`.
-    pub(super) fn watch(self: &Arc<Self>, handle: u64, start: u64, size: u64, writable: bool) -> Result<UserRange> {
-        let watcher = Watcher { tracker: self.clone(), handle, in_use: AtomicFlag::new(false) };
+    pub(super) fn watch(
+        self: &Arc<Self>,
+        handle: u64,
+        start: u64,
+        size: u64,
+        writable: bool,
+    ) -> Result<UserRange> {
+        let watcher = Watcher {
+            tracker: self.clone(),
+            handle,
+            in_use: AtomicFlag::new(false),
+        };
         Mirror::new(start, size, writable, watcher)
     }
 

@@ -6,7 +6,9 @@
 //! scrubbed in batches in the background, and memory that was never used as the need arises.
 
 use kernel::{
-    gpu::buddy::{AllocatedBlocks, GpuBuddy, GpuBuddyAllocFlags, GpuBuddyAllocMode, GpuBuddyParams},
+    gpu::buddy::{
+        AllocatedBlocks, GpuBuddy, GpuBuddyAllocFlags, GpuBuddyAllocMode, GpuBuddyParams,
+    },
     new_mutex,
     prelude::*,
     ptr::Alignment,
@@ -96,11 +98,23 @@ pub(super) struct Vram {
 impl Vram {
     pub(super) fn new(hardware: &Arc<Hardware>) -> Result<Arc<Self>> {
         let size = hardware.vram_size;
-        let buddy = GpuBuddy::new(GpuBuddyParams { base_offset: 0, size, chunk_size: SMALL })?;
+        let buddy = GpuBuddy::new(GpuBuddyParams {
+            base_offset: 0,
+            size,
+            chunk_size: SMALL,
+        })?;
         let mut unused = Dirty::default();
-        for start in (0..size.div_ceil(PIECE_SIZE)).rev().map(|piece| piece * PIECE_SIZE) {
+        for start in (0..size.div_ceil(PIECE_SIZE))
+            .rev()
+            .map(|piece| piece * PIECE_SIZE)
+        {
             let end = size.min(start + PIECE_SIZE);
-            unused.push(take(&buddy, GpuBuddyAllocMode::Range(start..end), end - start, SMALL)?);
+            unused.push(take(
+                &buddy,
+                GpuBuddyAllocMode::Range(start..end),
+                end - start,
+                SMALL,
+            )?);
         }
         let vram = try_pin_init!(Self {
             buddy,
@@ -121,7 +135,11 @@ impl Vram {
 
     /// Allocates `size` zeroed bytes in the largest blocks there are, or `None` if VRAM is full.
     pub(super) fn allocate(self: &Arc<Self>, size: u64) -> Result<Option<Blocks>> {
-        let preferred = if size % LARGE_PAGE_SIZE == 0 { LARGE } else { SMALL };
+        let preferred = if size % LARGE_PAGE_SIZE == 0 {
+            LARGE
+        } else {
+            SMALL
+        };
         if let Some(blocks) = self.take_scrubbed(size, preferred)? {
             return Ok(Some(blocks));
         }
@@ -134,7 +152,10 @@ impl Vram {
             if unused.0.is_none() {
                 return self.take_scrubbed(size, SMALL);
             }
-            let count = size.saturating_sub(self.available()).div_ceil(PIECE_SIZE).max(1);
+            let count = size
+                .saturating_sub(self.available())
+                .div_ceil(PIECE_SIZE)
+                .max(1);
             self.scrub_unused(&mut unused, count as usize)?;
         }
     }
@@ -161,10 +182,19 @@ impl Vram {
         };
         let (mut runs, mut offset) = (Runs::new(), 0);
         for block in lot.blocks.iter() {
-            runs.extend(Run { offset, address: block.offset(), size: block.size() })?;
+            runs.extend(Run {
+                offset,
+                address: block.offset(),
+                size: block.size(),
+            })?;
             offset += block.size();
         }
-        Ok(Some(Blocks { vram: self.clone(), lot: Some(lot), runs, _counted: usage::VRAM_BYTES.count(size) }))
+        Ok(Some(Blocks {
+            vram: self.clone(),
+            lot: Some(lot),
+            runs,
+            _counted: usage::VRAM_BYTES.count(size),
+        }))
     }
 
     fn scrub_freed(&self) -> Result {
@@ -179,9 +209,13 @@ impl Vram {
 
     fn scrub_unused(&self, unused: &mut Dirty, count: usize) -> Result {
         let blocks = unused.lots().take(count).flat_map(|lot| lot.blocks.iter());
-        let end = blocks.map(|block| block.offset() + block.size()).max().unwrap_or(0);
+        let end = blocks
+            .map(|block| block.offset() + block.size())
+            .max()
+            .unwrap_or(0);
         // The mark goes first, so that a reset right after the clear repeats it.
-        self.high_water.xchg(end.max(self.high_water.load(Relaxed)), Full);
+        self.high_water
+            .xchg(end.max(self.high_water.load(Relaxed)), Full);
         self.clear_lots(unused.lots().take(count))?;
         (0..count).for_each(|_| drop(unused.pop()));
         Ok(())
@@ -189,17 +223,33 @@ impl Vram {
 
     fn clear_lots<'a>(&self, lots: impl Iterator<Item = &'a Lot>) -> Result {
         let blocks = lots.flat_map(|lot| lot.blocks.iter());
-        self.copier.run(blocks.map(|block| clear(block.offset(), block.size())))
+        self.copier
+            .run(blocks.map(|block| clear(block.offset(), block.size())))
     }
 }
 
 fn clear(offset: u64, size: u64) -> Command {
-    Command { to: gmc::vram_address(offset), from: None, size }
+    Command {
+        to: gmc::vram_address(offset),
+        from: None,
+        size,
+    }
 }
 
-fn take(buddy: &GpuBuddy, mode: GpuBuddyAllocMode, size: u64, least: Alignment) -> Result<KBox<Lot>> {
+fn take(
+    buddy: &GpuBuddy,
+    mode: GpuBuddyAllocMode,
+    size: u64,
+    least: Alignment,
+) -> Result<KBox<Lot>> {
     let blocks = buddy.alloc_blocks(mode, size, least, GpuBuddyAllocFlags::default());
-    Ok(KBox::new(Lot { blocks: KBox::pin_init(blocks, GFP_KERNEL)?, next: None }, GFP_KERNEL)?)
+    Ok(KBox::new(
+        Lot {
+            blocks: KBox::pin_init(blocks, GFP_KERNEL)?,
+            next: None,
+        },
+        GFP_KERNEL,
+    )?)
 }
 
 /// Allocated VRAM.
@@ -219,7 +269,14 @@ impl Blocks {
 
     pub(super) fn frames(&self, offset: u64) -> Option<Frames<'_>> {
         let run = self.runs.at(offset)?;
-        Some(self.vram.aperture.region().part(run.address, run.size).ok()?.frames())
+        Some(
+            self.vram
+                .aperture
+                .region()
+                .part(run.address, run.size)
+                .ok()?
+                .frames(),
+        )
     }
 
     pub(super) fn transfer(&self, offset: u64, transfer: Transfer<'_>) -> Result {

@@ -42,11 +42,17 @@ pub(super) struct Handles {
 
 impl Handles {
     pub(super) fn new() -> Self {
-        Self { objects: Map::new(), by_buffer: Map::new(), last: 0 }
+        Self {
+            objects: Map::new(),
+            by_buffer: Map::new(),
+            last: 0,
+        }
     }
 
     fn get(&mut self, handle: u32) -> Result<&mut Object> {
-        self.objects.get_mut(&handle).ok_or_else(|| reject!(ENOENT, "handle {} names no buffer", handle))
+        self.objects
+            .get_mut(&handle)
+            .ok_or_else(|| reject!(ENOENT, "handle {} names no buffer", handle))
     }
 
     fn unused(&mut self) -> u32 {
@@ -76,15 +82,29 @@ pub(super) fn import(file: &File, args: &mut drm_prime_handle) -> Result {
     }
     let handle = handles.unused();
     let grant = file.portal.grant(&buffer)?;
-    handles.objects.insert(handle, Object { mappings: Map::new(), buffer, grant })?;
-    handles.by_buffer.insert(id, handle).inspect_err(|_| drop(handles.objects.remove(&handle)))?;
+    handles.objects.insert(
+        handle,
+        Object {
+            mappings: Map::new(),
+            buffer,
+            grant,
+        },
+    )?;
+    handles
+        .by_buffer
+        .insert(id, handle)
+        .inspect_err(|_| drop(handles.objects.remove(&handle)))?;
     args.handle = handle;
     Ok(())
 }
 
 pub(super) fn export(file: &File, args: &mut drm_prime_handle) -> Result {
     if args.flags & !(O_CLOEXEC | O_RDWR) != 0 {
-        return Err(reject!(EINVAL, "flags {:#x} are not DRM_CLOEXEC or DRM_RDWR", args.flags));
+        return Err(reject!(
+            EINVAL,
+            "flags {:#x} are not DRM_CLOEXEC or DRM_RDWR",
+            args.flags
+        ));
     }
     let buffer = file.own_handles()?.get(args.handle)?.buffer.clone();
     args.fd = buffer.export(args.flags & O_RDWR != 0, args.flags & O_CLOEXEC != 0)? as i32;
@@ -104,7 +124,10 @@ pub(super) fn mmap_offset(file: &File, args: &mut u64) -> Result {
     let mut handles = file.own_handles()?;
     let object = handles.get(*args as u32)?;
     if object.grant.is_none() {
-        return Err(reject!(EPERM, "handle is another GPU's buffer; map it through that GPU's node"));
+        return Err(reject!(
+            EPERM,
+            "handle is another GPU's buffer; map it through that GPU's node"
+        ));
     }
     *args = object.buffer.mmap_offset();
     Ok(())
@@ -118,7 +141,9 @@ pub(super) fn change_mapping(file: &File, args: &mut drm_amdgpu_gem_va) -> Resul
         return Err(reject!(EINVAL, "sync objects are not supported"));
     }
     let mut handles = file.own_handles()?;
-    let Object { mappings, buffer, .. } = handles.get(args.handle)?;
+    let Object {
+        mappings, buffer, ..
+    } = handles.get(args.handle)?;
     let address = args.va_address;
     match args.operation {
         AMDGPU_VA_OP_MAP => {
@@ -128,12 +153,22 @@ pub(super) fn change_mapping(file: &File, args: &mut drm_amdgpu_gem_va) -> Resul
                 execute: args.flags & AMDGPU_VM_PAGE_EXECUTABLE != 0,
                 uncached: false,
             };
-            let mapped = file.portal.map(buffer, address, args.offset_in_bo, args.map_size, access)?;
+            let mapped =
+                file.portal
+                    .map(buffer, address, args.offset_in_bo, args.map_size, access)?;
             Ok(mappings.insert(address, mapped)?)
         }
         AMDGPU_VA_OP_UNMAP => match mappings.get(&address).map(Mapped::is_held) {
-            None => Err(reject!(ENOENT, "va_address {:#x} is not where the buffer is mapped", address)),
-            Some(true) => Err(reject!(EBUSY, "va_address {:#x} is in use by a queue", address)),
+            None => Err(reject!(
+                ENOENT,
+                "va_address {:#x} is not where the buffer is mapped",
+                address
+            )),
+            Some(true) => Err(reject!(
+                EBUSY,
+                "va_address {:#x} is in use by a queue",
+                address
+            )),
             Some(false) => {
                 mappings.remove(&address);
                 Ok(())

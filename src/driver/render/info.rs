@@ -26,13 +26,24 @@ pub(super) fn query(file: &File, args: &mut DrmInfo) -> Result {
     }
     let answer = |bytes: &[u8]| {
         let bytes = &bytes[..bytes.len().min(args.return_size as usize)];
-        UserSlice::new(UserPtr::from_addr(args.return_pointer as usize), bytes.len()).writer().write_slice(bytes)
+        UserSlice::new(
+            UserPtr::from_addr(args.return_pointer as usize),
+            bytes.len(),
+        )
+        .writer()
+        .write_slice(bytes)
     };
     match (args.query, args.parameters) {
         (AMDGPU_INFO_ACCEL_WORKING, _) => answer(1u32.as_bytes()),
         (AMDGPU_INFO_DEV_INFO, _) => answer(device().as_bytes()),
-        (AMDGPU_INFO_READ_MMR_REG, [GB_ADDR_CONFIG, 1, ..]) => answer(gfx::ADDRESS_CONFIG.as_bytes()),
-        (query, _) => Err(reject!(EINVAL, "AMDGPU_INFO query {:#x} is not supported", query)),
+        (AMDGPU_INFO_READ_MMR_REG, [GB_ADDR_CONFIG, 1, ..]) => {
+            answer(gfx::ADDRESS_CONFIG.as_bytes())
+        }
+        (query, _) => Err(reject!(
+            EINVAL,
+            "AMDGPU_INFO query {:#x} is not supported",
+            query
+        )),
     }
 }
 

@@ -36,12 +36,21 @@ fn ranges_agree_with_an_array() {
         let start = random.u64(..64);
         let range = start..start + random.u64(1..8);
         let cells = range.start as usize..range.end as usize;
-        let sole_owner = owners[cells.start].filter(|&owner| owners[cells.clone()].iter().all(|&cell| cell == Some(owner)));
+        let sole_owner = owners[cells.start].filter(|&owner| {
+            owners[cells.clone()]
+                .iter()
+                .all(|&cell| cell == Some(owner))
+        });
         assert_eq!(ranges.containing(range.clone()).copied(), sole_owner);
 
         if random.bool() {
-            assert_eq!(ranges.remove(start).is_some(), owners[cells.start] == Some(start));
-            owners.iter_mut().for_each(|cell| _ = cell.take_if(|owner| *owner == start));
+            assert_eq!(
+                ranges.remove(start).is_some(),
+                owners[cells.start] == Some(start)
+            );
+            owners
+                .iter_mut()
+                .for_each(|cell| _ = cell.take_if(|owner| *owner == start));
         } else if let Some(&other) = owners[cells.clone()].iter().flatten().last() {
             assert_eq!(ranges.insert(range, start), Err(Refusal::Overlaps(other)));
         } else {
@@ -55,14 +64,19 @@ fn ranges_agree_with_an_array() {
 fn ledger(side: Side, buffers: &[(u64, u64)]) -> Ledger<(u64, u64)> {
     let mut ledger = Ledger::new();
     for (id, &(owner, size)) in (1..).zip(buffers) {
-        ledger.enter(side, Key { owner, size, id }, (owner, size)).unwrap();
+        ledger
+            .enter(side, Key { owner, size, id }, (owner, size))
+            .unwrap();
     }
     ledger
 }
 
 #[test]
 fn the_largest_holder_gives_its_best_fit() {
-    let ledger = ledger(Side::Resident, &[(1, 50), (2, 10), (2, 20), (2, 40), (3, 60)]);
+    let ledger = ledger(
+        Side::Resident,
+        &[(1, 50), (2, 10), (2, 20), (2, 40), (3, 60)],
+    );
     assert_eq!(ledger.victim(15, &[]), Some(&(2, 20)));
     assert_eq!(ledger.victim(20, &[]), Some(&(2, 20)));
     assert_eq!(ledger.victim(55, &[]), Some(&(2, 40)));
@@ -73,7 +87,10 @@ fn the_largest_holder_gives_its_best_fit() {
 
 #[test]
 fn restoring_visits_each_buffer_that_fits_once() {
-    let ledger = ledger(Side::Evicted, &[(1, 50), (1, 10), (1, 10), (2, 90), (3, 30)]);
+    let ledger = ledger(
+        Side::Evicted,
+        &[(1, 50), (1, 10), (1, 10), (2, 90), (3, 30)],
+    );
     let next = |previous| ledger.next_to_restore(previous, 30).map(|(key, _)| key);
     let visited = std::iter::successors(next(Key::FIRST), |&key| next(key));
     assert_eq!(visited.map(|key| key.id).collect::<Vec<_>>(), [2, 3, 5]);
@@ -81,7 +98,11 @@ fn restoring_visits_each_buffer_that_fits_once() {
 
 #[test]
 fn a_move_that_cannot_begin_changes_nothing() {
-    let key = Key { owner: 1, size: 10, id: 1 };
+    let key = Key {
+        owner: 1,
+        size: 10,
+        id: 1,
+    };
     for allowed in 0..2 {
         let mut ledger = ledger(Side::Evicted, &[(1, 10)]);
         allow_allocations(Some(allowed));

@@ -16,7 +16,12 @@ use crate::{
 const PAGE: u64 = 4096;
 const LARGE: u64 = 2 << 20;
 const ADDRESS: u64 = 0xffff_ffff_f000;
-const EVERYTHING: Access = Access { read: true, write: true, execute: true, uncached: false };
+const EVERYTHING: Access = Access {
+    read: true,
+    write: true,
+    execute: true,
+    uncached: false,
+};
 
 #[derive(Default)]
 struct Memory {
@@ -46,7 +51,10 @@ impl Drop for Page {
     fn drop(&mut self) {
         let mut memory = self.1.borrow_mut();
         memory.tables.remove(&self.0);
-        assert!(std::thread::panicking() || !memory.cached.contains(&self.0), "freed before the flush");
+        assert!(
+            std::thread::panicking() || !memory.cached.contains(&self.0),
+            "freed before the flush"
+        );
     }
 }
 
@@ -75,8 +83,15 @@ impl View {
     }
 
     fn walk(&mut self, memory: &Memory, link: u64, base: u64, shift: u32) {
-        assert_eq!(link & 7, 7, "a table is valid, in system memory and snooped");
-        assert!(self.tables.insert(link & ADDRESS), "a table is linked twice");
+        assert_eq!(
+            link & 7,
+            7,
+            "a table is valid, in system memory and snooped"
+        );
+        assert!(
+            self.tables.insert(link & ADDRESS),
+            "a table is linked twice"
+        );
         for (index, &entry) in memory.tables[&(link & ADDRESS)].iter().enumerate() {
             let va = base + ((index as u64) << shift);
             let further = (entry >> 56) & 1 == 1;
@@ -86,10 +101,15 @@ impl View {
                 21 if !further => {
                     assert_eq!((entry & ADDRESS) % LARGE, 0);
                     self.large_pages += 1;
-                    self.pages.extend((0..512).map(|page| (va + page * PAGE, entry + page * PAGE)));
+                    self.pages
+                        .extend((0..512).map(|page| (va + page * PAGE, entry + page * PAGE)));
                 }
                 _ => {
-                    assert_eq!(entry >> 59, if shift == 30 { 9 } else { 0 }, "block fragment size");
+                    assert_eq!(
+                        entry >> 59,
+                        if shift == 30 { 9 } else { 0 },
+                        "block fragment size"
+                    );
                     self.walk(memory, entry, va, shift - 9);
                 }
             }
@@ -105,7 +125,10 @@ struct Rig {
 impl Rig {
     fn new() -> Self {
         let memory = Rc::default();
-        Self { table: PageTable::new(new_page(&memory).unwrap()), memory }
+        Self {
+            table: PageTable::new(new_page(&memory).unwrap()),
+            memory,
+        }
     }
 
     fn view(&self) -> View {
@@ -142,9 +165,17 @@ fn scatter(random: &mut fastrand::Rng, va: u64, size: u64) -> Vec<Extent> {
     let (mut extents, mut done) = (Vec::new(), 0);
     while done < size {
         let piece = [PAGE, 37 * PAGE, LARGE, size][random.usize(..4)].min(size - done);
-        let skew = if random.bool() { (va + done) % LARGE } else { random.u64(..512) * PAGE };
+        let skew = if random.bool() {
+            (va + done) % LARGE
+        } else {
+            random.u64(..512) * PAGE
+        };
         if random.u8(..8) != 0 {
-            extents.push(Extent { va: va + done, address: random.u64(1..1 << 20) * LARGE + skew, size: piece });
+            extents.push(Extent {
+                va: va + done,
+                address: random.u64(1..1 << 20) * LARGE + skew,
+                size: piece,
+            });
         }
         done += piece;
     }
@@ -192,19 +223,37 @@ fn agrees_with_a_flat_map_through_moves_and_failures() {
 
             let view = rig.view();
             let expected = shown.iter().flatten().flat_map(|extent| {
-                (0..extent.size / PAGE).map(|page| (extent.va + page * PAGE, extent.address + page * PAGE))
+                (0..extent.size / PAGE)
+                    .map(|page| (extent.va + page * PAGE, extent.address + page * PAGE))
             });
-            assert!(view.pages.iter().map(|(&va, entry)| (va, entry & ADDRESS)).eq(expected), "seed {seed}");
+            assert!(
+                view.pages
+                    .iter()
+                    .map(|(&va, entry)| (va, entry & ADDRESS))
+                    .eq(expected),
+                "seed {seed}"
+            );
             large_pages += view.large_pages;
         }
 
         for extents in &shown {
             rig.table.clear(extents);
         }
-        shown.iter().chain(reserved.iter().flatten()).for_each(|extents| rig.release(extents));
+        shown
+            .iter()
+            .chain(reserved.iter().flatten())
+            .for_each(|extents| rig.release(extents));
         assert_eq!(rig.view().tables.len(), 1);
-        assert!(rig.memory.borrow().tables.len() <= 5, "more than the root and the spares are left");
-        assert!(rig.memory.borrow().tables.values().all(|table| table == &[0; 512]));
+        assert!(
+            rig.memory.borrow().tables.len() <= 5,
+            "more than the root and the spares are left"
+        );
+        assert!(rig
+            .memory
+            .borrow()
+            .tables
+            .values()
+            .all(|table| table == &[0; 512]));
         allow_allocations(None);
     }
     assert!(large_pages > 100);
@@ -213,7 +262,14 @@ fn agrees_with_a_flat_map_through_moves_and_failures() {
 #[test]
 fn large_pages_need_both_addresses_aligned() {
     for (va, address, expected) in [(LARGE, LARGE, 3), (LARGE + PAGE, PAGE, 2), (LARGE, PAGE, 0)] {
-        let (mut rig, extents) = (Rig::new(), [Extent { va, address, size: 3 * LARGE }]);
+        let (mut rig, extents) = (
+            Rig::new(),
+            [Extent {
+                va,
+                address,
+                size: 3 * LARGE,
+            }],
+        );
         rig.reserve(&extents).unwrap();
         rig.write(&extents);
         assert_eq!(rig.view().large_pages, expected);
@@ -222,14 +278,54 @@ fn large_pages_need_both_addresses_aligned() {
 
 #[test]
 fn entries_carry_the_rights() {
-    let nothing = Access { read: false, write: false, execute: false, uncached: false };
+    let nothing = Access {
+        read: false,
+        write: false,
+        execute: false,
+        uncached: false,
+    };
     for (domain, access, bits) in [
-        (Domain::Vram, Access { read: true, ..nothing }, 0x21),
-        (Domain::Vram, Access { write: true, ..nothing }, 0x41),
-        (Domain::Bus, Access { execute: true, ..nothing }, 0x17),
-        (Domain::Bus, Access { uncached: true, ..nothing }, 0x0600_0000_0000_0007),
+        (
+            Domain::Vram,
+            Access {
+                read: true,
+                ..nothing
+            },
+            0x21,
+        ),
+        (
+            Domain::Vram,
+            Access {
+                write: true,
+                ..nothing
+            },
+            0x41,
+        ),
+        (
+            Domain::Bus,
+            Access {
+                execute: true,
+                ..nothing
+            },
+            0x17,
+        ),
+        (
+            Domain::Bus,
+            Access {
+                uncached: true,
+                ..nothing
+            },
+            0x0600_0000_0000_0007,
+        ),
     ] {
-        let (mut rig, extents) = (Rig::new(), [Extent { va: LARGE, address: 0x5000, size: PAGE }]);
+        let (mut rig, extents) = (
+            Rig::new(),
+            [Extent {
+                va: LARGE,
+                address: 0x5000,
+                size: PAGE,
+            }],
+        );
         rig.reserve(&extents).unwrap();
         rig.table.write(&extents, domain, access);
         assert_eq!(rig.view().pages[&LARGE], 0x5000 | bits);
@@ -240,7 +336,11 @@ fn entries_carry_the_rights() {
 fn mapping_and_unmapping_in_turn_allocates_tables_once() {
     let mut rig = Rig::new();
     for round in 1..10 {
-        let extents = [Extent { va: round << 39, address: 0, size: PAGE }];
+        let extents = [Extent {
+            va: round << 39,
+            address: 0,
+            size: PAGE,
+        }];
         rig.reserve(&extents).unwrap();
         rig.write(&extents);
         rig.table.clear(&extents);

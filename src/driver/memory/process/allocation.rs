@@ -70,7 +70,12 @@ pub(super) struct Handles {
 
 impl Handles {
     pub(super) fn new() -> Self {
-        Self { allocations: Map::new(), with_holes: Map::new(), count: 0, last_index: 0 }
+        Self {
+            allocations: Map::new(),
+            with_holes: Map::new(),
+            count: 0,
+            last_index: 0,
+        }
     }
 
     /// An unused handle. They go round, so that a stale one does not soon name another buffer.
@@ -101,7 +106,11 @@ fn gpu_of(handle: u64) -> u32 {
 impl ProcessMemory {
     /// Allocates a buffer. Returns its handle and its `mmap` offset.
     pub(crate) fn allocate(&self, gpu_id: u32, request: Request) -> Result<(u64, u64)> {
-        let Request { kind, size, placing } = request;
+        let Request {
+            kind,
+            size,
+            placing,
+        } = request;
         let gpu = self.gpu(gpu_id)?;
         let (space, device) = (&gpu.space, &gpu.space.device);
         self.add(gpu, placing, None, |handle| match kind {
@@ -109,23 +118,42 @@ impl ProcessMemory {
             Kind::System => Buffer::system(device, size),
             Kind::Doorbells => Buffer::doorbells(device, &space.client),
             Kind::FlushPage => Buffer::flush_page(device),
-            Kind::User(_) if size > total_ram() => Err(reject!(ENOMEM, "size {} is more than all RAM", size)),
-            Kind::User(start) if start == 0 || start % PAGE_SIZE != 0 => {
-                Err(reject!(EINVAL, "mmap_offset {:#x} is not the address of a page", start))
+            Kind::User(_) if size > total_ram() => {
+                Err(reject!(ENOMEM, "size {} is more than all RAM", size))
             }
-            Kind::User(start) if !task::is_user_range(start, size as usize) => {
-                Err(reject!(EFAULT, "mmap_offset {:#x} is not a user address", start))
-            }
+            Kind::User(start) if start == 0 || start % PAGE_SIZE != 0 => Err(reject!(
+                EINVAL,
+                "mmap_offset {:#x} is not the address of a page",
+                start
+            )),
+            Kind::User(start) if !task::is_user_range(start, size as usize) => Err(reject!(
+                EFAULT,
+                "mmap_offset {:#x} is not a user address",
+                start
+            )),
             Kind::User(start) => {
-                let range = self.tracker.watch(handle, start, size, placing.access.write)?;
-                Buffer::user(device, range, size)
-                    .map_err(|error| reject!(error, "mmap_offset {:#x}: no usable memory ({:?})", start, error))
+                let range = self
+                    .tracker
+                    .watch(handle, start, size, placing.access.write)?;
+                Buffer::user(device, range, size).map_err(|error| {
+                    reject!(
+                        error,
+                        "mmap_offset {:#x}: no usable memory ({:?})",
+                        start,
+                        error
+                    )
+                })
             }
         })
     }
 
     /// Makes a handle for a buffer that exists.
-    pub(crate) fn import(&self, gpu_id: u32, placing: Placing, buffer: impl FnOnce() -> Result<Arc<Buffer>>) -> Result<u64> {
+    pub(crate) fn import(
+        &self,
+        gpu_id: u32,
+        placing: Placing,
+        buffer: impl FnOnce() -> Result<Arc<Buffer>>,
+    ) -> Result<u64> {
         Ok(self.add(self.gpu(gpu_id)?, placing, None, |_| buffer())?.0)
     }
 
@@ -143,7 +171,14 @@ impl ProcessMemory {
         let buffer = make(handle)?;
         let offset = buffer.mmap_offset();
         let grant = portal.grant(&buffer)?;
-        let allocation = Allocation { mappings: KVec::new(), buffer, placing, share, signal_page: None, _grant: grant };
+        let allocation = Allocation {
+            mappings: KVec::new(),
+            buffer,
+            placing,
+            share,
+            signal_page: None,
+            _grant: grant,
+        };
 
         let mut handles = self.handles.lock();
         handles.allocations.insert(handle, allocation)?;
@@ -155,7 +190,11 @@ impl ProcessMemory {
     pub(crate) fn free(&self, handle: u64) -> Result {
         let mut handles = self.handles.lock();
         let allocation = handles.get(handle, EINVAL)?;
-        if allocation.signal_page.as_ref().is_some_and(|in_use| in_use.load(Relaxed)) {
+        if allocation
+            .signal_page
+            .as_ref()
+            .is_some_and(|in_use| in_use.load(Relaxed))
+        {
             return Err(reject!(EPERM, "handle {:#x} is the signal page", handle));
         }
         if !allocation.mappings.is_empty() {
@@ -185,8 +224,13 @@ impl ProcessMemory {
         }
         // From here on the notifier stops the queues, so the pages seen next are safe to map.
         allocation.buffer.set_in_use(true);
-        let result = allocation.buffer.refresh().and_then(|missing| allocation.map(gpu).map(|()| missing));
-        allocation.buffer.set_in_use(!allocation.mappings.is_empty());
+        let result = allocation
+            .buffer
+            .refresh()
+            .and_then(|missing| allocation.map(gpu).map(|()| missing));
+        allocation
+            .buffer
+            .set_in_use(!allocation.mappings.is_empty());
         if result? != 0 {
             self.tracker.note(handle);
         }
@@ -197,11 +241,21 @@ impl ProcessMemory {
     pub(crate) fn unmap(&self, handle: u64, gpu_id: u32) -> Result {
         let gpu = self.gpu(gpu_id)?;
         let mut handles = self.handles.lock();
-        let Allocation { mappings, buffer, .. } = handles.get(handle, ENOMEM)?;
+        let Allocation {
+            mappings, buffer, ..
+        } = handles.get(handle, ENOMEM)?;
         if !mappings.iter().any(|mapped| gpu.has(mapped)) {
-            return Err(reject!(EINVAL, "handle {:#x} is not mapped on GPU {}", handle, gpu_id));
+            return Err(reject!(
+                EINVAL,
+                "handle {:#x} is not mapped on GPU {}",
+                handle,
+                gpu_id
+            ));
         }
-        if mappings.iter().any(|mapped| gpu.has(mapped) && mapped.is_held()) {
+        if mappings
+            .iter()
+            .any(|mapped| gpu.has(mapped) && mapped.is_held())
+        {
             return Err(reject!(EBUSY, "handle {:#x} is in use by a queue", handle));
         }
         mappings.retain(|mapped| !gpu.has(mapped));
@@ -219,22 +273,52 @@ impl ProcessMemory {
     /// The name by which others can import a buffer, for as long as any handle made with it lasts.
     pub(crate) fn share(&self, gpu_id: u32, handle: u64, tag: u32) -> Result<Secret> {
         let mut handles = self.handles.lock();
-        let Allocation { buffer, placing, share, .. } = handles.get(handle, EINVAL)?;
+        let Allocation {
+            buffer,
+            placing,
+            share,
+            ..
+        } = handles.get(handle, EINVAL)?;
         if buffer.device.gpu_id != gpu_id {
-            return Err(reject!(EINVAL, "gpu_id {} is not the GPU of handle {:#x}", gpu_id, handle));
+            return Err(reject!(
+                EINVAL,
+                "gpu_id {} is not the GPU of handle {:#x}",
+                gpu_id,
+                handle
+            ));
         }
         let share = match share {
             Some(share) => share,
-            None => share.insert(Share::publish(Offer { buffer: buffer.clone(), access: placing.access, tag })?),
+            None => share.insert(Share::publish(Offer {
+                buffer: buffer.clone(),
+                access: placing.access,
+                tag,
+            })?),
         };
         Ok(share.secret)
     }
 
     /// Makes a handle for a named buffer. Returns it, its `mmap` offset and the exporter's tag.
-    pub(crate) fn import_shared(&self, gpu_id: u32, secret: Secret, address: u64) -> Result<(u64, u64, u32)> {
+    pub(crate) fn import_shared(
+        &self,
+        gpu_id: u32,
+        secret: Secret,
+        address: u64,
+    ) -> Result<(u64, u64, u32)> {
         let gpu = self.gpu(gpu_id)?;
-        let (share, Offer { buffer, access, tag }) = Share::look_up(&gpu.space.device, secret)?;
-        let placing = Placing { address, access, twice: false };
+        let (
+            share,
+            Offer {
+                buffer,
+                access,
+                tag,
+            },
+        ) = Share::look_up(&gpu.space.device, secret)?;
+        let placing = Placing {
+            address,
+            access,
+            twice: false,
+        };
         let (handle, offset) = self.add(gpu, placing, Some(share), |_| Ok(buffer))?;
         Ok((handle, offset, tag))
     }
@@ -242,9 +326,18 @@ impl ProcessMemory {
     /// The driver's view of the GTT buffer that holds the process's signal slots.
     pub(crate) fn signal_page(&self, handle: u64, slots: usize) -> Result<SignalPage> {
         let mut handles = self.handles.lock();
-        let Allocation { buffer, signal_page, .. } = handles.get(handle, EINVAL)?;
+        let Allocation {
+            buffer,
+            signal_page,
+            ..
+        } = handles.get(handle, EINVAL)?;
         if buffer.kind != Kind::System || slots > buffer.size as usize / size_of::<u64>() {
-            return Err(reject!(EINVAL, "handle {:#x} is not a GTT buffer of {} slots", handle, slots));
+            return Err(reject!(
+                EINVAL,
+                "handle {:#x} is not a GTT buffer of {} slots",
+                handle,
+                slots
+            ));
         }
         let in_use = Arc::new(AtomicFlag::new(true), GFP_KERNEL_ACCOUNT)?;
         *signal_page = Some(in_use.clone());
@@ -262,14 +355,20 @@ impl Presence {
 impl Allocation {
     /// Maps the buffer on a GPU that does not have it, wholly or not at all.
     fn map(&mut self, gpu: &Presence) -> Result {
-        let Placing { address, access, twice } = self.placing;
+        let Placing {
+            address,
+            access,
+            twice,
+        } = self.placing;
         let size = self.buffer.size;
         let map_at = |start| {
-            let range = va::pages_within(va::USER_ADDRESSES, start, size)
-                .ok_or_else(|| reject!(EINVAL, "va_addr {:#x} is unaligned or out of range", start))?;
+            let range = va::pages_within(va::USER_ADDRESSES, start, size).ok_or_else(|| {
+                reject!(EINVAL, "va_addr {:#x} is unaligned or out of range", start)
+            })?;
             Mapped::new(&gpu.space, &self.buffer, range, 0, access)
         };
-        self.mappings.reserve(1 + usize::from(twice), GFP_KERNEL_ACCOUNT)?;
+        self.mappings
+            .reserve(1 + usize::from(twice), GFP_KERNEL_ACCOUNT)?;
         let first = map_at(address)?;
         let second = twice.then(|| map_at(address + size)).transpose()?;
         for mapped in [Some(first), second].into_iter().flatten() {

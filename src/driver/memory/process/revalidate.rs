@@ -20,20 +20,27 @@ const ROUNDS: usize = 2;
 impl Allocation {
     /// The user's range, if a GPU has it mapped.
     fn mapped_range(&self) -> Option<&UserRange> {
-        self.buffer.user_range().filter(|_| !self.mappings.is_empty())
+        self.buffer
+            .user_range()
+            .filter(|_| !self.mappings.is_empty())
     }
 }
 
 impl ProcessMemory {
     pub(super) fn revalidate(&self) {
         let mut handles = self.handles.lock();
-        let Handles { allocations, with_holes, .. } = &mut *handles;
+        let Handles {
+            allocations,
+            with_holes,
+            ..
+        } = &mut *handles;
         self.look_into_holes(allocations, with_holes);
 
         let mut failed = false;
         for _ in 0..ROUNDS {
             let mut refresh = |handle, allocation| {
-                let result = cgroup::on_behalf_of(&self.mm, || self.refresh(handle, allocation, with_holes));
+                let result =
+                    cgroup::on_behalf_of(&self.mm, || self.refresh(handle, allocation, with_holes));
                 if result.is_err() {
                     self.tracker.note(handle);
                     failed = true;
@@ -44,7 +51,9 @@ impl ProcessMemory {
                     .iter()
                     .filter_map(|&handle| Some((handle, allocations.get(&handle)?)))
                     .for_each(|(handle, allocation)| refresh(handle, allocation)),
-                None => allocations.iter().for_each(|(&handle, allocation)| refresh(handle, allocation)),
+                None => allocations
+                    .iter()
+                    .for_each(|(&handle, allocation)| refresh(handle, allocation)),
             }
             if failed {
                 break;
@@ -69,7 +78,12 @@ impl ProcessMemory {
         }
     }
 
-    fn refresh(&self, handle: u64, allocation: &Allocation, with_holes: &mut Map<u64, ()>) -> Result {
+    fn refresh(
+        &self,
+        handle: u64,
+        allocation: &Allocation,
+        with_holes: &mut Map<u64, ()>,
+    ) -> Result {
         let Some(start) = allocation.mapped_range().map(|range| range.start()) else {
             return Ok(());
         };
