@@ -4,6 +4,7 @@
 
 mod aql;
 mod dispatch;
+mod gws;
 mod hqd;
 mod indirect;
 mod kiq;

@@ -166,6 +166,7 @@ registers! {
         CP_HQD_AQL_CONTROL = 0x127a,
         CP_HQD_PQ_WPTR_LO = 0x127b,
         CP_HQD_PQ_WPTR_HI = 0x127c,
+        GDS_GWS_VMID0 = 0x1320 * 16,
     }
     "gc/gc_9_4_2" "GC" 0x2000 {
         COMPUTE_PGM_RSRC3 = 0xe2d,

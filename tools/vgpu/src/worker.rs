@@ -6,8 +6,9 @@ use crate::chip::{self, PAGE_SIZE};
 use crate::cp::Ticket;
 use crate::memory::{Memory, Miss, Space, Target};
 use crate::pci::Bar;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
-use vgpu_shader::{Access, Bus, Context, Core, Page, Stop, Workgroup};
+use vgpu_shader::{Access, Bus, Context, Core, Gws, Page, Stop, Workgroup};
 
 /// Wave instructions in a slice. Preemption and TLB flushes wait for this long at most.
 const SLICE: u32 = 20_000;
@@ -17,6 +18,7 @@ pub struct Job {
     pub space: Space,
     pub context: Context,
     pub workgroup: Workgroup,
+    pub gws: Option<Arc<Gws>>,
 }
 
 pub struct Outcome {
@@ -42,14 +44,15 @@ impl Job {
         let mut bus = SliceBus {
             memory,
             space: self.space,
+            gws: self.gws.as_deref(),
             effects: Effects::default(),
         };
         let (started, before) = (Instant::now(), core.instructions());
         let stop = core.run(&mut self.workgroup, &self.context, &mut bus, SLICE);
         Outcome {
+            effects: bus.effects,
             job: self,
             stop,
-            effects: bus.effects,
             instructions: core.instructions() - before,
             elapsed: started.elapsed(),
         }
@@ -59,6 +62,7 @@ impl Job {
 struct SliceBus<'a> {
     memory: &'a Memory,
     space: Space,
+    gws: Option<&'a Gws>,
     effects: Effects,
 }
 
@@ -96,5 +100,9 @@ impl Bus for SliceBus<'_> {
 
     fn clock(&mut self) -> u64 {
         chip::clock()
+    }
+
+    fn gws(&mut self) -> Option<&Gws> {
+        self.gws
     }
 }

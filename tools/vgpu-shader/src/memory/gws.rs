@@ -36,6 +36,26 @@ impl Default for Gws {
     }
 }
 
+impl Gws {
+    /// The length of the state, in dwords.
+    pub const WORDS: usize = 2 * RESOURCES;
+
+    /// The state, to keep while the queue is preempted.
+    pub fn save(&self) -> Vec<u32> {
+        let resources = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        resources.iter().flat_map(|r| [r.count, r.round]).collect()
+    }
+
+    /// Rebuilds the state from `words`, which may hold anything. Zeros give the initial state.
+    pub fn restore(words: &[u32]) -> Self {
+        let word = |index: usize| words.get(index).copied().unwrap_or(0);
+        Self(Mutex::new(std::array::from_fn(|index| Resource {
+            count: word(2 * index),
+            round: word(2 * index + 1).max(1),
+        })))
+    }
+}
+
 impl Resource {
     fn release_all(&mut self) {
         self.round = self.round.checked_add(1).unwrap_or(1);

@@ -161,6 +161,7 @@ impl Hqd {
 
     pub fn dequeue_request(&self) -> Option<Dequeue> {
         match self.get(CP_HQD_DEQUEUE_REQUEST).bits(2, 0) {
+            _ if self.killed => Some(Dequeue::Reset),
             0 => None,
             2 => Some(Dequeue::Reset),
             3 => Some(Dequeue::Save),
@@ -267,7 +268,6 @@ impl Gpu {
         if self.cp[slot].active() && !self.faults.is_set(Kind::FailQueueReset) {
             self.counters.queue_resets += 1;
             self.cp[slot].killed = true;
-            self.cp[slot].request_dequeue(Dequeue::Reset);
         }
     }
 }

@@ -12,6 +12,8 @@ use crate::fault::Kind;
 use crate::gpu::{Activity, Gpu, Stall, PACKETS_PER_ROUND};
 use crate::memory::Space;
 use crate::regs::*;
+use std::sync::Arc;
+use vgpu_shader::Gws;
 
 pub struct Queue {
     pub slot: Slot,
@@ -26,6 +28,7 @@ pub struct Queue {
     pub indirect: Option<Indirect>,
     pub sh: ShRegisters,
     pub waves: Waves,
+    pub gws: Option<Arc<Gws>>,
 }
 
 impl Queue {
@@ -99,6 +102,7 @@ impl Gpu {
 
     fn start_queue(&mut self, slot: Slot) -> Result<Queue, Stall> {
         let sh = self.load_sh_registers(slot)?;
+        let gws = self.load_gws(slot)?;
         let hqd = &self.cp[slot];
         let mut queue = Queue {
             slot,
@@ -110,6 +114,7 @@ impl Gpu {
             indirect: Indirect::resume(hqd),
             waves: Waves::new(hqd, self.cp.virtual_time),
             sh,
+            gws,
         };
         let restored = self.restore_waves(&mut queue)?;
         if queue.aql {
@@ -218,6 +223,7 @@ impl Gpu {
         Indirect::suspend(queue.indirect, &mut self.cp[queue.slot]);
         // A fault here has been raised. The work is lost, and the dequeue goes on.
         let _ = self.store_sh_registers(queue);
+        let _ = self.store_gws(queue);
         let _ = self.save_waves(queue, how == Dequeue::Save);
     }
 }

@@ -20,9 +20,9 @@ const PREEMPTION_TIMEOUT: Duration = Duration::from_secs(4);
 /// `queue_doorbell_id0` in the HIQ's MQD.
 const MQD_HUNG_DOORBELL: u64 = 240 * 4;
 
-/// The body of MAP_PROCESS, up to the trap handler's data.
+/// The body of MAP_PROCESS, up to its share of global wave sync.
 #[derive(Clone, Copy)]
-struct Process([u32; 9]);
+struct Process([u32; 13]);
 
 impl Process {
     fn pasid(&self) -> u16 {
@@ -243,7 +243,7 @@ impl Gpu {
 
     fn bind_vmid(&mut self, vmid: u8, process: Process) {
         const ATC_VALID: u32 = 1 << 31;
-        let Process([_, root_low, root_high, shader @ ..]) = process;
+        let Process([_, root_low, root_high, shader @ .., _, _, _, resources]) = process;
         let (index, pasid) = (u32::from(vmid), u32::from(process.pasid()));
         for (hub, lookup, atc) in [
             (HubId::Gfx, IH_VMID_0_LUT, ATC_VMID0_PASID_MAPPING),
@@ -256,6 +256,8 @@ impl Gpu {
             self.registers.set(lookup + index, pasid);
             self.registers.set(atc + index, ATC_VALID | pasid);
         }
+        self.registers
+            .set(GDS_GWS_VMID0 + index, resources.bits(6, 0) << 16);
         let registers = [SH_MEM_BASES, SH_MEM_CONFIG].into_iter();
         for (register, value) in registers.chain(SQ_SHADER_TBA_LO..).zip(shader) {
             *self.registers.of_vmid(vmid, register) = value;

@@ -84,7 +84,7 @@ impl Gpu {
         let (lease, workgroup) = queue.waves.take(queue.sh.cu_mask())?;
         // Being idle earns no credit.
         queue.waves.virtual_time = queue.waves.virtual_time.max(floor);
-        let space = queue.space;
+        let (space, gws) = (queue.space, queue.gws.clone());
         self.cp.virtual_time = queue.waves.virtual_time;
         Some(Job {
             ticket: Ticket {
@@ -95,6 +95,7 @@ impl Gpu {
             space,
             context: self.shader_context(space.vmid, doorbell_id),
             workgroup,
+            gws,
         })
     }
 
