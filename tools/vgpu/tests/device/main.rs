@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Drives the model as a driver would, without QEMU.
+
+mod aql;
+mod garbage;
+mod headers;
+mod interrupts;
+mod memory;
+mod pm4;
+mod queue;
+mod rig;
+mod run_list;
+mod sdma;

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Address translation and its faults.
+
+use crate::queue::{write_data, Gate, Queue, SAVE};
+use crate::rig::*;
+use crate::sdma::Sdma;
+use vgpu::regs::*;
+use vgpu::Bar;
+
+#[test]
+fn a_translation_stays_until_its_own_hub_is_invalidated() {
+    let rig = Rig::new();
+    let (sdma, old, new) = (Sdma::new(&rig, VMID), rig.allocate(4), rig.allocate(4));
+    sdma.fence(old.user(), 1);
+    rig.set_entry(old, new.kernel() | VALID_SYSTEM | READ_WRITE_EXECUTE);
+    rig.write(VM_INVALIDATE_ENG0_REQ, 1 << VMID);
+    rig.write(MMHUB_DISTANCE + VM_INVALIDATE_ENG0_REQ, 2 << VMID);
+    sdma.fence(old.user(), 2);
+    rig.write(MMHUB_DISTANCE + VM_INVALIDATE_ENG0_REQ + 17, 1 << VMID);
+    assert_eq!(
+        rig.read(MMHUB_DISTANCE + VM_INVALIDATE_ENG0_ACK + 17),
+        1 << VMID
+    );
+    sdma.fence(old.user(), 3);
+    assert_eq!((rig.get(old), rig.get(new)), (2, 3));
+}
+
+#[test]
+fn a_huge_page_reaches_vram() {
+    let rig = Rig::new();
+    rig.set_u64(rig.directory.at(100 * 8), 4 << 20 | READ_WRITE_EXECUTE | 1);
+    Sdma::new(&rig, VMID).fence(USER + (200 << 20) + 0x12_3450, 77);
+    let mut bytes = [0; 4];
+    rig.device
+        .read_bar(Bar::Vram, (4 << 20) + 0x12_3450, &mut bytes);
+    assert_eq!(bytes, [77, 0, 0, 0]);
+
+    rig.reset_function();
+    rig.device
+        .read_bar(Bar::Vram, (4 << 20) + 0x12_3450, &mut bytes);
+    assert_eq!(bytes, [0; 4]);
+}
+
+#[test]
+fn a_write_to_a_read_only_page_faults() {
+    let rig = Rig::new();
+    let page = rig.allocate(4);
+    rig.set_entry(page, page.kernel() | VALID_SYSTEM | 1 << 5);
+    Sdma::new(&rig, VMID).fence(page.user(), 1);
+    let entry = &rig.drain()[0];
+    assert_eq!(entry[0], 1 << 31 | VMID << 24 | 0x20 << 16 | 0x12);
+    assert_eq!(entry[3..6], [PASID, (page.user() >> 12) as u32, 0x20 | 7]);
+    assert_eq!(rig.get(page), 0);
+}
+
+#[test]
+fn a_faulting_wave_retries_when_its_queue_is_mapped_again() {
+    let rig = Rig::new();
+    let (queue, gate, signal) = (Queue::aql(&rig, 0), Gate::new(&rig), rig.signal(0));
+    rig.set_entry(gate.arguments, 0);
+    gate.open();
+    queue.submit(&gate.dispatch(640, signal));
+    wait_until(|| rig.ih_wptr() != 0);
+    queue.dequeue(SAVE);
+    assert_eq!(
+        rig.only_entry(),
+        ([0x1b, 0], PASID, (gate.arguments.user() >> 12) as u32)
+    );
+
+    rig.set_entry(
+        gate.arguments,
+        gate.arguments.kernel() | VALID_SYSTEM | READ_WRITE_EXECUTE,
+    );
+    queue.load();
+    rig.wait_for(signal);
+    assert_eq!((gate.entered(), gate.left()), (640, 640));
+}
+
+#[test]
+fn the_gpu_rings_its_own_doorbell() {
+    const DOORBELLS: u64 = 0xe000_0000;
+    let rig = Rig::new();
+    rig.device.write_config(0x18, &DOORBELLS.to_le_bytes());
+    let (kiq, out) = (Queue::kernel(&rig), rig.allocate(4));
+    rig.store(kiq.ring, &write_data(out.kernel(), 5));
+    Sdma::new(&rig, 0).fence(DOORBELLS + u64::from(kiq.doorbell) * 4, 5);
+    assert_eq!(rig.get(out), 5);
+}
+
+#[test]
+fn dma_stops_with_bus_mastering_and_with_its_mapping() {
+    for revoke in [
+        |rig: &Rig| rig.device.write_config(4, &[0x2]),
+        |rig: &Rig| rig.device.unmap_dma(RAM, RAM_SIZE),
+    ] {
+        let rig = Rig::new();
+        let (kiq, out) = (Queue::kernel(&rig), rig.allocate(4));
+        revoke(&rig);
+        kiq.submit(&write_data(out.kernel(), 1));
+        assert_eq!((rig.get(out), rig.counter("bus_faults")), (0, 1));
+    }
+}

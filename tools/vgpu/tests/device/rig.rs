@@ -1,0 +1,286 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A device, the memory of a pretend guest, and the set-up that any driver does.
+
+use std::cell::Cell;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+use vgpu::regs::*;
+use vgpu::{control, Bar, Config, Device, Line};
+
+/// Guest memory's bus address, which is also its address in VMID 0.
+pub const RAM: u64 = 1 << 32;
+pub const RAM_SIZE: u64 = 16 << 20;
+/// Guest memory's address in the process's VMID.
+pub const USER: u64 = 0x7f00_0000_0000;
+pub const VMID: u32 = 3;
+pub const PASID: u32 = 0x8001;
+pub const IH_ENTRIES: u32 = 64;
+pub const IH_DOORBELL: u32 = 0x2f0;
+
+pub const VALID_SYSTEM: u64 = 0x3;
+pub const READ_WRITE_EXECUTE: u64 = 0x70;
+
+/// An offset into guest memory.
+#[derive(Clone, Copy)]
+pub struct Place(pub u64);
+
+impl Place {
+    pub fn kernel(self) -> u64 {
+        RAM + self.0
+    }
+
+    pub fn user(self) -> u64 {
+        USER + self.0
+    }
+
+    pub fn at(self, offset: u64) -> Self {
+        Self(self.0 + offset)
+    }
+}
+
+pub fn split(value: u64) -> [u32; 2] {
+    [value as u32, (value >> 32) as u32]
+}
+
+/// The deadline only catches a hang.
+#[track_caller]
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !condition() {
+        assert!(Instant::now() < deadline, "timed out");
+        std::thread::sleep(Duration::from_micros(200));
+    }
+}
+
+/// Stands in for an eventfd.
+pub struct Wire(UnixStream);
+
+impl Wire {
+    /// The interrupts since the last call.
+    pub fn take(&self) -> usize {
+        (&self.0).read(&mut [0; 4096]).unwrap_or(0) / 8
+    }
+}
+
+pub struct Rig {
+    pub device: Device,
+    ram: File,
+    free: Cell<u64>,
+    pub root: Place,
+    /// The directory of 2 MiB entries, and the last-level entries for all of guest memory.
+    pub directory: Place,
+    pub entries: Place,
+    ih: Place,
+    ih_wptr: Place,
+}
+
+fn scratch_file() -> File {
+    let name = format!("vgpu-test-{}-{}", std::process::id(), fastrand::u64(..));
+    let path = std::env::temp_dir().join(name);
+    let file = File::create_new(&path).unwrap();
+    fs::remove_file(path).unwrap();
+    file.set_len(RAM_SIZE).unwrap();
+    file
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        let config = Config {
+            vram_size: 64 << 20,
+            threads: 2,
+            faults: Vec::new(),
+        };
+        let rig = Self {
+            device: Device::new(config).unwrap(),
+            ram: scratch_file(),
+            root: Place(0x1000),
+            directory: Place(0x3000),
+            ih: Place(0x4000),
+            ih_wptr: Place(0x5000),
+            entries: Place(0x8000),
+            free: Cell::new(0x10000),
+        };
+        rig.device
+            .map_dma(RAM, RAM_SIZE, &rig.ram, 0, true)
+            .unwrap();
+        rig.build_page_tables();
+        rig.start();
+        rig
+    }
+
+    fn build_page_tables(&self) {
+        const FRAGMENT_9: u64 = 9 << 59;
+        const TRANSLATE_FURTHER: u64 = 1 << 56;
+        let middle = Place(0x2000);
+        self.set_u64(
+            self.root.at((USER >> 39) * 8),
+            middle.kernel() | VALID_SYSTEM,
+        );
+        self.set_u64(middle, self.directory.kernel() | VALID_SYSTEM | FRAGMENT_9);
+        for index in 0..RAM_SIZE >> 21 {
+            let table = self.entries.at(index << 12).kernel();
+            self.set_u64(
+                self.directory.at(index * 8),
+                table | VALID_SYSTEM | TRANSLATE_FURTHER,
+            );
+        }
+        let pages = (RAM..RAM + RAM_SIZE).step_by(4096);
+        let entries = pages.flat_map(|page| split(page | VALID_SYSTEM | READ_WRITE_EXECUTE));
+        self.store(self.entries, &entries.collect::<Vec<_>>());
+    }
+
+    /// Brings the device up from reset.
+    pub fn start(&self) {
+        self.device.write_config(4, &[0x6]);
+        self.write(RCC_DOORBELL_APER_EN, 1);
+        self.write(CP_MEC_CNTL, 0);
+        self.write(SDMA0_F32_CNTL, 0);
+        self.write(SDMA0_CNTL, 1);
+        for hub in [0, MMHUB_DISTANCE] {
+            self.write(hub + MC_VM_AGP_BOT, 0);
+            self.write(hub + MC_VM_AGP_TOP, 0xffff);
+            for vmid in 1..16 {
+                let control = hub + VM_CONTEXT0_CNTL + vmid;
+                self.write(control, self.read(control) | 9 << 3 | 2 << 1 | 1);
+                self.write_pair(
+                    hub + VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32 + 2 * vmid,
+                    0xf_ffff_ffff,
+                );
+            }
+            let root = self.root.kernel() | VALID_SYSTEM;
+            self.write_pair(hub + VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32 + 2 * VMID, root);
+        }
+        self.write(IH_VMID_0_LUT + VMID, PASID);
+        self.write(IH_VMID_0_LUT_MM + VMID, PASID);
+
+        self.set_u64(self.ih_wptr, 0);
+        self.write_pair(IH_RB_BASE, self.ih.kernel() >> 8);
+        let [low, high] = split(self.ih_wptr.kernel());
+        self.write(IH_RB_WPTR_ADDR_LO, low);
+        self.write(IH_RB_WPTR_ADDR_HI, high);
+        self.write(IH_DOORBELL_RPTR, 1 << 28 | IH_DOORBELL);
+        // Rearm, interrupts, overflow, write-back, size, enable.
+        self.write(IH_RB_CNTL, 0x23_0101 | (IH_ENTRIES * 8).ilog2() << 1);
+    }
+
+    pub fn allocate(&self, size: u64) -> Place {
+        let place = Place(self.free.get());
+        self.free.set(place.0 + size.next_multiple_of(4096));
+        assert!(self.free.get() <= RAM_SIZE);
+        place
+    }
+
+    pub fn store(&self, place: Place, words: &[u32]) {
+        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        self.ram.write_all_at(&bytes, place.0).unwrap();
+    }
+
+    pub fn load(&self, place: Place, count: usize) -> Vec<u32> {
+        let mut bytes = vec![0; count * 4];
+        self.ram.read_exact_at(&mut bytes, place.0).unwrap();
+        bytes
+            .chunks(4)
+            .map(|word| u32::from_le_bytes(word.try_into().unwrap()))
+            .collect()
+    }
+
+    pub fn get(&self, place: Place) -> u32 {
+        self.load(place, 1)[0]
+    }
+
+    pub fn set_u64(&self, place: Place, value: u64) {
+        self.store(place, &split(value));
+    }
+
+    /// Changes the process's entry for the page at `place`.
+    pub fn set_entry(&self, place: Place, entry: u64) {
+        self.set_u64(self.entries.at(place.0 / 4096 * 8), entry);
+    }
+
+    pub fn read(&self, register: u32) -> u32 {
+        let mut bytes = [0; 4];
+        self.device
+            .read_bar(Bar::Registers, u64::from(register) * 4, &mut bytes);
+        u32::from_le_bytes(bytes)
+    }
+
+    pub fn write(&self, register: u32, value: u32) {
+        self.device.write_bar(
+            Bar::Registers,
+            u64::from(register) * 4,
+            &value.to_le_bytes(),
+        );
+    }
+
+    pub fn write_pair(&self, register: u32, value: u64) {
+        self.device.write_bar(
+            Bar::Registers,
+            u64::from(register) * 4,
+            &value.to_le_bytes(),
+        );
+    }
+
+    pub fn ring(&self, doorbell: u32, value: u64) {
+        self.device.write_bar(
+            Bar::Doorbells,
+            u64::from(doorbell) * 4,
+            &value.to_le_bytes(),
+        );
+    }
+
+    pub fn reset_function(&self) {
+        self.device.write_config(0x6c, &[0, 0x80]);
+    }
+
+    pub fn connect(&self, line: Line) -> Wire {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        ours.set_nonblocking(true).unwrap();
+        self.device
+            .connect(line, Some(OwnedFd::from(theirs).into()));
+        Wire(ours)
+    }
+
+    #[track_caller]
+    pub fn control(&self, request: &str) -> String {
+        let reply = control::answer(&self.device, request);
+        reply.strip_prefix("ok").expect(&reply).trim().into()
+    }
+
+    pub fn counter(&self, name: &str) -> u64 {
+        self.control(&format!("counter {name}")).parse().unwrap()
+    }
+
+    pub fn ih_wptr(&self) -> u32 {
+        self.get(self.ih_wptr)
+    }
+
+    /// Consumes the interrupt ring.
+    pub fn drain(&self) -> Vec<Vec<u32>> {
+        // The register is read first, to wait for whatever the device is in the middle of.
+        let mut rptr = self.read(IH_RB_RPTR);
+        let (wptr, mut entries) = (self.ih_wptr() & !1, Vec::new());
+        while rptr != wptr {
+            entries.push(self.load(self.ih.at(rptr.into()), 8));
+            rptr = (rptr + 32) % (IH_ENTRIES * 32);
+        }
+        self.ring(IH_DOORBELL, rptr.into());
+        entries
+    }
+
+    /// Consumes the ring's only entry, and gives its client and source, PASID and context.
+    #[track_caller]
+    pub fn only_entry(&self) -> ([u8; 2], u32, u32) {
+        let entries = self.drain();
+        assert_eq!(entries.len(), 1, "{entries:x?}");
+        (
+            (entries[0][0] as u16).to_le_bytes(),
+            entries[0][3],
+            entries[0][4],
+        )
+    }
+}
