@@ -65,6 +65,7 @@ int main(void)
 
 	rt_copy(gpu, output, to, SIZE);
 	errors = kt_pattern_errors(output, SIZE, SEED);
+	RT_MUST(hsa_signal_destroy(done));
 	RT_MUST(hsa_queue_destroy(queue->hsa));
 	RT_MUST(hsa_shut_down());
 

@@ -25,18 +25,19 @@ pub(super) fn serve<C, T: FromBytes + IntoBytes>(
     handler: fn(&C, &mut T) -> Result,
 ) -> Result {
     let size = _IOC_SIZE(command).min(size_of::<T>());
-    let user = || UserSlice::new(argument, size);
     let mut arguments = T::new_zeroed();
     if _IOC_DIR(declared) & COPY_IN != 0 {
-        user()
-            .reader()
-            .read_slice(&mut arguments.as_mut_bytes()[..size])?;
+        let mut reader = UserSlice::new(argument, size).reader();
+        reader.read_slice(&mut arguments.as_mut_bytes()[..size])?;
     }
     let result = handler(context, &mut arguments);
     if _IOC_DIR(declared) & COPY_OUT != 0 {
-        user()
-            .writer()
-            .write_slice(&arguments.as_mut_bytes()[..size])?;
+        let mut writer = UserSlice::new(argument, _IOC_SIZE(command)).writer();
+        writer.write_slice(&arguments.as_mut_bytes()[..size])?;
+        // Outputs that only a newer header knows read as zero.
+        while _IOC_DIR(declared) & COPY_IN == 0 && !writer.is_empty() {
+            writer.write(&0u8)?;
+        }
     }
     result
 }

@@ -126,6 +126,15 @@ impl Process {
             .ok_or_else(|| reject!(EINVAL, "gpu_id {:#x} names no GPU", gpu_id))
     }
 
+    /// As [`Self::context`], for an ioctl that fails with `too_early` before `ACQUIRE_VM`.
+    pub(crate) fn acquired_context(&self, gpu_id: u32, too_early: Error) -> Result<&Context> {
+        let context = self.context(gpu_id)?;
+        if !self.memory.is_acquired(gpu_id) {
+            return Err(reject!(too_early, "gpu_id {:#x} needs ACQUIRE_VM", gpu_id));
+        }
+        Ok(context)
+    }
+
     /// As [`Self::context`], for where an unknown ID is no error.
     pub(crate) fn find_context(&self, gpu_id: u32) -> Option<&Context> {
         self.contexts

@@ -41,14 +41,14 @@ TEST(apertures)
 
 TEST(apertures_refused)
 {
-	struct kfd_process_device_apertures found;
+	struct kfd_process_device_apertures found[KT_MAX_GPUS];
 
 	EXPECT_RESULT("pointer", -EFAULT,
 		      KT_IOCTL(GET_PROCESS_APERTURES_NEW, get_process_apertures_new,
 			       .num_of_nodes = 1));
-	EXPECT_RESULT("count", -EINVAL,
+	EXPECT_RESULT("count", kt_driver_is_rkfd() ? 0 : -EINVAL,
 		      KT_IOCTL(GET_PROCESS_APERTURES_NEW, get_process_apertures_new,
-			       .kfd_process_device_apertures_ptr = (uintptr_t)&found,
+			       .kfd_process_device_apertures_ptr = (uintptr_t)found,
 			       .num_of_nodes = UINT32_MAX));
 }
 

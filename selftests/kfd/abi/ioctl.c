@@ -98,7 +98,7 @@ TEST(bad_pointers)
 	EXPECT_RESULT("output", -EFAULT, kt_ioctl(AMDKFD_IOC_GET_VERSION, NULL));
 	EXPECT_RESULT("input", -EFAULT, kt_ioctl(AMDKFD_IOC_DESTROY_QUEUE, NULL));
 	EXPECT_RESULT("read_only_output", -EFAULT, kt_ioctl(AMDKFD_IOC_GET_VERSION, read_only));
-	EXPECT_RESULT("read_only_input", -EINVAL, kt_ioctl(AMDKFD_IOC_DESTROY_QUEUE, read_only));
+	EXPECT_RESULT("read_only_input", -EINVAL, kt_ioctl(AMDKFD_IOC_FREE_MEMORY_OF_GPU, read_only));
 }
 
 TEST(output_follows_failure)

@@ -10,10 +10,13 @@
 static size_t copy_with_a_kernel(struct rt_queue *queue, uint32_t seed)
 {
 	void *from = rt_host_memory(SIZE), *to = rt_host_memory(SIZE);
+	hsa_signal_t done;
 
 	kt_pattern_fill(from, SIZE, seed);
-	if (!rt_wait(RT_LAUNCH(queue, "copy", WORKGROUPS, RT_ARG(to), RT_ARG(from), WORDS)))
+	done = RT_LAUNCH(queue, "copy", WORKGROUPS, RT_ARG(to), RT_ARG(from), WORDS);
+	if (!rt_wait(done))
 		return WORDS;
+	RT_MUST(hsa_signal_destroy(done));
 	return kt_pattern_errors(to, SIZE, seed);
 }
 

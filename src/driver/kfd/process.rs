@@ -103,7 +103,7 @@ pub(super) fn set_memory_policy(
             return Err(reject!(EINVAL, "{} {} is unknown", field, policy));
         }
     }
-    process.context(args.gpu_id).map(drop)
+    process.acquired_context(args.gpu_id, ESRCH).map(drop)
 }
 
 /// Since gfx9 each queue names its own scratch memory, so no register takes this address.
@@ -111,13 +111,14 @@ pub(super) fn set_scratch_backing_va(
     process: &Process,
     args: &mut kfd_ioctl_set_scratch_backing_va_args,
 ) -> Result {
-    process.context(args.gpu_id).map(drop)
+    process.acquired_context(args.gpu_id, ENODEV).map(drop)
 }
 
 pub(super) fn set_trap_handler(
     process: &Process,
     args: &mut kfd_ioctl_set_trap_handler_args,
 ) -> Result {
+    process.acquired_context(args.gpu_id, ESRCH)?;
     process.set_trap_handler(args.gpu_id, args.tba_addr, args.tma_addr)
 }
 

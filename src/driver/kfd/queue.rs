@@ -179,14 +179,7 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
     let (format, sdma_engine) = format(args)?;
 
     let gpu_id = args.gpu_id;
-    let client = &process.context(gpu_id)?.client;
-    if !process.memory.is_acquired(gpu_id) {
-        return Err(reject!(
-            ESRCH,
-            "gpu_id {:#x} needs ACQUIRE_VM first",
-            gpu_id
-        ));
-    }
+    let client = &process.acquired_context(gpu_id, ESRCH)?.client;
     let pointer = |field, address| hold(process, gpu_id, field, address, 8, PAGE);
     let write_pointer = pointer("write_pointer_address", ring.write_pointer)?;
     let read_pointer = pointer("read_pointer_address", ring.read_pointer)?;
