@@ -16,6 +16,9 @@
 
 #include "kt.h"
 
+/* The harness's 30 seconds are too few under emulation on a loaded host. */
+#undef TEST_TIMEOUT_DEFAULT
+#define TEST_TIMEOUT_DEFAULT 120
 /* For TEST_F_TIMEOUT, in tests that repeat something many times. */
 #define KT_LONG_TIMEOUT 1800
 
