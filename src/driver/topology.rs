@@ -39,10 +39,13 @@ const LINK_ENABLED: u32 = 1;
 const HOP_WEIGHT: u32 = 20;
 
 /// Adds to `$directory` a `properties` file of `name value` lines, whose values are fixed now.
+/// With `for GPU`, only those who may use that GPU can read it.
 macro_rules! properties {
-    ($directory:expr, { $($name:ident: $value:expr,)* }) => {{
+    ($directory:expr, $(for $gpu:ident)? { $($name:ident: $value:expr,)* }) => {{
         let lines = [$((stringify!($name), $value as u64),)*];
+        $(let $gpu = $gpu.clone();)?
         $directory.file(c"properties", move |file| {
+            $(registry::check_access(&$gpu)?;)?
             lines.iter().try_for_each(|(name, value)| Ok(writeln!(file, "{name} {value}")?))
         })
     }};
@@ -271,7 +274,7 @@ impl Machine<'_> {
         })?;
         node.file(c"name", |file| Ok(file.write_str("aldebaran\n")?))?;
         let function = &gpu.hardware.function;
-        properties!(node, {
+        properties!(node, for gpu {
             cpu_cores_count: 0,
             simd_count: chip::COMPUTE_UNITS * chip::SIMDS_PER_CU,
             mem_banks_count: 1,
