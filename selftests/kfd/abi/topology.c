@@ -27,6 +27,12 @@ static uint64_t item_property(unsigned int node, const char *list, unsigned int 
 	return value;
 }
 
+/* CPUs come first, one node for each NUMA node. */
+static unsigned int cpu_nodes(void)
+{
+	return kt_gpu_node(0);
+}
+
 static size_t count_paths(const char *pattern)
 {
 	glob_t paths;
@@ -66,7 +72,8 @@ TEST(system_files)
 	kt_gpu(0);
 	kt_read_file(again, sizeof(again), KT_TOPOLOGY "/generation_id");
 	EXPECT_STREQ(text, again);
-	EXPECT_EQ(1 + kt_gpu_count(), count_paths(KT_TOPOLOGY "/nodes/*"));
+	EXPECT_EQ(cpu_nodes(), count_paths("/sys/devices/system/node/node*"));
+	EXPECT_EQ(cpu_nodes() + kt_gpu_count(), count_paths(KT_TOPOLOGY "/nodes/*"));
 }
 
 /* ROCm stops reading a file at the first line that is not a name and a number. */
@@ -88,7 +95,7 @@ TEST(counts_match_directories)
 {
 	char name[32], pattern[128];
 
-	for (unsigned int node = 0; node <= kt_gpu_count(); node++) {
+	for (unsigned int node = 0; node < cpu_nodes() + kt_gpu_count(); node++) {
 		for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
 			snprintf(name, sizeof(name), "%s_count", lists[i]);
 			snprintf(pattern, sizeof(pattern), KT_TOPOLOGY "/nodes/%u/%s/*/properties",
@@ -101,11 +108,14 @@ TEST(counts_match_directories)
 
 TEST(cpu_node)
 {
+	uint64_t cores = 0;
+
+	for (unsigned int node = 0; node < cpu_nodes(); node++)
+		cores += kt_node_property(node, "cpu_cores_count");
+	EXPECT_EQ(sysconf(_SC_NPROCESSORS_ONLN), cores);
 	EXPECT_VALUE("gpu_id", 0, kt_node_gpu_id(CPU_NODE));
 	EXPECT_VALUE("simd_count", 0, kt_node_property(CPU_NODE, "simd_count"));
 	EXPECT_VALUE("heap_type", 0, item_property(CPU_NODE, "mem_banks", 0, "heap_type"));
-	EXPECT_EQ(sysconf(_SC_NPROCESSORS_ONLN), kt_node_property(CPU_NODE, "cpu_cores_count"));
-	EXPECT_EQ(kt_gpu_count(), kt_node_property(CPU_NODE, "io_links_count"));
 	EXPECT_GT(item_property(CPU_NODE, "mem_banks", 0, "size_in_bytes"), 0);
 }
 
@@ -169,12 +179,15 @@ TEST(has_a_data_cache)
 
 TEST(links_go_both_ways)
 {
-	unsigned int node = kt_gpu_node(0);
+	unsigned int node = kt_gpu_node(0), down = 0;
 
+	for (unsigned int i = 0; i < kt_node_property(CPU_NODE, "io_links_count"); i++) {
+		EXPECT_EQ(CPU_NODE, item_property(CPU_NODE, "io_links", i, "node_from"));
+		down += item_property(CPU_NODE, "io_links", i, "node_to") == node;
+	}
+	EXPECT_VALUE("down", 1, down);
 	EXPECT_VALUE("up_from", node, item_property(node, "io_links", 0, "node_from"));
 	EXPECT_VALUE("up_to", CPU_NODE, item_property(node, "io_links", 0, "node_to"));
-	EXPECT_VALUE("down_from", CPU_NODE, item_property(CPU_NODE, "io_links", 0, "node_from"));
-	EXPECT_VALUE("down_to", node, item_property(CPU_NODE, "io_links", 0, "node_to"));
 	EXPECT_VALUE("type", 2, item_property(node, "io_links", 0, "type"));
 	EXPECT_VALUE("weight", 20, item_property(node, "io_links", 0, "weight"));
 	OBSERVE("flags", item_property(node, "io_links", 0, "flags"));
