@@ -48,12 +48,13 @@ pub(crate) use ratelimited;
 /// Logs what is wrong with the calling process's request, naming the field, and yields `$error`.
 macro_rules! reject {
     ($error:expr, $($reason:tt)+) => {{
+        let error: ::kernel::error::Error = $error;
         $crate::driver::log::ratelimited!(::kernel::pr_info!(
             "{}: {}\n",
             $crate::sys::task::Identity::current(),
             ::kernel::prelude::fmt!($($reason)+)
         ));
-        $error
+        error
     }};
 }
 pub(crate) use reject;

@@ -42,6 +42,7 @@ const HOP_WEIGHT: u32 = 20;
 /// With `for GPU`, only those who may use that GPU can read it.
 macro_rules! properties {
     ($directory:expr, $(for $gpu:ident)? { $($name:ident: $value:expr,)* }) => {{
+        #[allow(clippy::cast_lossless, reason = "the values are of several types")]
         let lines = [$((stringify!($name), $value as u64),)*];
         $(let $gpu = $gpu.clone();)?
         $directory.file(c"properties", move |file| {

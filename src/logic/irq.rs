@@ -99,6 +99,8 @@ pub(crate) struct Watch {
     last: Observation,
     /// Ticks in a row that saw an interrupt owed, with none arriving in between.
     owed_ticks: u32,
+    /// Ticks that stay fast after a rescue, because one lost interrupt is seldom the last.
+    wary_ticks: u32,
     /// Ticks since the last entry or sweep.
     empty_ticks: u32,
     /// Sweeps that found a signal since the last entry.
@@ -109,6 +111,7 @@ impl Watch {
     /// A tick while interrupts are expected.
     pub(crate) fn tick(&mut self, now: Observation) -> Action {
         let last = core::mem::replace(&mut self.last, now);
+        self.wary_ticks = self.wary_ticks.saturating_sub(1);
         if now.interrupts != last.interrupts || !now.owed {
             self.owed_ticks = 0;
         }
@@ -122,7 +125,10 @@ impl Watch {
             return match self.owed_ticks {
                 // It may be on its way this very moment.
                 1 => Action::None,
-                2..=PATIENCE_TICKS => Action::Rescue,
+                2..=PATIENCE_TICKS => {
+                    self.wary_ticks = PATIENCE_TICKS;
+                    Action::Rescue
+                }
                 _ => {
                     self.owed_ticks = 0;
                     Action::GiveUp
@@ -154,9 +160,9 @@ impl Watch {
         self.owed_ticks > 0
     }
 
-    /// Whether ticks are standing in for interrupts or for the ring.
+    /// Whether ticks are standing in for interrupts or for the ring, or lately had to.
     pub(crate) fn is_standing_in(&self) -> bool {
-        self.owed_ticks > 1 || self.fruitful_sweeps > 0
+        self.wary_ticks > 0 || self.fruitful_sweeps > 0
     }
 }
 

@@ -9,6 +9,7 @@ use kernel::{
     fs::{File, LocalFile},
     mm::virt::VmaNew,
     prelude::*,
+    str::as_char_ptr_in_const_context,
     sync::{
         aref::ARef,
         atomic::{cmpxchg, Full},
@@ -61,8 +62,8 @@ impl Description {
             postclose: Some(close),
             major: version.0,
             minor: version.1,
-            name: name.as_ptr().cast_mut().cast(),
-            desc: text.as_ptr().cast_mut().cast(),
+            name: as_char_ptr_in_const_context(name).cast_mut(),
+            desc: as_char_ptr_in_const_context(text).cast_mut(),
             driver_features: bindings::drm_driver_feature_DRIVER_RENDER,
             fops: &FILE_OPERATIONS.0,
             ..pin_init::zeroed()
@@ -87,9 +88,8 @@ impl Device {
     /// Allocates a device and its minor numbers.
     pub(crate) fn new(parent: &device::Device, description: &'static Description) -> Result<Self> {
         // SAFETY: `parent` is valid, and the description lives as long as the module.
-        let device =
-            from_err_ptr(unsafe { bindings::drm_dev_alloc(&description.0 .0, as_raw(parent)) })?;
-        NonNull::new(device).map(Self).ok_or(ENOMEM)
+        let device = unsafe { bindings::drm_dev_alloc(&description.0 .0, as_raw(parent)) };
+        NonNull::new(from_err_ptr(device)?).map(Self).ok_or(ENOMEM)
     }
 
     /// The minor number of the render node.

@@ -189,11 +189,13 @@ impl<T: Observer> Mirror<T> {
             return Err(EFAULT);
         }
         match &*self.snapshot.lock() {
-            // SAFETY: By the type invariant, as the lock is held.
             Snapshot {
                 pages: Some(pages),
                 current: true,
-            } => unsafe { transfer.run(pages, offset, |run| Ok(linear(run.address))) },
+            } => {
+                // SAFETY: By the type invariant, as the lock is held.
+                unsafe { transfer.run(pages, offset, |run| Ok(linear(run.address))) }
+            }
             _ => Err(EAGAIN),
         }
     }

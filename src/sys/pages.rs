@@ -121,11 +121,10 @@ impl Pages {
                 address,
                 size: (PAGE_SIZE as u64) << order,
             };
-            // SAFETY: A block that could not be recorded has no other owner.
-            pages
-                .0
-                .push(run)
-                .inspect_err(|_| unsafe { free(address, order) })?;
+            pages.0.push(run).inspect_err(|_| {
+                // SAFETY: A block that could not be recorded has no other owner.
+                unsafe { free(address, order) }
+            })?;
             done += 1 << order;
             if done < count {
                 breathe()?;

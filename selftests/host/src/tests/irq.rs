@@ -118,6 +118,20 @@ fn late_interrupts_are_never_given_up() {
 }
 
 #[test]
+fn ticks_stay_fast_for_a_while_after_a_rescue() {
+    let mut watch = Watch::default();
+    assert_eq!(
+        [OWED; 2].map(|now| watch.tick(now)),
+        [Action::None, Action::Rescue]
+    );
+    for _ in 0..PATIENCE_TICKS {
+        assert!(watch.is_standing_in());
+        watch.tick(Observation::default());
+    }
+    assert!(!watch.is_standing_in());
+}
+
+#[test]
 fn a_busy_ring_needs_no_help() {
     let mut watch = Watch::default();
     for count in 1..1000 {
