@@ -125,7 +125,7 @@ void bench_wait_many(void)
 	for (size_t i = 0; i < sizeof(counts) / sizeof(*counts); i++) {
 		while (list.count < counts[i])
 			list.events[list.count++].event_id = kt_event(KFD_IOC_EVENT_SIGNAL, true);
-		snprintf(row, sizeof(row), "Wait for any of %u events, one set", list.count);
+		snprintf(row, sizeof(row), "Wait that finds its event set, in a list of %u", list.count);
 		bench_repeat(row, wait_for_last, &list);
 	}
 }
