@@ -45,7 +45,7 @@ lint-format:
 
 # Clippy may change code generation, so its objects are kept apart.
 lint-module:
-	$(ENV) sh -c 'make -s -C "$$RKFD_KDIR" M="$$PWD" MO="$$RKFD_BUILD/clippy" \
+	$(ENV) sh -c 'make -s -C "$$RKFD_KDIR" M="$$RKFD_SOURCE" MO="$$RKFD_BUILD/clippy" \
 		CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror rkfd.o'
 
 lint-crates:

@@ -2,25 +2,25 @@
 # shellcheck shell=bash
 # Builds what a boot needs, when its sources have changed. Runs in the toolchain root.
 
-# digest PATH...: a hash of the names and contents of the checkout's files there.
+# digest DIR PATH...: a hash of the names and contents of the files at those paths in DIR.
 digest() {
 	(
-		cd "$checkout"
-		find "$@" \( -name target -o -name tests \) -prune -o -type f -print0 |
+		cd "$1"
+		find "${@:2}" \( -name target -o -name tests \) -prune -o -type f -print0 |
 			sort -z | xargs -0 sha256sum | sha256sum | cut -c1-16
 	)
 }
 
 compile_module() {
 	rm -f "$build/module/digest"
-	make -s -C "$kernel/stock" M="$checkout" MO="$build/module" -j"$(nproc)" \
+	make -s -C "$kernel/stock" M="$RKFD_SOURCE" MO="$build/module" -j"$(nproc)" \
 		CONFIG_DEBUG_INFO_BTF_MODULES= modules >&2
 	echo "$1" >"$build/module/digest"
 }
 
 refresh_module() {
 	local wanted
-	wanted=$(digest Kbuild src uapi)-$(<"$kernel/release")
+	wanted=$(digest "$checkout" Kbuild src uapi)-$(<"$kernel/release")
 	if [[ ! -e $build/module/digest || $(<"$build/module/digest") != "$wanted" ]]; then
 		say "building rkfd.ko"
 		compile_module "$wanted"
@@ -41,6 +41,8 @@ compile_model() {
 	say "building the device model"
 	mkdir -p "$dir/bin"
 	rsync --recursive --checksum --delete --exclude target "$checkout/tools/" "$dir/source"
+	# The checkout may have changed while this run waited for the lock.
+	model=$dir/bin/vgpu-$(digest "$dir/source" .)
 	cargo build --quiet --release --package vgpu \
 		--manifest-path "$dir/source/Cargo.toml" --target-dir "$dir/target" >&2
 	find "$dir/bin" -type f -mtime +7 -delete
@@ -50,7 +52,7 @@ compile_model() {
 
 # Sets model to the path of an up-to-date vgpu.
 ensure_model() {
-	model=$cache/model/bin/vgpu-$(digest tools)
+	model=$cache/model/bin/vgpu-$(digest "$checkout/tools" .)
 	[[ -e $model ]] || locked model compile_model
 	touch --no-create "$model"
 }
@@ -67,7 +69,7 @@ compile_helpers() {
 
 # Sets helpers to a directory with an up-to-date init and relay.
 ensure_helpers() {
-	helpers=$cache/helpers/$(digest scripts/guest/{init,relay}.c)
+	helpers=$cache/helpers/$(digest "$checkout/scripts/guest" init.c relay.c)
 	[[ -e $helpers ]] || locked helpers compile_helpers
 }
 

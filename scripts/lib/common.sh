@@ -5,7 +5,8 @@
 checkout=$(realpath "${BASH_SOURCE[0]%/*}/../..")
 cache=$(realpath -m "${RKFD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rkfd}")
 # Each checkout has its own build directory, so that two never share objects.
-build=$cache/build/${checkout##*/}-$(sha256sum <<<"$checkout" | cut -c1-8)
+build=${checkout##*/}
+build=$cache/build/${build//[^[:alnum:]._-]/_}-$(sha256sum <<<"$checkout" | cut -c1-8)
 # shellcheck disable=SC2034 # Not every script needs all of them.
 readonly checkout cache build root=$cache/root kernel=$cache/kernel
 

@@ -6,12 +6,15 @@
  *   measure load MODULE PARAMETERS    load a driver, and time that
  *   measure NAME...
  */
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 
 #include "bench.h"
+
+/* One benchmark that hangs should not cost the figures of the others. */
+#define LIMIT_MS 240000
 
 static const struct benchmark {
 	const char *name;
@@ -41,13 +44,19 @@ static bool run(const char *name)
 {
 	const struct benchmark *benchmark = benchmarks;
 	uint64_t start = kt_now_ms();
+	pid_t child;
 	int status;
 
 	while (benchmark->name && strcmp(benchmark->name, name))
 		benchmark++;
 	if (!benchmark->name)
 		kt_die("there is no benchmark \"%s\"", name);
-	waitpid(kt_spawn(run_child, (void *)benchmark), &status, 0);
+	child = kt_spawn(run_child, (void *)benchmark);
+	status = kt_join_within(child, LIMIT_MS);
+	if (status == -ETIMEDOUT) {
+		kill(child, SIGKILL);
+		kt_join(child);
+	}
 	fprintf(stderr, "  %s: %s after %.1f s\n", name, status ? "FAILED" : "done",
 		(kt_now_ms() - start) / 1e3);
 	return !status;
