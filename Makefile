@@ -9,14 +9,14 @@ SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests $(wildcard .ci))
 	fmt clean help
 
 ifdef KDIR
-O ?= $(shell scripts/build directory)/module-$(shell echo '$(abspath $(KDIR))' | cksum | cut -d' ' -f1)
+MO ?= $(shell scripts/build directory)/module-$(shell echo '$(abspath $(KDIR))' | cksum | cut -d' ' -f1)
 
 module:
 	@scripts/check-kernel-tree '$(KDIR)'
-	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' MO='$(abspath $(O))' modules
-	@echo '$(abspath $(O))/rkfd.ko'
+	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' MO='$(abspath $(MO))' modules
+	@echo '$(abspath $(MO))/rkfd.ko'
 else
-module: ## build rkfd.ko for Debian's kernel, or with KDIR=TREE [O=DIR] for yours
+module: ## build rkfd.ko for Debian's kernel, or with KDIR=TREE [MO=DIR] for yours
 	@scripts/build module
 endif
 
