@@ -14,7 +14,7 @@ digest() {
 compile_module() {
 	rm -f "$build/module/digest"
 	make -s -C "$kernel/stock" M="$RKFD_SOURCE" MO="$build/module" -j"$(nproc)" \
-		CONFIG_DEBUG_INFO_BTF_MODULES= modules >&2
+		CONFIG_DEBUG_INFO_BTF_MODULES= KRUSTFLAGS=-Cdebuginfo=line-tables-only modules >&2
 	echo "$1" >"$build/module/digest"
 }
 
