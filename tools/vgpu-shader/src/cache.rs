@@ -6,7 +6,7 @@
 //! When the epoch changes, a page is fetched again and keeps its blocks if it is the same.
 
 use crate::decode::{self, Variant};
-use crate::kernel::Avx2;
+use crate::machine::Machine;
 use crate::memory::{Global, Refusal};
 use crate::step::Step;
 use crate::{Context, PAGE_SIZE};
@@ -103,22 +103,19 @@ impl CodePage {
         Ok(word[0])
     }
 
-    /// The block that starts at `pc`, which is in this page.
+    /// The block that starts at the wave's PC, which is in this page.
     #[inline(always)]
-    pub fn block(
-        &mut self,
-        pc: u64,
-        variant: Variant,
-        avx2: Option<Avx2>,
-        memory: &mut Global<'_>,
-    ) -> Result<&Block, Refusal> {
-        let word = pc as usize / 4 % PAGE_WORDS;
+    pub fn block(&mut self, m: &mut Machine<'_>) -> Result<&Block, Refusal> {
+        let (word, variant) = (
+            m.wave.pc as usize / 4 % PAGE_WORDS,
+            Variant::of(m.wave, m.layout),
+        );
         let index = match self.blocks[word]
             .iter()
             .position(|block| block.variant == variant)
         {
             Some(index) => index,
-            None => self.decode(word, variant, avx2, memory)?,
+            None => self.decode(word, variant, m)?,
         };
         Ok(&self.blocks[word][index])
     }
@@ -128,8 +125,7 @@ impl CodePage {
         &mut self,
         first: usize,
         variant: Variant,
-        avx2: Option<Avx2>,
-        memory: &mut Global<'_>,
+        m: &mut Machine<'_>,
     ) -> Result<usize, Refusal> {
         let mut steps = Vec::new();
         let (mut word, mut count) = (first, 0);
@@ -140,7 +136,7 @@ impl CodePage {
                 if word != first {
                     break;
                 }
-                self.overhang = Some(self.fetch_overhang(memory)?);
+                self.overhang = Some(self.fetch_overhang(&mut m.global)?);
             }
             let second = self
                 .words
@@ -149,7 +145,7 @@ impl CodePage {
                 .or(self.overhang)
                 .unwrap_or(0);
             let pc = self.address + 4 * word as u64;
-            let decoded = decode::instruction([self.words[word], second], pc, variant, avx2);
+            let decoded = decode::instruction([self.words[word], second], pc, variant, m.avx2);
             count += 1;
             let (start, bytes) = (4 * word as u16, 4 * length as u8);
             steps.extend(decoded.steps.iter().map(|step| Step {
@@ -164,6 +160,8 @@ impl CodePage {
             }
         }
 
+        // Code that keeps finding new ways in would otherwise cost time and memory for free.
+        m.quantum -= steps.len().max(count.into()) as i32;
         self.bytes += size_of::<Block>() + size_of_val(steps.as_slice());
         let blocks = &mut self.blocks[first];
         if blocks.len() == MAX_VARIANTS {

@@ -3,7 +3,7 @@
 //! Runs the waves of a workgroup in turn.
 
 use crate::cache::{CodeCache, CodePage};
-use crate::decode::{self, Variant};
+use crate::decode;
 use crate::kernel::Avx2;
 use crate::machine::{Event, Flow, Machine, Temporaries};
 use crate::memory::{Global, Lds, Refusal, Tlb};
@@ -194,12 +194,7 @@ fn run_in_page(
     let base = m.wave.pc & !(PAGE_SIZE - 1);
     loop {
         let single_step = m.wave.mode & mode::DEBUG_EN != 0 && !m.wave.has(status::PRIV);
-        let block = page.block(
-            m.wave.pc,
-            Variant::of(m.wave, m.layout),
-            m.avx2,
-            &mut m.global,
-        )?;
+        let block = page.block(m)?;
         let left = block.steps.iter().find_map(|step| match step.run(m) {
             Flow::Next => None,
             flow => Some((step, flow)),

@@ -107,7 +107,7 @@ impl Encoding {
 
 /// The words in the instruction that starts with `word`.
 pub fn length(word: u32) -> usize {
-    let literal_at = |shift: u32| word >> shift & 0xff == operand::LITERAL;
+    let literal_at = |shift: u32| (word >> shift) & 0xff == operand::LITERAL;
     let extended = matches!(
         word & 0x1ff,
         operand::LITERAL | operand::SDWA | operand::DPP
@@ -115,7 +115,7 @@ pub fn length(word: u32) -> usize {
     let long = match Encoding::of(word) {
         Encoding::Sop2 | Encoding::Sopc => literal_at(0) || literal_at(8),
         Encoding::Sop1 => literal_at(0),
-        Encoding::Sopk => word >> 23 & 0x1f == scalar::SETREG_IMM32,
+        Encoding::Sopk => (word >> 23) & 0x1f == scalar::SETREG_IMM32,
         Encoding::Sopp | Encoding::Unknown => false,
         Encoding::Vop2 => extended || vector::literal_position(word >> 25).is_some(),
         Encoding::Vop1 | Encoding::Vopc => extended,
@@ -226,7 +226,7 @@ impl Decoder {
 
     /// The `width` bits at `offset` of the instruction's 64.
     fn field(&self, offset: u32, width: u32) -> u32 {
-        self.words[offset as usize / 32] >> (offset % 32) & ((1 << width) - 1)
+        (self.words[offset as usize / 32] >> (offset % 32)) & ((1 << width) - 1)
     }
 
     fn signed_field(&self, offset: u32, width: u32) -> i32 {

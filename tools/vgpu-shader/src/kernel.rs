@@ -3,7 +3,7 @@
 //! Turns a function of one lane into the handler of a vector or scalar step.
 
 #[cfg(target_arch = "x86_64")]
-mod avx2;
+pub mod avx2;
 
 use crate::lane::{Lane, LaneFn, Signature, Type};
 use crate::machine::{Flow, Machine};
@@ -127,13 +127,13 @@ fn each_lane(
     let results = m.registers(step.dst, signature.dst.words());
     let mut bits_out = 0;
     for lane in lanes_in(m.wave.exec()) {
-        let mut operands = [(bits_in >> lane & 1 != 0).to_bits(); 4];
+        let mut operands = [((bits_in >> lane) & 1 != 0).to_bits(); 4];
         for ((operand, [low, high]), format) in operands.iter_mut().zip(sources).zip(signature.src)
         {
             match format {
                 Type::Bit => {}
                 Type::F16 => *operand = half::widen(low.lane(lane) as u16).to_bits().into(),
-                _ => *operand = u64::from(low.lane(lane)) | u64::from(high.lane(lane)) << 32,
+                _ => *operand = u64::from(low.lane(lane)) | (u64::from(high.lane(lane)) << 32),
             }
         }
         let (mut value, bit) = apply(operands);

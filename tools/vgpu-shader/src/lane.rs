@@ -189,7 +189,10 @@ fn instance<F: Copy + 'static>() -> F {
 }
 
 macro_rules! lane_fn {
-    ($($used:ident: $param:ident),*; $a:pat => $A:ty, $b:pat => $B:ty, $c:pat => $C:ty, $d:pat => $D:ty) => {
+    (
+        $($used:ident: $param:ident),*;
+        $a:pat => $A:ty, $b:pat => $B:ty, $c:pat => $C:ty, $d:pat => $D:ty
+    ) => {
         impl<F, Out: Output, $($param: Lane),*> LaneFn<($($param,)*)> for F
         where
             F: Fn($($param),*) -> Out + Copy + 'static,

@@ -97,7 +97,7 @@ impl Program {
     }
 
     pub(crate) fn lds_bytes(&self) -> usize {
-        (self.rsrc2 >> rsrc2::LDS_SIZE_SHIFT & rsrc2::LDS_SIZE_MASK) as usize * LDS_GRANULE
+        ((self.rsrc2 >> rsrc2::LDS_SIZE_SHIFT) & rsrc2::LDS_SIZE_MASK) as usize * LDS_GRANULE
     }
 
     pub(crate) fn layout(&self) -> Layout {
@@ -119,7 +119,7 @@ impl Program {
         wave.pc = self.entry & wave::PC_MASK;
         wave.mode = self.initial_mode();
 
-        let mut next = (self.rsrc2 as usize >> 1 & 0x1f).min(self.user_data.len());
+        let mut next = ((self.rsrc2 as usize >> 1) & 0x1f).min(self.user_data.len());
         wave.s[..next].copy_from_slice(&self.user_data[..next]);
         let mut push_if = |enable: u32, value: u32| {
             if self.rsrc2 & enable != 0 {
@@ -133,7 +133,7 @@ impl Program {
         let index32 = index as u32;
         push_if(
             rsrc2::TG_SIZE_EN,
-            u32::from(index == 0) << 31 | index32 << 6 | waves as u32,
+            (u32::from(index == 0) << 31) | (index32 << 6) | waves as u32,
         );
         let scratch = index32.wrapping_mul(self.scratch_bytes_per_wave);
         push_if(rsrc2::SCRATCH_EN, at.scratch_offset.wrapping_add(scratch));
@@ -143,12 +143,12 @@ impl Program {
 
     /// MODE takes its rounding, denormal, clamp, IEEE and exception fields from RSRC1 and RSRC2.
     fn initial_mode(&self) -> u32 {
-        let float_mode = self.rsrc1 >> 12 & 0xff;
-        let dx10_clamp = self.rsrc1 >> 21 & 1;
-        let ieee = self.rsrc1 >> 23 & 1;
-        let fp16_overflow = self.rsrc1 >> 26 & 1;
-        let exceptions = self.rsrc2 >> 24 & 0x7f | (self.rsrc2 >> 13 & 3) << 7;
-        float_mode | dx10_clamp << 8 | ieee << 9 | exceptions << 12 | fp16_overflow << 23
+        let float_mode = (self.rsrc1 >> 12) & 0xff;
+        let dx10_clamp = (self.rsrc1 >> 21) & 1;
+        let ieee = (self.rsrc1 >> 23) & 1;
+        let fp16_overflow = (self.rsrc1 >> 26) & 1;
+        let exceptions = (self.rsrc2 >> 24) & 0x7f | (((self.rsrc2 >> 13) & 3) << 7);
+        float_mode | (dx10_clamp << 8) | (ieee << 9) | (exceptions << 12) | (fp16_overflow << 23)
     }
 
     /// Sets EXEC, and packs each lane's work-item id into v0, ten bits for each dimension.
@@ -162,14 +162,14 @@ impl Program {
         let lanes = (width * height * depth - first).min(LANES as u32);
         wave.set_exec(u64::MAX >> (LANES as u32 - lanes));
 
-        let dimensions = (self.rsrc2 >> 11 & 3).min(2) + 1;
+        let dimensions = ((self.rsrc2 >> 11) & 3).min(2) + 1;
         let enabled = (1 << (10 * dimensions)) - 1;
         let mut row = first / width;
         let mut x = first % width;
         let mut ids = &v0.lanes()[..lanes as usize];
         while !ids.is_empty() {
             let (run, rest) = ids.split_at(ids.len().min((width - x) as usize));
-            let start = (x | (row % height) << 10 | (row / height) << 20) & enabled;
+            let start = (x | ((row % height) << 10) | ((row / height) << 20)) & enabled;
             run.iter()
                 .enumerate()
                 .for_each(|(n, lane)| lane.set(start + n as u32));

@@ -133,7 +133,7 @@ impl<'a> Machine<'a> {
 
     #[inline(always)]
     pub fn scalar_pair(&self, [low, high]: Value) -> u64 {
-        u64::from(self.scalar(low)) | u64::from(self.scalar(high)) << 32
+        u64::from(self.scalar(low)) | (u64::from(self.scalar(high)) << 32)
     }
 
     /// The value of `src` in every lane.

@@ -53,6 +53,9 @@ pub enum Refusal {
 
 /// An address space.
 trait Space {
+    /// Whether more than the low 32 bits of an address count.
+    const IS_WIDE: bool;
+
     /// A pointer that is valid, until the next call, for `access` to `length` bytes at `address`.
     /// `None` means that only the slow methods can tell what happens.
     fn direct(&mut self, address: u64, length: usize, access: Access) -> Option<*mut u8>;

@@ -139,7 +139,7 @@ impl Workgroup {
             .zip(group.vgprs.chunks(layout.vgprs()))
         {
             let [pc_low, pc_high, scc, mode, status, trapsts, ib_sts, gws_round] = take(bytes)?;
-            let pc = (u64::from(pc_low) | u64::from(pc_high) << 32) & PC_MASK;
+            let pc = (u64::from(pc_low) | (u64::from(pc_high) << 32)) & PC_MASK;
             *wave = Wave {
                 pc,
                 scc: scc != 0,

@@ -79,7 +79,7 @@ pub fn lanes_in(mut mask: u64) -> impl Iterator<Item = usize> {
 /// The mask of the lanes for which `test` holds.
 #[inline(always)]
 pub fn mask_where(mut test: impl FnMut(usize) -> bool) -> u64 {
-    (0..LANES).fold(0, |mask, lane| mask | u64::from(test(lane)) << lane)
+    (0..LANES).fold(0, |mask, lane| mask | (u64::from(test(lane)) << lane))
 }
 
 /// The value that a lane holds in one register, or in a pair with the low half first.
@@ -88,7 +88,7 @@ pub fn join(registers: &[Vreg], lane: usize) -> u64 {
     registers
         .iter()
         .rev()
-        .fold(0, |value, half| value << 32 | u64::from(half.lane(lane)))
+        .fold(0, |value, half| (value << 32) | u64::from(half.lane(lane)))
 }
 
 /// The reverse of [`join`].

@@ -56,7 +56,7 @@ pub mod status {
     pub const FATAL_HALT: u32 = 1 << 23;
     /// What the trap handler may write: both priorities, HALT, ECC_ERR, SKIP_EXPORT, the two
     /// conditional-debug bits and ALLOW_REPLAY.
-    pub const WRITABLE: u32 = 0x1e | HALT | 0x76 << 16;
+    pub const WRITABLE: u32 = 0x1e | HALT | (0x76 << 16);
 }
 
 /// Fields of the TRAPSTS register.
@@ -136,7 +136,7 @@ impl Wave {
 
     #[inline(always)]
     pub fn pair(&self, index: u8) -> u64 {
-        u64::from(self.get(index)) | u64::from(self.get(index.wrapping_add(1))) << 32
+        u64::from(self.get(index)) | (u64::from(self.get(index.wrapping_add(1))) << 32)
     }
 
     #[inline(always)]
@@ -173,7 +173,7 @@ impl Wave {
             .zip([sgpr::APERTURES, sgpr::APERTURES + 4])
         {
             self.set_pair(index, u64::from(base) << 48);
-            self.set_pair(index + 2, u64::from(base) << 48 | u64::from(u32::MAX));
+            self.set_pair(index + 2, (u64::from(base) << 48) | u64::from(u32::MAX));
         }
     }
 
@@ -183,7 +183,7 @@ impl Wave {
         let Some(tba) = context.tba.filter(|_| !self.has(status::PRIV)) else {
             return false;
         };
-        self.set_pair(sgpr::TTMP0, self.pc | u64::from(trap_id) << 48);
+        self.set_pair(sgpr::TTMP0, self.pc | (u64::from(trap_id) << 48));
         self.status |= status::PRIV;
         self.pc = tba & PC_MASK;
         true

@@ -92,6 +92,6 @@ impl Workgroup {
         const ME_1: u32 = 1 << 30;
         let (slot, simd) = (wave as u32 / 4, wave as u32 % 4);
         let compute_unit = u32::from(self.placement.compute_unit & 0xf);
-        slot | simd << 4 | compute_unit << 8 | u32::from(context.vmid & 0xf) << 20 | ME_1
+        slot | (simd << 4) | (compute_unit << 8) | (u32::from(context.vmid & 0xf) << 20) | ME_1
     }
 }

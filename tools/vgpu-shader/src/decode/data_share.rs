@@ -161,7 +161,6 @@ impl Decoder {
                 .named("ds_consume")
                 .exchange(lds::count_lanes::<-1>, &[]),
             190 => self.named("ds_append").exchange(lds::count_lanes::<1>, &[]),
-            191 => self.left_out("ds_ordered_count"),
             _ => None,
         }
     }
@@ -236,7 +235,7 @@ impl Decoder {
         let staged = dst
             .filter(clobbers)
             .map(|dst| (dst, self.temporaries(words)));
-        for index in 0..2 {
+        for (index, data) in DATA.into_iter().enumerate() {
             let mut step = Step {
                 transfer,
                 ..self.lds_step(address)
@@ -244,7 +243,7 @@ impl Decoder {
             step.immediate =
                 (self.field(8 * index as u32, 8) * stride * transfer.bytes() as u32) as i32;
             if !matches!(transfer, Transfer::Load(_)) {
-                step.src[1] = [Src::vector(self.data_registers(DATA[index], words)?); 2];
+                step.src[1] = [Src::vector(self.data_registers(data, words)?); 2];
             }
             step.dst = match staged {
                 Some((_, staged)) if index == 0 => staged,

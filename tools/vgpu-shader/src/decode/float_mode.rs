@@ -27,7 +27,7 @@ impl Decoder {
     /// The rounding and the denormal field of MODE that apply to `format`.
     fn float_mode(&self, format: Type) -> (u32, u32) {
         let fields = self.variant.mode >> if format == Type::F32 { 0 } else { 2 };
-        (fields & 3, fields >> 4 & 3)
+        (fields & 3, (fields >> 4) & 3)
     }
 
     /// Shapes the kernel of the instruction that has just been named.

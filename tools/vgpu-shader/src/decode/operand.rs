@@ -132,7 +132,7 @@ impl Decoder {
     /// What register indexing adds to the source at `position`, or at 3 to the destination.
     pub(super) fn index_for(&self, position: usize) -> u32 {
         let indexing = u32::from(self.variant.indexing);
-        if indexing >> (12 + position) & 1 != 0 {
+        if (indexing >> (12 + position)) & 1 != 0 {
             indexing & 0xff
         } else {
             0

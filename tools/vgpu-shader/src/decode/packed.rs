@@ -262,7 +262,7 @@ impl Decoder {
                 value = self.compute(fast(vop3::shift_left_or), &[high, constant(16), low])?;
             }
             if opcode == DOT_F16 && neg != [false; 2] {
-                let signs = u64::from(neg[0]) << 15 | u64::from(neg[1]) << 31;
+                let signs = (u64::from(neg[0]) << 15) | (u64::from(neg[1]) << 31);
                 value = self.compute(fast(vop2::xor), &[value, constant(signs)])?;
             }
             step.src[position] = value;

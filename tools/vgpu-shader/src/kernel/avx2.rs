@@ -79,12 +79,12 @@ fn source<'a, T: Lane>(m: &Machine<'a>, value: &Value) -> Halves<'a> {
 }
 
 #[inline(always)]
-unsafe fn read(register: &Vreg, chunk: usize) -> __m256i {
+pub unsafe fn read(register: &Vreg, chunk: usize) -> __m256i {
     *register.chunk_ptr(chunk).cast()
 }
 
 #[inline(always)]
-unsafe fn write(register: &Vreg, chunk: usize, lanes: __m256i) {
+pub unsafe fn write(register: &Vreg, chunk: usize, lanes: __m256i) {
     *register.chunk_ptr(chunk).cast() = lanes;
 }
 

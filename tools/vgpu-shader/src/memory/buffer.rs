@@ -39,7 +39,7 @@ impl Descriptor {
         let base = wave.pair(first) << 16;
         Self {
             base: (base as i64 >> 16) as u64,
-            stride: high >> 16 & 0x3fff,
+            stride: (high >> 16) & 0x3fff,
             records,
             swizzled: high >> 31 != 0,
             flags,
@@ -47,11 +47,11 @@ impl Descriptor {
     }
 
     fn adds_lane(&self) -> bool {
-        self.flags & 1 << 23 != 0
+        self.flags & (1 << 23) != 0
     }
 
     fn data_format(&self) -> u32 {
-        self.flags >> 15 & 0xf
+        (self.flags >> 15) & 0xf
     }
 }
 
@@ -107,13 +107,13 @@ impl Target {
         let low = m.register(temp::ADDRESS);
         if self.buffer.swizzled {
             // The words of this many records in a row are interleaved.
-            let group_bits = 3 + (self.buffer.flags >> 21 & 3);
+            let group_bits = 3 + ((self.buffer.flags >> 21) & 3);
             low.set(array::from_fn(|lane| {
                 let (index, offset) = (index(lane), self.offset[lane].wrapping_add(skip));
                 let outer = (index >> group_bits)
                     .wrapping_mul(stride)
                     .wrapping_add(offset & !3);
-                outer << group_bits | (index & ((1 << group_bits) - 1)) << 2 | offset & 3
+                (outer << group_bits) | ((index & ((1 << group_bits) - 1)) << 2) | offset & 3
             }));
         } else {
             let offset = |lane: usize| self.offset[lane].wrapping_add(skip);
@@ -181,11 +181,11 @@ fn convert_lanes(m: &mut Machine<'_>, step: &Step) -> Result<(), Refusal> {
     let (flags, d16) = (target.buffer.flags, step.immediate & formatted::D16 != 0);
     let format = if step.immediate & formatted::TYPED != 0 {
         let fields = step.immediate as u32 >> formatted::FORMAT_SHIFT;
-        Format::new(fields & 0xf, fields >> 4 & 7, None, d16)
+        Format::new(fields & 0xf, (fields >> 4) & 7, None, d16)
     } else {
         Format::new(
             target.buffer.data_format(),
-            flags >> 12 & 7,
+            (flags >> 12) & 7,
             Some(flags),
             d16,
         )
@@ -199,7 +199,7 @@ fn convert_lanes(m: &mut Machine<'_>, step: &Step) -> Result<(), Refusal> {
     );
 
     for lane in lanes_in(exec) {
-        let in_range = at.lanes >> lane & 1 != 0;
+        let in_range = (at.lanes >> lane) & 1 != 0;
         if let Transfer::Load(_) = step.transfer {
             let mut element = Bytes::default();
             if in_range {

@@ -48,7 +48,7 @@ impl Format {
             _ => &[],
         };
         let selects = [0, 1, 2, 3]
-            .map(|index| selects.map_or(SELECT_FIRST + index, |word| word >> (3 * index) & 7));
+            .map(|index| selects.map_or(SELECT_FIRST + index, |word| (word >> (3 * index)) & 7));
         Self {
             widths,
             number,
@@ -70,7 +70,7 @@ impl Format {
         let one = if self.is_integer() { 1 } else { 1f32.to_bits() };
         let mut components = [0, 0, 0, if self.widths.is_empty() { 0 } else { one }];
         for (component, &width) in components.iter_mut().zip(self.widths) {
-            *component = self.decode(element as u32 & u32::MAX >> (32 - width), width);
+            *component = self.decode(element as u32 & (u32::MAX >> (32 - width)), width);
             element >>= width;
         }
         self.selects.map(|select| {
@@ -100,7 +100,8 @@ impl Format {
                     (true, number::SINT) => value as i16 as u32,
                     (true, _) => half::widen(value as u16).to_bits(),
                 };
-                element << width | u128::from(self.encode(value, width) & u32::MAX >> (32 - width))
+                (element << width)
+                    | u128::from(self.encode(value, width) & (u32::MAX >> (32 - width)))
             })
     }
 

@@ -153,6 +153,8 @@ fn parts(address: u64, length: usize) -> impl Iterator<Item = (u64, Range<usize>
 }
 
 impl Space for Global<'_> {
+    const IS_WIDE: bool = true;
+
     #[inline(always)]
     fn direct(&mut self, address: u64, length: usize, access: Access) -> Option<*mut u8> {
         if address % PAGE_SIZE + length as u64 > PAGE_SIZE {

@@ -96,7 +96,7 @@ pub fn execute(m: &mut Machine<'_>, step: &Step) -> Flow {
         return m.abort(Event::Illegal(words));
     };
     let mut resources = gws.0.lock().unwrap_or_else(PoisonError::into_inner);
-    let passed = resources[index].execute(words[0] >> 17 & 0xff, value, m.wave.gws_round);
+    let passed = resources[index].execute((words[0] >> 17) & 0xff, value, m.wave.gws_round);
     m.wave.gws_round = if passed { 0 } else { resources[index].round };
     drop(resources);
     if passed {

@@ -24,6 +24,8 @@ impl Lds<'_> {
 }
 
 impl Space for Lds<'_> {
+    const IS_WIDE: bool = false;
+
     #[inline(always)]
     fn direct(&mut self, address: u64, length: usize, _: Access) -> Option<*mut u8> {
         let start = address as u32 as usize;

@@ -70,7 +70,7 @@ fn access(
                 words
                     .iter()
                     .rev()
-                    .fold(0, |all, &word| all << 32 | u64::from(word))
+                    .fold(0, |all, &word| (all << 32) | u64::from(word))
             };
             let (data, second) = registers[..length / 2].split_at(length / 4);
             let new = |old| operation.apply(length, old, join(data), join(second));

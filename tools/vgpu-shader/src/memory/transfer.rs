@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Moves data between vector registers and an address for each lane.
-//!
-//! Eight lanes whose addresses are consecutive, or all the same, are served by one translation.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 
 use super::{Refusal, Space, Transfer};
-use crate::kernel::{for_avx2, Avx2};
+use crate::kernel::Avx2;
 use crate::machine::Machine;
 use crate::step::Step;
-use crate::vreg::{join, lanes_in, split, Vreg, CHUNK, CHUNKS};
-use crate::Access;
-use std::cell::Cell;
+use crate::vreg::{join, lanes_in, split, Vreg};
 
 /// An address for each lane that takes part: `base` plus the pair of `low` and `high`.
 #[derive(Clone, Copy)]
@@ -24,27 +23,9 @@ pub struct Addresses<'a> {
 impl Addresses<'_> {
     #[inline(always)]
     pub fn of(&self, lane: usize) -> u64 {
-        let own = u64::from(self.low.lane(lane)) | u64::from(self.high.lane(lane)) << 32;
+        let own = u64::from(self.low.lane(lane)) | (u64::from(self.high.lane(lane)) << 32);
         self.base.wrapping_add(own)
     }
-
-    /// Whether the addresses of `chunk` are `stride` bytes apart.
-    #[inline(always)]
-    fn are_spaced(&self, chunk: usize, stride: u32) -> bool {
-        let (low, high) = (cells(self.low, chunk), cells(self.high, chunk));
-        let (first_low, first_high) = (low[0].get(), high[0].get());
-        let mut difference = 0;
-        for lane in 0..CHUNK {
-            difference |= low[lane].get().wrapping_sub(first_low) ^ (lane as u32 * stride);
-            difference |= high[lane].get() ^ first_high;
-        }
-        difference == 0 && first_low <= u32::MAX - CHUNK as u32 * stride
-    }
-}
-
-#[inline(always)]
-fn cells(register: &Vreg, chunk: usize) -> &[Cell<u32>] {
-    &register.lanes()[chunk % CHUNKS * CHUNK..][..CHUNK]
 }
 
 /// What to do, and with which registers.
@@ -99,20 +80,12 @@ impl<'a> Request<'a> {
         space: &mut impl Space,
         at: &Addresses<'_>,
     ) -> Result<(), Refusal> {
-        macro_rules! by_size {
-            ($function:ident, $($bytes:literal)*) => {
-                match self.transfer.bytes() {
-                    // SAFETY: the host has the features that the function is compiled for.
-                    $($bytes if self.avx2.is_some() => unsafe { $function::<$bytes>(space, at, self.data) },)*
-                    _ => self.each_lane(space, at),
-                }
-            };
+        #[cfg(target_arch = "x86_64")]
+        if let Some(run) = self.avx2.and_then(|_| avx2::function(self.transfer)) {
+            // SAFETY: the host has the features that the function is compiled for.
+            return unsafe { run(space, at, self.data) };
         }
-        match self.transfer {
-            Transfer::Load(_) => by_size!(load, 4 8 16 1 2 12),
-            Transfer::Store(_) => by_size!(store, 4 8 16 1 2 12),
-            Transfer::Atomic(..) => self.each_lane(space, at),
-        }
+        self.each_lane(space, at)
     }
 
     #[inline(never)]
@@ -160,7 +133,7 @@ pub fn to_registers(registers: &[Vreg], lane: usize, bytes: Bytes) {
     }
 }
 
-#[cold]
+#[inline(never)]
 fn load_lane(
     space: &mut impl Space,
     address: u64,
@@ -174,7 +147,7 @@ fn load_lane(
     Ok(())
 }
 
-#[cold]
+#[inline(never)]
 fn store_lane(
     space: &mut impl Space,
     address: u64,
@@ -183,124 +156,4 @@ fn store_lane(
     lane: usize,
 ) -> Result<(), Refusal> {
     space.write(address, &from_registers(from, lane)[..length])
-}
-
-/// Reads word `word` of a value of `BYTES` bytes.
-///
-/// # Safety
-///
-/// `value` must be valid for reading `BYTES` bytes, and the word must be part of them.
-#[inline(always)]
-unsafe fn read_word<const BYTES: usize>(value: *const u8, word: usize) -> u32 {
-    match BYTES {
-        1 => value.read().into(),
-        2 => value.cast::<u16>().read_unaligned().into(),
-        _ => value.cast::<u32>().add(word).read_unaligned(),
-    }
-}
-
-for_avx2! {
-    unsafe fn load<const BYTES: usize>(space: &mut impl Space, at: &Addresses<'_>, to: &[Vreg]) -> Result<(), Refusal> {
-        let (at, to) = (*at, &to[..BYTES.div_ceil(4)]);
-        for chunk in 0..CHUNKS {
-            let lanes = at.lanes & 0xff << (chunk * CHUNK);
-            if lanes.count_ones() == CHUNK as u32 {
-                let first = at.of(chunk * CHUNK);
-                if at.are_spaced(chunk, BYTES as u32) {
-                    if let Some(from) = space.direct(first, CHUNK * BYTES, Access::Read) {
-                        // SAFETY: `direct` vouches for the eight values.
-                        let values = unsafe { from.cast::<[[u8; BYTES]; CHUNK]>().read_unaligned() };
-                        for (word, register) in to.iter().enumerate() {
-                            for (cell, value) in cells(register, chunk).iter().zip(&values) {
-                                // SAFETY: `to` has one register for each word of the value.
-                                cell.set(unsafe { read_word::<BYTES>(value.as_ptr(), word) });
-                            }
-                        }
-                        continue;
-                    }
-                } else if at.are_spaced(chunk, 0) {
-                    if let Some(from) = space.direct(first, BYTES, Access::Read) {
-                        // SAFETY: `direct` vouches for the value.
-                        let value = unsafe { read_whole::<BYTES>(from) };
-                        for (word, register) in to.iter().enumerate() {
-                            cells(register, chunk).iter().for_each(|cell| cell.set(value[word]));
-                        }
-                        continue;
-                    }
-                }
-            }
-            for lane in lanes_in(lanes) {
-                let address = at.of(lane);
-                let Some(from) = space.direct(address, BYTES, Access::Read) else {
-                    load_lane(space, address, BYTES, to, lane)?;
-                    continue;
-                };
-                // SAFETY: `direct` vouches for the value.
-                let value = unsafe { read_whole::<BYTES>(from) };
-                to.iter().zip(value).for_each(|(register, word)| register.set_lane(lane, word));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Reads a value. Eight aligned bytes may be an atomic load, so they are read in one piece.
-///
-/// # Safety
-///
-/// `from` must be valid for reading `BYTES` bytes.
-#[inline(always)]
-unsafe fn read_whole<const BYTES: usize>(from: *const u8) -> [u32; 4] {
-    let mut words = [0; 4];
-    if BYTES == 8 && from.cast::<u64>().is_aligned() {
-        let value = from.cast::<u64>().read_volatile();
-        return [value as u32, (value >> 32) as u32, 0, 0];
-    }
-    for (index, word) in words.iter_mut().enumerate().take(BYTES.div_ceil(4)) {
-        *word = read_word::<BYTES>(from, index);
-    }
-    words
-}
-
-/// Writes a value. Eight aligned bytes may be an atomic store, so they are written in one piece.
-///
-/// # Safety
-///
-/// `to` must be valid for writing `BYTES` bytes.
-#[inline(always)]
-unsafe fn write_whole<const BYTES: usize>(to: *mut u8, from: &[Vreg], lane: usize) {
-    if BYTES == 8 && to.cast::<u64>().is_aligned() {
-        to.cast::<u64>().write_volatile(join(from, lane));
-    } else {
-        to.copy_from_nonoverlapping(from_registers(from, lane).as_ptr(), BYTES);
-    }
-}
-
-for_avx2! {
-    unsafe fn store<const BYTES: usize>(space: &mut impl Space, at: &Addresses<'_>, from: &[Vreg]) -> Result<(), Refusal> {
-        let (at, from) = (*at, &from[..BYTES.div_ceil(4)]);
-        for chunk in 0..CHUNKS {
-            let (first, lanes) = (chunk * CHUNK, at.lanes & 0xff << (chunk * CHUNK));
-            if lanes.count_ones() == CHUNK as u32 && at.are_spaced(chunk, BYTES as u32) {
-                if let Some(to) = space.direct(at.of(first), CHUNK * BYTES, Access::Write) {
-                    let mut values = [[0; BYTES]; CHUNK];
-                    for (lane, value) in values.iter_mut().enumerate() {
-                        value.copy_from_slice(&from_registers(from, first + lane)[..BYTES]);
-                    }
-                    // SAFETY: `direct` vouches for the eight values.
-                    unsafe { to.cast::<[[u8; BYTES]; CHUNK]>().write_unaligned(values) };
-                    continue;
-                }
-            }
-            for lane in lanes_in(lanes) {
-                let address = at.of(lane);
-                match space.direct(address, BYTES, Access::Write) {
-                    // SAFETY: `direct` vouches for the value.
-                    Some(to) => unsafe { write_whole::<BYTES>(to, from, lane) },
-                    None => store_lane(space, address, BYTES, from, lane)?,
-                }
-            }
-        }
-        Ok(())
-    }
 }

@@ -63,7 +63,7 @@ pub fn extract_unsigned(value: u32, offset: u32, width: u32) -> u32 {
 #[inline(always)]
 pub fn extract_signed(value: i32, offset: u32, width: u32) -> i32 {
     let mask = field_mask(width, 0);
-    let sign = (mask ^ mask >> 1) as i32;
+    let sign = (mask ^ (mask >> 1)) as i32;
     (value.wrapping_shr(offset) & mask as i32 ^ sign).wrapping_sub(sign)
 }
 
@@ -81,7 +81,7 @@ pub fn align(high: u32, low: u32, shift: u32) -> u32 {
 
 #[inline(always)]
 pub fn pack(low: u16, high: u16) -> u32 {
-    u32::from(low) | u32::from(high) << 16
+    u32::from(low) | (u32::from(high) << 16)
 }
 
 #[inline(always)]
@@ -93,10 +93,10 @@ pub fn median<T: Ord + Copy>(a: T, b: T, c: T) -> T {
 #[inline(always)]
 pub fn permute_bytes(high: u32, low: u32, selectors: u32) -> u32 {
     let byte = |shift: u32| {
-        let selector = selectors >> shift & 0xff;
+        let selector = (selectors >> shift) & 0xff;
         let from = |in_high: u32| if selector & in_high != 0 { high } else { low };
         let copy = from(4) >> (8 * (selector & 3));
-        let sign = (from(2) >> (15 + 16 * (selector & 1)) & 1).wrapping_neg();
+        let sign = ((from(2) >> (15 + 16 * (selector & 1))) & 1).wrapping_neg();
         let constant = if selector == 12 { 0 } else { 0xff };
         let special = if selector < 12 { sign } else { constant };
         ((if selector < 8 { copy } else { special }) & 0xff) << shift
@@ -106,7 +106,7 @@ pub fn permute_bytes(high: u32, low: u32, selectors: u32) -> u32 {
 
 /// The average of each pair of bytes, rounded up where `round` has its low bit set.
 pub fn average_bytes(a: u32, b: u32, round: u32) -> u32 {
-    let byte = |at: u32| ((a >> at & 0xff) + (b >> at & 0xff) + (round >> at & 1)) >> 1 << at;
+    let byte = |at: u32| (((a >> at) & 0xff) + ((b >> at) & 0xff) + ((round >> at) & 1)) >> 1 << at;
     byte(0) | byte(8) | byte(16) | byte(24)
 }
 
@@ -128,7 +128,7 @@ pub fn quad_sad(window: u64, reference: u32, sums: u64, masked: bool) -> u64 {
     (0..4).fold(0, |result, index| {
         let sad = sad_bytes((window >> (8 * index)) as u32, reference, masked);
         let sum = ((sums >> (16 * index)) as u16).wrapping_add(sad as u16);
-        result | u64::from(sum) << (16 * index)
+        result | (u64::from(sum) << (16 * index))
     })
 }
 

@@ -126,5 +126,5 @@ fn in_class<const EXPONENT: u32, const FRACTION: u32>(bits: u64, classes: u32) -
     } else {
         number
     };
-    classes >> class & 1 != 0
+    (classes >> class) & 1 != 0
 }

@@ -214,11 +214,11 @@ mod hwreg {
 /// The register, offset and mask that the operand of `s_getreg` and `s_setreg` names.
 fn hwreg_field(step: &Step) -> (u32, u32, u32) {
     let operand = step.immediate as u32;
-    let offset = operand >> 6 & 31;
+    let offset = (operand >> 6) & 31;
     (
         operand & 63,
         offset,
-        u32::MAX >> (31 - (operand >> 11 & 31)) << offset,
+        u32::MAX >> (31 - ((operand >> 11) & 31)) << offset,
     )
 }
 
@@ -247,7 +247,7 @@ pub fn get_register(m: &mut Machine<'_>, step: &Step) -> Flow {
         hwreg::STATUS => read_status(m),
         hwreg::TRAPSTS => m.wave.trapsts,
         hwreg::HW_ID => m.hardware_id,
-        hwreg::GPR_ALLOC => vgprs << 6 | accum_offset << 12 | SGPR_SIZE << 24,
+        hwreg::GPR_ALLOC => (vgprs << 6) | (accum_offset << 12) | (SGPR_SIZE << 24),
         hwreg::LDS_ALLOC => (m.lds.0.len() as u32 / 256) << 12,
         hwreg::IB_STS => m.wave.ib_sts,
         hwreg::SH_MEM_BASES => m.context.sh_mem_bases,

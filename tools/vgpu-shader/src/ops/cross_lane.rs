@@ -37,7 +37,7 @@ pub fn write_lane(m: &mut Machine<'_>, step: &Step) -> Flow {
 fn dpp_source(control: usize, lane: usize) -> Option<Option<usize>> {
     let (row, column, amount) = (lane / ROW * ROW, lane % ROW, control % ROW);
     Some(match control {
-        0x000..=0x0ff => Some(lane & !3 | control >> (lane % 4 * 2) & 3),
+        0x000..=0x0ff => Some(lane & !3 | (control >> (lane % 4 * 2)) & 3),
         0x101..=0x10f => (column + amount < ROW).then_some(lane + amount),
         0x111..=0x11f => (column >= amount).then(|| lane - amount),
         0x121..=0x12f => Some(row + (column + ROW - amount) % ROW),
@@ -73,12 +73,12 @@ static DPP_PATTERNS: LazyLock<Vec<([u8; LANES], u64)>> = LazyLock::new(|| {
 /// Gathers the first source into temporaries under the DPP word in `immediate`, and narrows EXEC
 /// to the lanes that are to be written. The second source is their row and bank mask.
 pub fn dpp<const WORDS: usize>(m: &mut Machine<'_>, step: &Step) -> Flow {
-    let (sources, in_range) = &DPP_PATTERNS[step.immediate as usize >> 8 & 0x1ff];
-    let zero_if_invalid = step.immediate >> 19 & 1 != 0;
+    let (sources, in_range) = &DPP_PATTERNS[(step.immediate as usize >> 8) & 0x1ff];
+    let zero_if_invalid = (step.immediate >> 19) & 1 != 0;
     let exec = m.wave.exec();
     let valid = match exec {
         u64::MAX => *in_range,
-        _ => in_range & mask_where(|lane| exec >> sources[lane] & 1 != 0),
+        _ => in_range & mask_where(|lane| (exec >> sources[lane]) & 1 != 0),
     };
     for (to, from) in m.registers(step.dst, WORDS).iter().zip(step.src[0]) {
         let from = m.vector(from);
@@ -126,11 +126,11 @@ pub fn forward_permute(m: &mut Machine<'_>, step: &Step) -> Flow {
 /// `ds_swizzle_b32`, which works within each half of the wave.
 pub fn swizzle(m: &mut Machine<'_>, step: &Step) -> Flow {
     let pattern = step.immediate as usize;
-    let [low, middle, high] = [0, 5, 10].map(|shift| pattern >> shift & 31);
+    let [low, middle, high] = [0, 5, 10].map(|shift| (pattern >> shift) & 31);
     let source = |lane: usize| match pattern {
         0xe000.. => {
             let reversed = usize::from((lane as u8).reverse_bits() >> 3);
-            reversed >> low.count_ones() | lane & low
+            (reversed >> low.count_ones()) | lane & low
         }
         0xc000.. => {
             let rotation = if high & 1 != 0 {
@@ -140,7 +140,7 @@ pub fn swizzle(m: &mut Machine<'_>, step: &Step) -> Flow {
             };
             lane & low | lane.wrapping_add(rotation) & !low
         }
-        0x8000.. => lane & !3 | pattern >> (lane % 4 * 2) & 3,
+        0x8000.. => lane & !3 | (pattern >> (lane % 4 * 2)) & 3,
         _ => (lane & low | middle) ^ high,
     };
     pull(m, step, m.vector(step.src[0][0]), |lane| {

@@ -18,7 +18,10 @@ pub trait Division: Sized {
 }
 
 macro_rules! division {
-    ($float:ident, $soft:ident, scale: $scale:literal, near_overflow: $gap:literal, tiny: $tiny:literal) => {
+    (
+        $float:ident, $soft:ident,
+        scale: $scale:literal, near_overflow: $gap:literal, tiny: $tiny:literal
+    ) => {
         impl Division for $float {
             #[inline(always)]
             fn div_scale(self, denominator: Self, numerator: Self) -> (Self, bool) {
@@ -117,7 +120,7 @@ const TWO_OVER_PI: [u64; 19] = [
 pub fn trig_preop(angle: f64, segment: u32) -> f64 {
     let skipped = (segment & 31) as i32 * 53 + (angle.exponent() - 1077).max(0);
     let word = |index: i32| u128::from(TWO_OVER_PI.get(index as usize).copied().unwrap_or(0));
-    let window = (word(skipped / 64) << 64 | word(skipped / 64 + 1)) << (skipped % 64);
+    let window = ((word(skipped / 64) << 64) | word(skipped / 64 + 1)) << (skipped % 64);
     let against_underflow = if angle.exponent() >= 1968 { 128 } else { 0 };
     ((window >> (128 - 53)) as f64).ldexp(against_underflow - 53 - skipped)
 }

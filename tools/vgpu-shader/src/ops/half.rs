@@ -17,7 +17,7 @@ pub fn widen(half: u16) -> f32 {
     } else if magnitude < 0x7c00 {
         (magnitude << 13) + ((127 - 15) << 23)
     } else {
-        magnitude << 13 | 0x7f80_0000 | u32::from(magnitude > 0x7c00) << 22
+        (magnitude << 13) | 0x7f80_0000 | (u32::from(magnitude > 0x7c00) << 22)
     };
     f32::from_bits(sign | bits)
 }
@@ -28,16 +28,16 @@ pub fn narrow(value: f32) -> u16 {
     let magnitude = value.abs();
     let bits = magnitude.to_bits();
     let half = if magnitude.is_nan() {
-        0x7e00 | bits >> 13 & 0x3ff
+        0x7e00 | (bits >> 13) & 0x3ff
     } else if magnitude >= 65536.0 {
         0x7c00
     } else if magnitude < MIN_POSITIVE {
         // The sum has the spacing of denormal halves, so the addition does the rounding.
         (magnitude + 0.5).to_bits() - 0.5f32.to_bits()
     } else {
-        (bits - ((127 - 15) << 23) + 0xfff + (bits >> 13 & 1)) >> 13
+        (bits - ((127 - 15) << 23) + 0xfff + ((bits >> 13) & 1)) >> 13
     };
-    (value.to_bits() >> 16 & 0x8000 | half) as u16
+    ((value.to_bits() >> 16) & 0x8000 | half) as u16
 }
 
 /// The half nearest to `value` on the side of zero.

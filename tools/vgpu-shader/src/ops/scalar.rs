@@ -169,11 +169,11 @@ pub fn sop1(opcode: u32) -> Option<Op> {
         ),
         20 => (
             "s_flbit_i32",
-            scalar(|a: i32| position((a ^ a >> 31).leading_zeros(), 32)),
+            scalar(|a: i32| position((a ^ (a >> 31)).leading_zeros(), 32)),
         ),
         21 => (
             "s_flbit_i32_i64",
-            scalar(|a: i64| position((a ^ a >> 63).leading_zeros(), 64)),
+            scalar(|a: i64| position((a ^ (a >> 63)).leading_zeros(), 64)),
         ),
         22 => ("s_sext_i32_i8", scalar(|a: i32| i32::from(a as i8))),
         23 => ("s_sext_i32_i16", scalar(|a: i32| i32::from(a as i16))),
@@ -246,11 +246,11 @@ pub fn sopc(opcode: u32) -> Option<Op> {
 
 /// Keeps the number of low bits that bits 22:16 of `control` give.
 fn field(value: u64, control: u32) -> u64 {
-    value & !u64::MAX.checked_shl(control >> 16 & 0x7f).unwrap_or(0)
+    value & !u64::MAX.checked_shl((control >> 16) & 0x7f).unwrap_or(0)
 }
 
 fn signed_field(value: i64, control: u32) -> i64 {
-    match 64u32.saturating_sub(control >> 16 & 0x7f) {
+    match 64u32.saturating_sub((control >> 16) & 0x7f) {
         64 => 0,
         unused => value << unused >> unused,
     }
@@ -262,17 +262,17 @@ fn shift_add<const SHIFT: u32>(a: u32, b: u32) -> (u32, bool) {
 }
 
 fn whole_quads(mask: u64) -> u64 {
-    ((mask | mask >> 1 | mask >> 2 | mask >> 3) & 0x1111_1111_1111_1111) * 0xf
+    ((mask | (mask >> 1) | (mask >> 2) | (mask >> 3)) & 0x1111_1111_1111_1111) * 0xf
 }
 
 fn quad_mask(mask: u64) -> u64 {
     (0..16)
-        .map(|quad| u64::from(mask >> (4 * quad) & 0xf != 0) << quad)
+        .map(|quad| u64::from((mask >> (4 * quad)) & 0xf != 0) << quad)
         .sum()
 }
 
 fn replicate_bits(bits: u32) -> u64 {
     (0..32)
-        .map(|bit| (u64::from(bits >> bit & 1) * 3) << (2 * bit))
+        .map(|bit| (u64::from((bits >> bit) & 1) * 3) << (2 * bit))
         .sum()
 }

@@ -75,7 +75,7 @@ pub fn op(opcode: u32) -> Option<Op> {
         ),
         47 => (
             "v_ffbh_i32",
-            slow(|a: i32| position((a ^ a >> 31).leading_zeros(), 32)),
+            slow(|a: i32| position((a ^ (a >> 31)).leading_zeros(), 32)),
         ),
         48 => ("v_frexp_exp_i32_f64", slow(|a: f64| a.frexp().1)),
         49 => ("v_frexp_mant_f64", slow(|a: f64| a.frexp().0)),
@@ -141,5 +141,5 @@ pub fn unsigned_norm(a: f32) -> u16 {
 
 fn saturate_to_bytes(a: u32) -> u32 {
     let byte = |half: u32| (half as i16).clamp(0, 255) as u32;
-    byte(a) | byte(a >> 16) << 8
+    byte(a) | (byte(a >> 16) << 8)
 }
