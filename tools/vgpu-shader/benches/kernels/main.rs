@@ -3,7 +3,8 @@
 //! Times five kernels on the shader core against the same work as plain C on one host core.
 //!
 //! Arguments name the kernels to run. Each time is the best of several rounds that take the
-//! three ways in turn, and every result is checked against the host's.
+//! three ways in turn, and every result is checked against the host's. The times on one
+//! core are CPU time; that on two is elapsed time, and means something only on an idle host.
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
@@ -12,9 +13,9 @@ mod support;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, iter, thread};
-use support::memory::Memory;
-use support::{module, tools, Dispatch};
-use vgpu_shader::Core;
+use support::memory::{Memory, Port};
+use support::{module, settle, tools, Dispatch, CONTEXT};
+use vgpu_shader::{Core, Stop};
 
 const ROUNDS: usize = 7;
 const GROUP_SIZE: u32 = 256;
@@ -32,24 +33,36 @@ const KERNELS: [(&str, u64, u32); 5] = [
 
 type HostFunction = unsafe extern "C" fn(*mut u8, *mut u8, *mut u8, u64);
 
-fn timed(work: impl FnOnce()) -> Duration {
-    let start = Instant::now();
+/// The time that `work` takes, and how much of it this thread spends on a CPU.
+fn timed(work: impl FnOnce()) -> [Duration; 2] {
+    let on_cpu = || {
+        let mut time = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
+        // SAFETY: the pointer is to a `timespec`.
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    };
+    let (start, cpu_start) = (Instant::now(), on_cpu());
     work();
-    start.elapsed()
+    [start.elapsed(), on_cpu() - cpu_start]
 }
 
 /// Runs all workgroups, each core taking the next few when it is free.
-fn run_on(cores: &mut [Core], dispatch: &Dispatch, memory: &Memory) {
+fn run_on(cores: &mut [Core], dispatch: &Dispatch, groups: u32, memory: &Memory) {
     const BATCH: u32 = 8;
 
     let next = AtomicU32::new(0);
-    let take = || Some(next.fetch_add(BATCH, Ordering::Relaxed)).filter(|&id| id < dispatch.groups);
+    let take = || Some(next.fetch_add(BATCH, Ordering::Relaxed)).filter(|&id| id < groups);
     let work = |core: &mut Core| {
-        dispatch.run(
-            core,
-            memory,
-            iter::from_fn(take).flat_map(|id| id..id + BATCH),
-        )
+        let mut port = Port::new(memory);
+        for id in iter::from_fn(take).flat_map(|first| first..first + BATCH) {
+            assert_eq!(
+                settle(core, &mut dispatch.workgroup(id), &CONTEXT, &mut port),
+                Stop::Done
+            );
+        }
     };
     let (own, others) = cores.split_first_mut().unwrap();
     thread::scope(|scope| {
@@ -116,11 +129,11 @@ fn main() {
         let (mut best, mut instructions) = ([Duration::MAX; 3], 0);
         for _ in 0..ROUNDS {
             // SAFETY: at the sizes of `KERNELS` the function stays within the buffers.
-            let host = timed(|| unsafe { on_host(to, first, second, size) });
+            let [_, host] = timed(|| unsafe { on_host(to, first, second, size) });
             let before = cores[0].instructions();
-            let one = timed(|| run_on(&mut cores[..1], &dispatch, &memory));
+            let [_, one] = timed(|| run_on(&mut cores[..1], &dispatch, groups, &memory));
             instructions = cores[0].instructions() - before;
-            let two = timed(|| run_on(&mut cores, &dispatch, &memory));
+            let [two, _] = timed(|| run_on(&mut cores, &dispatch, groups, &memory));
             best = [best[0].min(host), best[1].min(one), best[2].min(two)];
         }
         assert!(

@@ -23,7 +23,6 @@ pub const CONTEXT: Context = Context {
 /// A one-dimensional dispatch whose arguments are in memory.
 pub struct Dispatch {
     program: Program,
-    pub groups: u32,
     group_size: u32,
 }
 
@@ -38,12 +37,12 @@ impl Dispatch {
     ) -> Self {
         let kernarg = memory.allocate(512);
         memory.write(kernarg, arguments);
-        let packet = memory.upload(&[0, 1 << 16 | group_size, 1, groups * group_size, 1, 1u32]);
+        let packet = memory.upload(&[0, (1 << 16) | group_size, 1, groups * group_size, 1, 1u32]);
         let scratch_bytes_per_wave = (kernel.private_bytes * 64).next_multiple_of(1024);
         let scratch = memory.allocate(16 * scratch_bytes_per_wave as usize);
 
         let pair = |value: u64| vec![value as u32, (value >> 32) as u32];
-        let swizzled = [pair(scratch | 1 << 63), vec![u32::MAX, 0x00ea_4fac]].concat();
+        let swizzled = [pair(scratch | (1 << 63)), vec![u32::MAX, 0x00ea_4fac]].concat();
         let offered = [
             swizzled,
             pair(packet),
@@ -55,7 +54,7 @@ impl Dispatch {
         let enabled = offered
             .into_iter()
             .enumerate()
-            .filter(|(bit, _)| kernel.user_sgprs >> bit & 1 != 0);
+            .filter(|(bit, _)| (kernel.user_sgprs >> bit) & 1 != 0);
         let mut program = Program {
             scratch_bytes_per_wave,
             ..kernel.program
@@ -69,7 +68,6 @@ impl Dispatch {
         }
         Self {
             program,
-            groups,
             group_size,
         }
     }
@@ -81,17 +79,6 @@ impl Dispatch {
             ..Placement::default()
         };
         Workgroup::new(&self.program, &placement).unwrap()
-    }
-
-    /// Runs the workgroups `ids` to their ends, one after the other.
-    pub fn run(&self, core: &mut Core, memory: &Memory, ids: impl Iterator<Item = u32>) {
-        let mut port = Port::new(memory);
-        for id in ids {
-            assert_eq!(
-                settle(core, &mut self.workgroup(id), &CONTEXT, &mut port),
-                Stop::Done
-            );
-        }
     }
 }
 

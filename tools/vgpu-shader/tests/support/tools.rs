@@ -6,13 +6,13 @@ use libloading::Library;
 use std::fs;
 use std::process::{Command, Output};
 
-/// Runs `command` on a file that holds `input`. Returns the file that it wrote, and its output.
-pub fn run(command: &[&str], input: &str) -> (tempfile::TempDir, Output) {
+/// Runs `command` on a file that holds `input`. It writes to `out` in the directory returned.
+pub fn run(command: &[&str], input: &str, out: &str) -> (tempfile::TempDir, Output) {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join("in"), input).unwrap();
     let output = Command::new(command[0])
         .args(&command[1..])
-        .args(["in", "-o", "out"])
+        .args(["in", "-o", out])
         .current_dir(&directory)
         .output()
         .unwrap_or_else(|error| panic!("{}: {error}; run this through scripts/env", command[0]));
@@ -20,7 +20,7 @@ pub fn run(command: &[&str], input: &str) -> (tempfile::TempDir, Output) {
 }
 
 fn build_in(command: &[&str], source: &str) -> tempfile::TempDir {
-    let (directory, output) = run(command, source);
+    let (directory, output) = run(command, source, "out");
     assert!(
         output.status.success(),
         "{}",

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tests of the shader core, on the host. They need the compilers of `scripts/env`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod arithmetic;
+mod assembly;
+mod compiled;
+mod decoder;
+mod hostile;
+mod lanes;
+mod matrix;
+mod memory;
+mod waves;
+
+/// How many times over the seeded tests run: `VGPU_SHADER_ROUNDS`, or once.
+fn rounds() -> u64 {
+    std::env::var("VGPU_SHADER_ROUNDS").map_or(1, |rounds| {
+        rounds.parse().expect("VGPU_SHADER_ROUNDS is a number")
+    })
+}
