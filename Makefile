@@ -3,9 +3,9 @@
 
 ENV := scripts/env --
 CRATES := $(wildcard tools/Cargo.toml selftests/host/Cargo.toml)
-SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests $(wildcard .ci))
+SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples $(wildcard .ci))
 
-.PHONY: module demo test test-completions test-oracle bench lint lint-format lint-module lint-crates lint-shell \
+.PHONY: module demo test test-completions test-examples test-oracle bench bench-shader lint lint-format lint-module lint-crates lint-shell \
 	fmt clean help
 
 ifdef KDIR
@@ -31,11 +31,17 @@ test-completions: ## run a million completions while interrupts and ring entries
 	RKFD_TEST_LONG=1 scripts/vm --timeout 2000 -- \
 		sh -c '"$$RKFD_BUILD/kfd/rkfd/irq_modes" -t no_completion_is_lost'
 
+test-examples: ## run the HIP and OpenCL programs of examples/
+	@examples/run
+
 test-oracle: ## compare rkfd's behaviour with stock amdgpu's
 	@selftests/oracle
 
-bench: ## compare rkfd's speed with stock amdgpu's
+bench: bench-shader ## compare rkfd's speed with stock amdgpu's, after bench-shader
 	@selftests/bench/run
+
+bench-shader: ## compare the model's shader core with plain C
+	@$(ENV) cargo bench --quiet --locked --manifest-path tools/Cargo.toml -p vgpu-shader --bench kernels
 
 lint: lint-format lint-module lint-crates lint-shell ## run rustfmt, clippy and shellcheck
 

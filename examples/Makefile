@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0
+# Builds the HIP and OpenCL examples into $(O). ./run builds and runs them.
+
+O ?= $(RKFD_BUILD)/examples
+WARNINGS := -Wall -Werror
+
+HIP := $(patsubst %.hip,$(O)/%,$(wildcard hip/*.hip))
+OPENCL := $(patsubst %.c,$(O)/%,$(wildcard opencl/*.c))
+
+.PHONY: all
+all: $(HIP) $(OPENCL)
+
+$(HIP): $(O)/%: %.hip hip/check.h
+	@mkdir -p $(@D)
+	hipcc --offload-arch=gfx90a -O2 $(WARNINGS) -o $@ $<
+
+$(OPENCL): $(O)/%: %.c
+	@mkdir -p $(@D)
+	$(CC) -O2 $(WARNINGS) -o $@ $< -lOpenCL
