@@ -38,6 +38,10 @@ fn execute(gpu: &mut Gpu, request: &str) -> Result<String, String> {
         ["fault", spec] => {
             let spec: Spec = spec.parse()?;
             changeable(spec.kind)?;
+            if spec.kind == Kind::Unplug {
+                gpu.reset();
+                gpu.update_intx();
+            }
             gpu.faults.set(spec);
         }
         ["clear"] => gpu.clear_faults(|kind| changeable(kind).is_ok()),

@@ -92,6 +92,26 @@ impl Device {
         result
     }
 
+    /// An access by the host, to which an unplugged device answers with all ones.
+    fn read(&self, data: &mut [u8], access: impl FnOnce(&mut Gpu, &mut [u8])) {
+        self.inspect(|gpu| {
+            if gpu.faults.is_set(Kind::Unplug) {
+                data.fill(0xff);
+            } else {
+                access(gpu, data);
+            }
+        });
+    }
+
+    /// A write by the host, which an unplugged device never sees.
+    fn write(&self, access: impl FnOnce(&mut Gpu)) {
+        self.change(|gpu| {
+            if !gpu.faults.is_set(Kind::Unplug) {
+                access(gpu);
+            }
+        });
+    }
+
     /// The file that holds VRAM, from its start.
     pub fn vram_file(&self) -> &File {
         self.shared.memory.vram_file()
@@ -109,17 +129,19 @@ impl Device {
 
     /// Reads configuration space.
     pub fn read_config(&self, offset: usize, data: &mut [u8]) {
-        self.inspect(|gpu| gpu.config.read(offset, data, gpu.intx_pending()));
+        self.read(data, |gpu, data| {
+            gpu.config.read(offset, data, gpu.intx_pending())
+        });
     }
 
     /// Writes configuration space.
     pub fn write_config(&self, offset: usize, data: &[u8]) {
-        self.change(|gpu| gpu.write_config(offset, data));
+        self.write(|gpu| gpu.write_config(offset, data));
     }
 
     /// A read by the guest's CPU.
     pub fn read_bar(&self, bar: Bar, offset: u64, data: &mut [u8]) {
-        self.inspect(|gpu| {
+        self.read(data, |gpu, data| {
             gpu.counters.vram_messages += u64::from(bar == Bar::Vram);
             gpu.counters.register_reads += u64::from(bar == Bar::Registers);
             gpu.read_bar(bar, offset, data);
@@ -128,7 +150,7 @@ impl Device {
 
     /// A write by the guest's CPU.
     pub fn write_bar(&self, bar: Bar, offset: u64, data: &[u8]) {
-        self.change(|gpu| {
+        self.write(|gpu| {
             gpu.counters.vram_messages += u64::from(bar == Bar::Vram);
             gpu.counters.register_writes += u64::from(bar == Bar::Registers);
             gpu.write_bar(bar, offset, data);

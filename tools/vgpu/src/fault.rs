@@ -21,12 +21,13 @@ pub(crate) enum Kind {
     IgnorePreempt,
     FailQueueReset,
     FreezeCp,
+    Unplug,
 }
 
 const CHANCE: &[&str] = &["after", "count", "percent", "seed"];
 
 /// Each kind, in the order of its definition, with its name and its options.
-const KINDS: [(Kind, &str, &[&str]); 11] = [
+const KINDS: [(Kind, &str, &[&str]); 12] = [
     (Kind::NoMsi, "no-msi", &[]),
     (Kind::DropMsi, "drop-msi", CHANCE),
     (Kind::DropIrq, "drop-irq", CHANCE),
@@ -38,6 +39,7 @@ const KINDS: [(Kind, &str, &[&str]); 11] = [
     (Kind::IgnorePreempt, "ignore-preempt", &["pasid"]),
     (Kind::FailQueueReset, "fail-queue-reset", &[]),
     (Kind::FreezeCp, "freeze-cp", &[]),
+    (Kind::Unplug, "unplug", &[]),
 ];
 
 impl Kind {
