@@ -57,11 +57,22 @@ add_gpus() {
 	done
 }
 
+# Open files and ports do not outlive the reset that a sleep brings. Only PCIe can be spared it.
+add_virtio() {
+	local device=$1 slot=${#qemu[@]}
+	if ((suspendable)); then
+		qemu+=(-device "pcie-root-port,id=port$slot,slot=$slot,hotplug=off")
+		device+=,bus=port$slot,x-pcie-pm-no-soft-reset=on
+	fi
+	qemu+=(-device "$device")
+}
+
 add_ports() {
 	local gpu
 	mkfifo "$run"/{stdio,monitor}.{in,out}
 	qemu+=(-serial "file:$run/kernel.log" -monitor "pipe:$run/monitor")
-	qemu+=(-device 'virtio-serial-pci,max_ports=8' -chardev "pipe,id=stdio,path=$run/stdio")
+	add_virtio virtio-serial-pci,max_ports=8
+	qemu+=(-chardev "pipe,id=stdio,path=$run/stdio")
 	qemu+=(-device 'virtserialport,chardev=stdio,name=stdio')
 	for ((gpu = 0; gpu < gpus; gpu++)); do
 		qemu+=(-chardev "socket,id=control$gpu,path=$run/control$gpu")
@@ -74,7 +85,7 @@ export_directory() {
 	local options=security_model=none,multidevs=remap
 	[[ $2 == rw ]] || options+=,readonly=on
 	qemu+=(-fsdev "local,id=$1,path=$(escaped "$3"),$options")
-	qemu+=(-device "virtio-9p-pci,fsdev=$1,mount_tag=$1")
+	add_virtio "virtio-9p-pci,fsdev=$1,mount_tag=$1"
 }
 
 add_directories() {
