@@ -9,8 +9,8 @@
 //!
 //! A lock may be taken while holding those above it.
 //!
-//! 1. `Registry::processes`
-//! 2. `Registry::gpus`
+//! 1. The PCI device's lock, then `Control::held_off`, one each per GPU
+//! 2. `Registry::processes`, then `Registry::gpus`
 //! 3. `Queues::table`, one per process
 //! 4. `Interrupts::setup`, one per GPU
 //! 5. `ProcessMemory::handles`, one per process, or `File::handles`, one per render node file
@@ -36,6 +36,7 @@ mod irq;
 mod kfd;
 mod log;
 mod memory;
+mod power;
 mod process;
 mod queue;
 mod recovery;
@@ -45,9 +46,9 @@ mod sched;
 mod topology;
 mod usage;
 
-use kernel::{driver, pci, prelude::*, InPlaceModule};
+use kernel::{driver, prelude::*, InPlaceModule};
 
-use crate::sys::{exit, sysfs::ModuleAlias};
+use crate::sys::{exit, power::Adapter, sysfs::ModuleAlias};
 
 /// `rocminfo` runs only if a module of this name is live.
 const AMDGPU: &CStr = c"amdgpu";
@@ -56,7 +57,7 @@ const AMDGPU: &CStr = c"amdgpu";
 #[pin_data]
 pub(crate) struct Driver {
     #[pin]
-    _pci: driver::Registration<pci::Adapter<device::PciDriver>>,
+    _pci: driver::Registration<Adapter<device::PciDriver>>,
     _registry: registry::Registration,
     _alias: ModuleAlias,
     _exits: exit::Drain,

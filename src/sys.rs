@@ -23,6 +23,7 @@ pub(crate) mod mmap;
 pub(crate) mod numa;
 pub(crate) mod pages;
 pub(crate) mod pci;
+pub(crate) mod power;
 pub(crate) mod random;
 pub(crate) mod runs;
 pub(crate) mod sysfs;

@@ -27,6 +27,7 @@ pub(crate) struct Gpu {
     pub(crate) memory: Arc<DeviceMemory>,
     /// Whether clients are told that the CPU can use VRAM. After INTx, QEMU traps each access.
     pub(crate) vram_is_public: bool,
+    pub(super) recovery: Pin<KBox<recovery::Control>>,
 }
 
 /// Runs `stop` on a part of the GPU when dropped.
@@ -40,6 +41,7 @@ pub(crate) struct Binding<'bound> {
     _interrupt_state: sysfs::Directory,
     _render_node: render::Node,
     _scheduler: sched::Running,
+    _farewell: Stop<Gpu>,
     _memory: Stop<DeviceMemory>,
     _interrupts: Stop<Interrupts>,
     _enabled: Enabled<'bound>,
@@ -74,16 +76,23 @@ impl<'bound> Binding<'bound> {
             scheduler: running.scheduler.clone(),
             memory: memory.clone(),
             vram_is_public: interrupts.mode() == Mode::Msi,
+            recovery: recovery::Control::new(&recovery)?,
         };
         let gpu = Arc::new(gpu, GFP_KERNEL)?;
         let render_node = render::Node::register(&gpu.memory)?;
-        let recovery = recovery::start(&recovery, &registry, &gpu)?;
+        let recovery = recovery::start(&registry, &gpu)?;
+        let farewell = Stop::new_with_data(gpu.clone(), |gpu| {
+            if let Ok(registry) = registry::get() {
+                recovery::tell_losers(&registry, &gpu, true);
+            }
+        });
         Ok(Self {
             _interrupt_state: interrupts.publish_state()?,
             _listing: id.list(gpu)?,
             _recovery: recovery,
             _render_node: render_node,
             _scheduler: running,
+            _farewell: farewell,
             _memory: memory,
             _interrupts: interrupts,
             _enabled: enabled,

@@ -234,7 +234,7 @@ impl Interrupts {
         self.demand.renew();
     }
 
-    /// Frees the interrupt and the ring, and tells every process that the GPU is gone.
+    /// Frees the interrupt and the ring, and fails the waits that no GPU is left to end.
     pub(crate) fn shutdown(&self) {
         // The watchdog takes `setup`, so it must be waited for without.
         let workers = self.setup.lock().workers.take();

@@ -9,7 +9,7 @@ use kernel::{
     mm::Mm,
     new_mutex,
     prelude::*,
-    sync::{aref::ARef, Arc, Mutex},
+    sync::{aref::ARef, atomic::AtomicFlag, Arc, Mutex},
 };
 use zerocopy::IntoBytes;
 
@@ -29,6 +29,8 @@ use crate::hw::trap;
 pub(crate) struct Context {
     pub(crate) gpu: Arc<Gpu>,
     pub(crate) client: Arc<Client>,
+    /// It has asked for a queue or for VRAM here.
+    pub(super) enlisted: AtomicFlag,
 }
 
 /// What a process holds on one GPU until it ends.
@@ -63,6 +65,7 @@ impl Process {
                 Context {
                     gpu: gpu.clone(),
                     client,
+                    enlisted: AtomicFlag::new(false),
                 },
                 GFP_KERNEL,
             )?;
@@ -86,7 +89,7 @@ impl Process {
         Ok(process)
     }
 
-    fn attach(&self, Context { gpu, client }: &Context) -> Result {
+    fn attach(&self, Context { gpu, client, .. }: &Context) -> Result {
         let trap_page = self.memory.map_driver_page(gpu.id, trap::PAGE_ADDRESS)?;
         let mut offset = 0;
         for (_, instruction) in trap::HANDLER {

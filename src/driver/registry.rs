@@ -4,8 +4,8 @@
 
 use kernel::{
     debugfs, fmt,
-    mm::Mm,
-    new_mutex,
+    mm::{Mm, MmWithUser},
+    new_mutex, pci,
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
     sync::{Arc, Mutex},
@@ -86,22 +86,43 @@ impl Registry {
 
         // The lock is not held meanwhile, so that one process's memory pressure stalls no other.
         let process = Process::new(mm, &self.accessible_gpus()?)?;
-        let (registry, ending) = (self.clone(), process.clone());
-        let node = RBTreeNode::new(key, process.clone(), GFP_KERNEL);
+        let listed = self.list_process(mm, &process);
+        if !listed
+            .as_ref()
+            .is_ok_and(|listed| Arc::ptr_eq(listed, &process))
+        {
+            process.release();
+        }
+        listed
+    }
+
+    /// Makes `process` that of `mm`, unless another thread has been quicker. Returns the one that is.
+    fn list_process(
+        self: &Arc<Self>,
+        mm: &MmWithUser,
+        process: &Arc<Process>,
+    ) -> Result<Arc<Process>> {
+        let (registry, key) = (self.clone(), key(mm));
+        let node = RBTreeNode::new(key, process.clone(), GFP_KERNEL)?;
         exit::on_exit(mm, move || {
             let listed = registry.processes.lock().remove(&key);
-            drop(listed);
-            ending.release();
-        })
-        .inspect_err(|_| process.release())?;
+            if let Some(process) = listed {
+                process.release();
+            }
+        })?;
 
-        // If another thread has been quicker, this one's process idles until the exit.
         let mut processes = self.processes.lock();
         if let Some(first) = processes.get(&key) {
             return Ok(first.clone());
         }
-        processes.insert(node?);
-        Ok(process)
+        processes.insert(node);
+        Ok(process.clone())
+    }
+
+    /// The listed GPU that is `device`.
+    pub(super) fn gpu_at(&self, device: &pci::Device) -> Option<Arc<Gpu>> {
+        let is_it = |gpu: &&Arc<Gpu>| core::ptr::eq(gpu.hardware.function.device(), device);
+        self.gpus.lock().listed.iter().find(is_it).cloned()
     }
 
     fn accessible_gpus(&self) -> Result<KVec<Arc<Gpu>>> {

@@ -98,7 +98,17 @@ impl Scheduler {
         self.state.lock().start()
     }
 
-    /// Whether the device has been reset and not yet restarted.
+    /// Preempts every queue, and loads none until [`Self::restart`].
+    pub(crate) fn suspend(&self) {
+        self.state.lock().suspend();
+    }
+
+    /// Whether the device runs queues, rather than being hung, asleep or gone.
+    pub(crate) fn is_running(&self) -> bool {
+        matches!(self.state.lock().device, state::Device::Running(_))
+    }
+
+    /// Whether the device has hung or slept, and not yet been restarted.
     pub(crate) fn awaits_restart(&self) -> bool {
         self.state.lock().awaits_restart()
     }
@@ -113,7 +123,7 @@ impl Scheduler {
         let mut state = self.state.lock();
         Some((
             state.incident.take()?,
-            !matches!(state.device, state::Device::Running(_)),
+            matches!(state.device, state::Device::Reset(_) | state::Device::Gone),
         ))
     }
 

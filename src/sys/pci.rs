@@ -22,6 +22,14 @@ pub(super) fn as_raw(device: &pci::Device) -> *mut bindings::pci_dev {
     core::ptr::from_ref(device).cast_mut().cast()
 }
 
+/// Resets a function that the caller has locked, restores its configuration space, and gives it DMA.
+pub(crate) fn reset(device: &pci::Device<Core<'_>>) -> Result {
+    // SAFETY: `Core` means that the device lock is held.
+    to_result(unsafe { bindings::pci_reset_function_locked(as_raw(device)) })?;
+    device.set_master();
+    Ok(())
+}
+
 /// A PCI function, and whether this driver is still bound to it.
 ///
 /// # Invariants
@@ -127,12 +135,9 @@ impl<'bound> Enabled<'bound> {
         device.enable_device_mem()?;
         // INVARIANT: This cannot outlive the binding, and dropping it waits for the users.
         let enabled = Self { function, device };
-        // SAFETY: `Core` means that the device lock is held, and nothing is mapped for DMA yet.
-        unsafe {
-            to_result(bindings::pci_reset_function_locked(as_raw(device)))?;
-            device.dma_set_mask_and_coherent(mask)?;
-        }
-        device.set_master();
+        // SAFETY: Nothing is mapped for DMA yet.
+        unsafe { device.dma_set_mask_and_coherent(mask) }?;
+        reset(device)?;
         Ok(enabled)
     }
 

@@ -33,6 +33,8 @@ TEST(bad_arguments)
 	EXPECT_EQ(-EINVAL, set_page(&page, 8192, 1));
 	EXPECT_EQ(0, set_page(&page, 5000, 0));
 	EXPECT_EQ(-EINVAL, set_page(&page, 8192, 0));
+	EXPECT_EQ(0, kt_unmap(&page, kt_gpu(0)));
+	EXPECT_EQ(-EPERM, kt_free(&page));
 	EXPECT_EQ(4999, create_all(KFD_IOC_EVENT_SIGNAL));
 }
 

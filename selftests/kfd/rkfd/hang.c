@@ -146,6 +146,7 @@ static int await_device_reset(void *unused)
 {
 	struct kfd_hsa_hw_exception_data exception;
 
+	kt_buffer(kt_gpu(0), KT_PAGE, KT_VRAM);
 	KT_MUST(wait_for_exception(kt_event(KFD_IOC_EVENT_HW_EXCEPTION, false), &exception));
 	return !exception.memory_lost || exception.gpu_id != kt_gpu(0)->id;
 }
@@ -162,7 +163,7 @@ TEST_F(hang, device_reset_wakes_every_waiter)
 	EXPECT_TRUE(kt_still(&victim->control));
 	EXPECT_EQ(0, kt_join(watcher));
 	EXPECT_EQ(EIO, kt_join(neighbour->pid));
-	EXPECT_EQ(1, RESETS(device));
+	EXPECT_TRUE(KT_EVENTUALLY(RESETS(device) == 1));
 	EXPECT_TRUE(reported(self, "device", victim->pid, 0, 0));
 	EXPECT_EQ(0, kt_join(kt_spawn(new_program, NULL)));
 	EXPECT_TRUE(kt_usage_returns_to(self->usage));
@@ -182,7 +183,7 @@ TEST_F(hang, pages_are_not_taken_from_a_running_kernel)
 	defy_resets(kt_pasid(kt_gpu(0)));
 	ASSERT_EQ(0, munmap(alias, KT_PAGE));
 	EXPECT_TRUE(kt_still(control));
-	EXPECT_EQ(1, RESETS(device));
+	EXPECT_TRUE(KT_EVENTUALLY(RESETS(device) == 1));
 }
 
 static int look_around(void *unused)
@@ -204,7 +205,7 @@ TEST_F(hang, kill_with_the_device_frozen)
 	EXPECT_TRUE(before_the_reset || !kt_count(false, true));
 	EXPECT_NE(-ETIMEDOUT, kill_in_time(second->pid));
 	EXPECT_EQ(128 + SIGKILL, kt_join(first->pid));
-	EXPECT_EQ(1, RESETS(device));
+	EXPECT_TRUE(KT_EVENTUALLY(RESETS(device) == 1));
 	EXPECT_EQ(0, kt_join(kt_spawn(new_program, NULL)));
 }
 
@@ -222,7 +223,7 @@ TEST_F_TIMEOUT(hang, resets_in_a_row_leak_nothing, KT_LONG_TIMEOUT)
 		ASSERT_EQ(128 + SIGKILL, kill_in_time(victim->pid));
 		ASSERT_EQ(0, kt_join(kt_spawn(new_program, NULL)));
 	}
-	EXPECT_EQ(count, RESETS(device));
+	EXPECT_TRUE(KT_EVENTUALLY(RESETS(device) == count));
 	EXPECT_TRUE(kt_usage_returns_to(self->usage));
 }
 

@@ -11,7 +11,6 @@ use kernel::{
 
 use super::{Interrupts, State, BATCH};
 use crate::{
-    abi,
     driver::{event::Events, log::ratelimited, sched::Client},
     hw,
     logic::ih::{Entry, Fault, FaultCause, Message, RawEntry, RING_ENTRIES},
@@ -245,7 +244,6 @@ impl Interrupts {
         let gpu_id = self.hardware.gpu_id;
         for events in self.select(|target| Some(target.events.clone())) {
             events.scan(gpu_id);
-            events.hardware_exception(gpu_id, abi::KFD_HW_EXCEPTION_GPU_HANG, true);
             events.unlink(gpu_id);
         }
     }

@@ -26,7 +26,6 @@ const MAX_DEVICES: usize = 128;
 pub(super) fn acquire_vm(process: &Process, args: &mut kfd_ioctl_acquire_vm_args) -> Result {
     LocalFile::fget(args.drm_fd)
         .map_err(|_| reject!(EINVAL, "drm_fd {} is not open", args.drm_fd as i32))?;
-    recovery::wait_out(&process.context(args.gpu_id)?.gpu)?;
     process
         .memory
         .acquire(args.gpu_id, render::open_file(args.drm_fd))
@@ -43,6 +42,9 @@ pub(super) fn available(
 pub(super) fn allocate(process: &Process, args: &mut kfd_ioctl_alloc_memory_of_gpu_args) -> Result {
     let request = request(args)?;
     let kind = request.kind;
+    if let Kind::Vram { .. } = kind {
+        recovery::enlist(process.context(args.gpu_id)?)?;
+    }
     (args.handle, args.mmap_offset) = process.memory.allocate(args.gpu_id, request)?;
     if kind == Kind::FlushPage {
         args.mmap_offset = mmap_offset::flush_page(args.gpu_id);
@@ -205,6 +207,7 @@ pub(super) fn dmabuf_info(_: &Process, args: &mut kfd_ioctl_get_dmabuf_info_args
 }
 
 pub(super) fn import_dmabuf(process: &Process, args: &mut kfd_ioctl_import_dmabuf_args) -> Result {
+    recovery::enlist(process.context(args.gpu_id)?)?;
     let access = Access {
         read: true,
         write: true,
@@ -228,6 +231,7 @@ pub(super) fn ipc_export(process: &Process, args: &mut kfd_ioctl_ipc_export_hand
 }
 
 pub(super) fn ipc_import(process: &Process, args: &mut kfd_ioctl_ipc_import_handle_args) -> Result {
+    recovery::enlist(process.context(args.gpu_id)?)?;
     (args.handle, args.mmap_offset, args.flags) =
         process
             .memory

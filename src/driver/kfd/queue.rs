@@ -12,6 +12,7 @@ use crate::{
         memory::QueueBuffer,
         process::Process,
         queue::{Format, UserQueue},
+        recovery,
         sched::{Engine, QueueHandle, Settings, Spec},
     },
     hw::{chip, mqd::ComputeAreas, Ring},
@@ -77,7 +78,11 @@ fn hold(
         mapping.start == address & !(PAGE - 1)
             && (mapping.end - mapping.start) / PAGE == size.div_ceil(PAGE)
     };
-    (process.memory.hold(gpu_id, address, used).ok().filter(fits)).ok_or_else(|| {
+    let held = match process.memory.hold(gpu_id, address, used) {
+        Err(error) if error == ENODEV => return Err(error),
+        held => held.ok(),
+    };
+    held.filter(fits).ok_or_else(|| {
         reject!(
             EINVAL,
             "{} {:#x} is not a mapped buffer of {} bytes",
@@ -179,7 +184,9 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
     let (format, sdma_engine) = format(args)?;
 
     let gpu_id = args.gpu_id;
-    let client = &process.acquired_context(gpu_id, ESRCH)?.client;
+    let context = process.acquired_context(gpu_id, ESRCH)?;
+    recovery::enlist(context)?;
+    let client = &context.client;
     let pointer = |field, address| hold(process, gpu_id, field, address, 8, PAGE);
     let write_pointer = pointer("write_pointer_address", ring.write_pointer)?;
     let read_pointer = pointer("read_pointer_address", ring.read_pointer)?;

@@ -49,7 +49,8 @@ impl Account {
 
     /// Charges the process and the caller's dmem cgroup, or fails with `ENOMEM`.
     pub(super) fn charge(self: &Arc<Self>, device: &DeviceMemory, size: u64) -> Result<Charge> {
-        let group = device.cgroup_region.charge(size)?;
+        // The controller's counter is signed, and must not see a size that would wrap it.
+        let group = device.cgroup_region.charge(size.min(self.limit))?;
         let mut used = self.used.load(Relaxed);
         while size <= self.limit - used {
             match self.used.cmpxchg(used, used + size, Relaxed) {

@@ -75,7 +75,8 @@ impl Copier {
         }
     }
 
-    fn halt(&self) {
+    /// Fails all work until the next restart.
+    pub(super) fn halt(&self) {
         self.hardware.function.stop_dma();
         self.halted.store(true, Relaxed);
     }

@@ -38,8 +38,9 @@ pub(crate) struct DeviceMemory {
     pub(super) cgroup_region: Arc<cgroup::Region>,
     pub(super) restore_work: Arc<Work>,
     /// Held by whoever evicts for room or restores, so that the one does not undo the other.
+    /// It says whether VRAM is being kept empty.
     #[pin]
-    pub(super) pressure: Mutex<()>,
+    pub(super) pressure: Mutex<bool>,
     #[pin]
     pub(super) ledger: Mutex<Ledger<Arc<Contents>>>,
     #[pin]
@@ -58,7 +59,7 @@ impl DeviceMemory {
             cgroup_region: cgroup::Region::new(hardware.device(), hardware.vram_size)?,
             restore_work: Work::new()?,
             vram: Vram::new(hardware)?,
-            pressure <- new_mutex!(()),
+            pressure <- new_mutex!(false),
             ledger <- new_mutex!(Ledger::new()),
             shares <- new_mutex!(Shares::new()),
             bound <- new_mutex!(None),
@@ -90,6 +91,11 @@ impl DeviceMemory {
     /// Carries on after a device reset, with all VRAM zero. This allocates nothing.
     pub(crate) fn restart(&self) -> Result {
         self.vram.restart()
+    }
+
+    /// Takes DMA from a device whose queues have stopped, until it is reset and restarted.
+    pub(crate) fn suspend(&self) {
+        self.vram.copier.halt();
     }
 
     /// Takes all system memory from a device whose queues have stopped for good.

@@ -55,6 +55,24 @@ impl DeviceMemory {
         }
     }
 
+    /// Evicts every buffer, and lets none return until [`Self::reoccupy`], even after a failure.
+    pub(crate) fn vacate(&self) -> Result {
+        let mut vacated = self.pressure.lock();
+        *vacated = true;
+        loop {
+            let Some(victim) = self.ledger.lock().victim(0, &[]).cloned() else {
+                return Ok(());
+            };
+            victim.evict(&mut victim.layout.lock())?;
+        }
+    }
+
+    /// Undoes [`Self::vacate`], in the background.
+    pub(crate) fn reoccupy(&self) {
+        *self.pressure.lock() = false;
+        self.restore_soon();
+    }
+
     pub(super) fn enter_in_ledger(&self, buffer: &Arc<Contents>, resident: bool) -> Result {
         let side = if resident {
             Side::Resident
@@ -87,7 +105,10 @@ impl DeviceMemory {
     pub(super) fn restore(&self) {
         let mut previous = Key::FIRST;
         loop {
-            let _pressure = self.pressure.lock();
+            let vacated = self.pressure.lock();
+            if *vacated {
+                return;
+            }
             let room = self.free_vram();
             let next = self
                 .ledger

@@ -174,7 +174,7 @@ impl ProcessMemory {
     /// Holds `size` bytes at a GPU address, or fails with `EINVAL` unless one mapping has them all.
     pub(crate) fn hold(&self, gpu_id: u32, address: u64, size: u64) -> Result<QueueBuffer> {
         let range = address..address.checked_add(size.max(1)).ok_or(EINVAL)?;
-        let mapping = self.gpu(gpu_id)?.space.find(range.clone()).ok_or(EINVAL)?;
+        let mapping = self.gpu(gpu_id)?.space.find(range.clone())?;
         if !va::USER_ADDRESSES.contains(&address) {
             return Err(EINVAL);
         }

@@ -184,12 +184,10 @@ impl AddressSpace {
     }
 
     /// The mapping that holds all of `range`.
-    pub(super) fn find(&self, range: Range<u64>) -> Option<Arc<Mapping>> {
+    pub(super) fn find(&self, range: Range<u64>) -> Result<Arc<Mapping>> {
         let open = self.open.lock();
-        open.as_ref()?
-            .ranges
-            .containing(range)
-            .map(|(mapping, _)| mapping.clone())
+        let found = open.as_ref().ok_or(ENODEV)?.ranges.containing(range);
+        found.map(|(mapping, _)| mapping.clone()).ok_or(EINVAL)
     }
 
     /// Shows `storage` to the GPU. The caller holds the buffer's layout.

@@ -26,6 +26,8 @@ impl QueueHandle {
                 "the process was stopped by a GPU fault or reset"
             ));
         }
+        // A descriptor that is refused has to be freed while the device is still bound.
+        let _bound = client.scheduler.hardware.enter()?;
         let (doorbell_slot, sdma_engine) =
             (client.claim_doorbell(&spec.engine)).ok_or_else(|| {
                 reject!(

@@ -2,14 +2,10 @@
 
 //! What the scheduler does when asking is not enough: reset the queue, and only then the device.
 //!
-//! Both are done under the lock, so that the hardware is quiet when the caller goes on. Telling
-//! the processes and restarting the device can wait, and are left to `driver::recovery`.
+//! The hardware is made quiet under the lock, so that the caller can go on: a queue by its reset,
+//! and the device by taking DMA away. The rest can wait, and is left to `driver::recovery`.
 
-use kernel::{
-    fmt,
-    prelude::*,
-    time::{delay::fsleep, Delta},
-};
+use kernel::{fmt, prelude::*};
 
 use super::{
     kiq::{Hung, Patience},
@@ -176,24 +172,10 @@ impl State {
         self.history.device_resets += 1;
         self.report("device reset", cause, suspect);
 
-        if self.reset_function().is_ok() {
-            self.device = Device::Reset(kiq);
-            self.kill_all();
-        } else {
-            self.abandon_device("the device cannot be reset");
-        }
-    }
-
-    /// The reset needs the device lock, which a reader of sysfs can hold for a moment.
-    fn reset_function(&self) -> Result {
-        const ATTEMPTS: u32 = 10;
-        for _ in 1..ATTEMPTS {
-            match self.hardware.function.try_reset() {
-                Err(error) if error == EAGAIN => fsleep(Delta::from_millis(10)),
-                result => return result,
-            }
-        }
-        self.hardware.function.try_reset()
+        // The reset itself may allocate and needs the device lock, so it is left to recovery.
+        self.hardware.function.stop_dma();
+        self.device = Device::Reset(kiq);
+        self.kill_all();
     }
 
     /// Gives up on the device, and takes DMA away from it so that its memory can be freed.

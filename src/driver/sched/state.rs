@@ -36,8 +36,10 @@ pub(super) const ALL_KEYS: Range<u32> = 0..u32::MAX;
 /// The condition of the device.
 pub(super) enum Device {
     Running(Kiq),
-    /// Fresh from a reset. Queues can be made, and wait for the restart.
+    /// Not yet started, or given up for a reset. Queues can be made, and wait for the restart.
     Reset(Kiq),
+    /// Stopped for a system sleep, with nothing lost.
+    Suspended(Kiq),
     /// Unbound, or beyond repair.
     Gone,
 }
@@ -87,13 +89,13 @@ impl State {
     }
 
     pub(super) fn awaits_restart(&self) -> bool {
-        matches!(self.device, Device::Reset(_))
+        matches!(self.device, Device::Reset(_) | Device::Suspended(_))
     }
 
     /// Starts a device that is fresh from reset.
     pub(super) fn start(&mut self) -> Result {
         match core::mem::replace(&mut self.device, Device::Gone) {
-            Device::Reset(mut kiq) => {
+            Device::Reset(mut kiq) | Device::Suspended(mut kiq) => {
                 if let Err(Hung) = kiq.start() {
                     self.abandon_device("the command processor does not start");
                     return Err(EIO);
@@ -107,6 +109,15 @@ impl State {
                 Err(ENODEV)
             }
         }
+    }
+
+    /// Takes all queues off the hardware, with their waves saved, until [`Self::start`].
+    pub(super) fn suspend(&mut self) {
+        self.unload(self.planner.slots_where(|_| true));
+        self.device = match core::mem::replace(&mut self.device, Device::Gone) {
+            Device::Running(kiq) => Device::Suspended(kiq),
+            other => other,
+        };
     }
 
     /// Stops everything, and frees the memory that needs the device to be bound.

@@ -339,6 +339,16 @@ impl ProcessMemory {
                 slots
             ));
         }
+        if signal_page
+            .as_ref()
+            .is_some_and(|in_use| in_use.load(Relaxed))
+        {
+            return Err(reject!(
+                EINVAL,
+                "handle {:#x} is the signal page already",
+                handle
+            ));
+        }
         let in_use = Arc::new(AtomicFlag::new(true), GFP_KERNEL_ACCOUNT)?;
         *signal_page = Some(in_use.clone());
         let storage = buffer.layout.lock().storage.clone();

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! System sleep, in which a GPU loses its registers and its VRAM.
+//!
+//! Buffers are evicted and queues are preempted, just as when either has to make room. Waking up
+//! is then a restart after a reset, from which nobody has lost anything.
+
+use kernel::{device::Core, pci, prelude::*, sync::Arc};
+
+use super::{
+    device::{Gpu, PciDriver},
+    recovery, registry,
+};
+use crate::sys::{pci::reset, power::Sleep};
+
+fn gpu_of(device: &pci::Device) -> Result<Arc<Gpu>> {
+    registry::get()?.gpu_at(device).ok_or(ENODEV)
+}
+
+impl Sleep for PciDriver {
+    fn prepare(device: &pci::Device<Core<'_>>) -> Result {
+        let gpu = gpu_of(device)?;
+        match gpu.memory.vacate() {
+            // A device that has hung has lost its VRAM already, and must not keep the system awake.
+            Err(error) if gpu.scheduler.is_running() => {
+                dev_err!(device, "cannot save VRAM to system memory: {:?}\n", error);
+                gpu.memory.reoccupy();
+                Err(error)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn suspend(device: &pci::Device<Core<'_>>) -> Result {
+        let gpu = gpu_of(device)?;
+        // Recovery goes first, or else is left to `resume`.
+        gpu.recovery.hold_off();
+        gpu.scheduler.suspend();
+        gpu.interrupts.stop();
+        gpu.memory.suspend();
+        Ok(())
+    }
+
+    fn resume(device: &pci::Device<Core<'_>>) -> Result {
+        let (registry, gpu) = (registry::get()?, gpu_of(device)?);
+        recovery::report(&registry, &gpu);
+        let mut result = Ok(());
+        if gpu.scheduler.awaits_restart() {
+            // A light sleep keeps the registers, but a restart counts on their reset values.
+            result = recovery::restart(&gpu, reset(device));
+        }
+        gpu.recovery.allow();
+        result
+    }
+
+    fn complete(device: &pci::Device<Core<'_>>) {
+        if let Ok(gpu) = gpu_of(device) {
+            gpu.memory.reoccupy();
+        }
+    }
+}
