@@ -4,8 +4,9 @@
 #   abi/     the mainline ABI; these pass under amdkfd too
 #   multi/   the same, on two GPUs or more
 #   rkfd/    what only rkfd promises
+#   lifecycle/  unplugging, unloading and system sleep, which need a boot of their own
 
-PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c multi/*.c rkfd/*.c))
+PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c multi/*.c rkfd/*.c lifecycle/*.c))
 
 .PHONY: all
 all: $(PROGRAMS) $(O)/header-c.o $(O)/header-c++.o
