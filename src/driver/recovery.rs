@@ -63,10 +63,11 @@ fn recover(registry: &Registry, gpu: &Arc<Gpu>) {
     if *held_off {
         return;
     }
-    let reset = gpu
-        .scheduler
-        .awaits_restart()
-        .then(|| gpu.hardware.function.try_reset());
+    let reset = gpu.scheduler.awaits_restart().then(|| {
+        // The handler and the watchdog must not write to a device that is being reset.
+        gpu.interrupts.stop();
+        gpu.hardware.function.try_reset()
+    });
     if reset == Some(Err(EAGAIN)) {
         return gpu.recovery.work.run_after(RETRY_DELAY);
     }
@@ -122,7 +123,6 @@ pub(super) fn enlist(Context { gpu, enlisted, .. }: &Context) -> Result {
 /// Brings the device back after the attempt to `reset` it, or else gives it up.
 pub(super) fn restart(gpu: &Gpu, reset: Result) -> Result {
     let result = reset.and_then(|()| {
-        gpu.interrupts.stop();
         gpu.hardware.init();
         gpu.interrupts.restart();
         gpu.memory.restart()?;
