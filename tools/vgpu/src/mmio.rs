@@ -230,7 +230,6 @@ impl Gpu {
     }
 
     fn write_common(&mut self, index: u32, value: u32) {
-        const ATC_STATUS: u32 = ATC_VMID_PASID_MAPPING_UPDATE_STATUS;
         match index {
             RCC_CONFIG_MEMSIZE | CC_GC_SHADER_ARRAY_CONFIG => {}
             MM_DATA => {
@@ -244,16 +243,14 @@ impl Gpu {
                 }
             }
             GPU_HDP_FLUSH_REQ => self.set_bits(GPU_HDP_FLUSH_DONE, value),
-            ATC_STATUS => self
+            ATC_VMID_PASID_MAPPING_UPDATE_STATUS => self
                 .registers
                 .set(index, self.registers.get(index) & !value),
             ATC_VMID0_PASID_MAPPING..=ATC_VMID15_PASID_MAPPING => {
-                self.registers.set(index, value);
-                self.set_bits(ATC_STATUS, 1 << (index - ATC_VMID0_PASID_MAPPING));
+                self.map_pasid(HubId::Gfx, index - ATC_VMID0_PASID_MAPPING, value);
             }
             ATC_VMID16_PASID_MAPPING..=ATC_VMID31_PASID_MAPPING => {
-                self.registers.set(index, value);
-                self.set_bits(ATC_STATUS, 1 << (16 + index - ATC_VMID16_PASID_MAPPING));
+                self.map_pasid(HubId::Mm, index - ATC_VMID16_PASID_MAPPING, value);
             }
             // The command bit clears itself.
             RLC_SAFE_MODE => self.registers.set(index, value & !1),
@@ -273,6 +270,23 @@ impl Gpu {
             }
             _ => self.registers.set(index, value),
         }
+    }
+
+    /// Writes an ATC_VMIDn_PASID_MAPPING. Without its run list, amdkfd counts on the invalidation.
+    pub fn map_pasid(&mut self, hub: HubId, vmid: u32, mapping: u32) {
+        const NO_INVALIDATION: u32 = 30;
+        let (first, first_status) = match hub {
+            HubId::Gfx => (ATC_VMID0_PASID_MAPPING, 0),
+            HubId::Mm => (ATC_VMID16_PASID_MAPPING, 16),
+        };
+        self.registers.set(first + vmid, mapping);
+        if !mapping.bit(NO_INVALIDATION) {
+            self.invalidate(hub, 1 << vmid);
+        }
+        self.set_bits(
+            ATC_VMID_PASID_MAPPING_UPDATE_STATUS,
+            1 << (first_status + vmid),
+        );
     }
 
     fn set_bits(&mut self, index: u32, bits: u32) {

@@ -245,16 +245,12 @@ impl Gpu {
         const ATC_VALID: u32 = 1 << 31;
         let Process([_, root_low, root_high, shader @ .., _, _, _, resources]) = process;
         let (index, pasid) = (u32::from(vmid), u32::from(process.pasid()));
-        for (hub, lookup, atc) in [
-            (HubId::Gfx, IH_VMID_0_LUT, ATC_VMID0_PASID_MAPPING),
-            (HubId::Mm, IH_VMID_0_LUT_MM, ATC_VMID16_PASID_MAPPING),
-        ] {
+        for (hub, lookup) in [(HubId::Gfx, IH_VMID_0_LUT), (HubId::Mm, IH_VMID_0_LUT_MM)] {
             let root = VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32 + 2 * index;
             self.memory.hub(hub).write(root, root_low);
             self.memory.hub(hub).write(root + 1, root_high);
-            self.invalidate(hub, 1 << vmid);
             self.registers.set(lookup + index, pasid);
-            self.registers.set(atc + index, ATC_VALID | pasid);
+            self.map_pasid(hub, index, ATC_VALID | pasid);
         }
         self.registers
             .set(GDS_GWS_VMID0 + index, resources.bits(6, 0) << 16);

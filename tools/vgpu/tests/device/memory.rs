@@ -27,6 +27,23 @@ fn a_translation_stays_until_its_own_hub_is_invalidated() {
 }
 
 #[test]
+fn a_new_pasid_mapping_invalidates_unless_told_not_to() {
+    let rig = Rig::new();
+    let (sdma, old, new) = (Sdma::new(&rig, VMID), rig.allocate(4), rig.allocate(4));
+    sdma.fence(old.user(), 1);
+    rig.set_entry(old, new.kernel() | VALID_SYSTEM | READ_WRITE_EXECUTE);
+    rig.write(ATC_VMID16_PASID_MAPPING + VMID, 3 << 30 | PASID);
+    sdma.fence(old.user(), 2);
+    rig.write(ATC_VMID16_PASID_MAPPING + VMID, 2 << 30 | PASID);
+    sdma.fence(old.user(), 3);
+    assert_eq!((rig.get(old), rig.get(new)), (2, 3));
+    assert_eq!(
+        rig.read(ATC_VMID_PASID_MAPPING_UPDATE_STATUS),
+        1 << (16 + VMID)
+    );
+}
+
+#[test]
 fn a_huge_page_reaches_vram() {
     let rig = Rig::new();
     rig.set_u64(rig.directory.at(100 * 8), 4 << 20 | READ_WRITE_EXECUTE | 1);
