@@ -11,6 +11,7 @@ use crate::gpu::{Activity, Gpu, Stall, PACKETS_PER_ROUND};
 use crate::ih::{client, source, Entry};
 use crate::memory::{HubId, Space};
 use crate::regs::*;
+use packets::Command;
 
 const ENGINE_REGISTERS: u32 = 0x400;
 const USER_QUEUES: usize = 8;
@@ -332,7 +333,8 @@ impl Gpu {
                     Err(Stall::Sleep) => Err(Stall::BadPacket),
                     fetched => fetched,
                 }?;
-                if self.execute_sdma(id, buffer.space, &packet, budget)? {
+                let (space, packet) = (buffer.space, &packet);
+                if self.execute_sdma(Command { id, space, packet }, budget)? {
                     let done = buffer.done + packet.len() as u64;
                     self.sdma.queue(id).indirect = Some(Indirect { done, ..buffer });
                 }
@@ -341,8 +343,8 @@ impl Gpu {
             Some(_) => packets::INDIRECT_DWORDS,
             None => {
                 let index = queue.get_pair(SDMA0_GFX_RB_RPTR) / 4;
-                let packet = self.fetch_sdma_packet(space, ring, index, available)?;
-                if !self.execute_sdma(id, space, &packet, budget)? {
+                let packet = &self.fetch_sdma_packet(space, ring, index, available)?;
+                if !self.execute_sdma(Command { id, space, packet }, budget)? {
                     return Ok(());
                 }
                 packet.len() as u64

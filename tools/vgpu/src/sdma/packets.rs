@@ -39,6 +39,14 @@ fn operation(header: u32) -> (u32, u32) {
     (header.bits(7, 0), header.bits(15, 8))
 }
 
+/// A packet, with its queue and the address space that it was fetched from.
+#[derive(Clone, Copy)]
+pub struct Command<'a> {
+    pub id: QueueId,
+    pub space: Space,
+    pub packet: &'a [u32],
+}
+
 /// One side of a rectangular copy, in elements.
 struct Surface {
     address: u64,
@@ -113,13 +121,12 @@ impl Gpu {
     /// Returns whether the packet is finished.
     pub(super) fn execute_sdma(
         &mut self,
-        id: QueueId,
-        space: Space,
-        packet: &[u32],
+        command: Command<'_>,
         budget: &mut u64,
     ) -> Result<bool, Stall> {
+        let Command { id, packet, .. } = command;
         *budget = budget.saturating_sub(packet.len() as u64 * 4).max(1);
-        match self.execute_sdma_operation(id, space, packet, budget) {
+        match self.execute_sdma_operation(command, budget) {
             // The driver's ring has no owner to stop, so it loses the access and goes on.
             Err(Stall::Fault) if id.ring == 0 => {
                 self.sdma.queue(id).progress = 0;
@@ -138,17 +145,16 @@ impl Gpu {
 
     fn execute_sdma_operation(
         &mut self,
-        id: QueueId,
-        space: Space,
-        packet: &[u32],
+        command: Command<'_>,
         budget: &mut u64,
     ) -> Result<bool, Stall> {
+        let Command { id, space, packet } = command;
         let header = packet[0];
         match operation(header) {
-            (COPY, COPY_LINEAR) => return self.copy_linear(id, space, packet, budget),
-            (COPY, _) => return self.copy_rectangle(id, space, packet, budget),
-            (CONST_FILL, _) => return self.fill(id, space, packet, budget),
-            (PTEPDE, _) => return self.write_entries(id, space, packet, budget),
+            (COPY, COPY_LINEAR) => return self.copy_linear(command, budget),
+            (COPY, _) => return self.copy_rectangle(command, budget),
+            (CONST_FILL, _) => return self.fill(command, budget),
+            (PTEPDE, _) => return self.write_entries(command, budget),
             (INDIRECT, _) if self.sdma.queue(id).indirect.is_none() => {
                 let named = Space::new(HubId::Mm, header.bits(19, 16));
                 self.sdma.queue(id).indirect = Some(Indirect {
@@ -246,26 +252,16 @@ impl Gpu {
         Ok(len as u64)
     }
 
-    fn copy_linear(
-        &mut self,
-        id: QueueId,
-        space: Space,
-        packet: &[u32],
-        budget: &mut u64,
-    ) -> Result<bool, Stall> {
+    fn copy_linear(&mut self, command: Command<'_>, budget: &mut u64) -> Result<bool, Stall> {
+        let Command { id, space, packet } = command;
         let (total, from, to) = (packet[1].bits(29, 0) + 1, pair(packet, 3), pair(packet, 5));
         self.in_pieces(id, total.into(), budget, |gpu, done, left| {
             gpu.copy_piece(space, from.wrapping_add(done), to.wrapping_add(done), left)
         })
     }
 
-    fn copy_rectangle(
-        &mut self,
-        id: QueueId,
-        space: Space,
-        packet: &[u32],
-        budget: &mut u64,
-    ) -> Result<bool, Stall> {
+    fn copy_rectangle(&mut self, command: Command<'_>, budget: &mut u64) -> Result<bool, Stall> {
+        let Command { id, space, packet } = command;
         let shift = packet[0].bits(31, 29);
         let (from, to) = (Surface::decode(&packet[1..]), Surface::decode(&packet[6..]));
         let [width, height, depth] = extent(&packet[11..]).map(|last| last + 1);
@@ -277,13 +273,8 @@ impl Gpu {
         })
     }
 
-    fn fill(
-        &mut self,
-        id: QueueId,
-        space: Space,
-        packet: &[u32],
-        budget: &mut u64,
-    ) -> Result<bool, Stall> {
+    fn fill(&mut self, command: Command<'_>, budget: &mut u64) -> Result<bool, Stall> {
+        let Command { id, space, packet } = command;
         let (start, last) = (pair(packet, 1), packet[4].bits(29, 0));
         let (start, last, pattern) = match packet[0].bits(31, 30) {
             0 => (start, last, [packet[3] as u8; 4]),
@@ -323,13 +314,8 @@ impl Gpu {
         Some(bytes)
     }
 
-    fn write_entries(
-        &mut self,
-        id: QueueId,
-        space: Space,
-        packet: &[u32],
-        budget: &mut u64,
-    ) -> Result<bool, Stall> {
+    fn write_entries(&mut self, command: Command<'_>, budget: &mut u64) -> Result<bool, Stall> {
+        let Command { id, space, packet } = command;
         let [table, flags, first, step] = [1, 3, 5, 7].map(|index| pair(packet, index));
         let total = (u64::from(packet[9].bits(18, 0)) + 1) * 8;
         self.in_pieces(id, total, budget, |gpu, done, left| {
