@@ -6,7 +6,12 @@ use zerocopy_derive::{FromBytes, IntoBytes};
 
 pub(crate) use generated::*;
 
-#[allow(dead_code, non_camel_case_types, non_snake_case, non_upper_case_globals)]
+#[allow(
+    dead_code,
+    non_camel_case_types,
+    non_snake_case,
+    non_upper_case_globals
+)]
 #[allow(unreachable_pub, clippy::all)]
 mod generated {
     use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
