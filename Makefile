@@ -71,4 +71,4 @@ clean: ## remove this checkout's build results; the toolchain and kernel stay
 	dir=$$(scripts/build directory) && rm -rf "$$dir"
 
 help: ## list these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
