@@ -94,6 +94,37 @@ TEST(child_inherits_nothing)
 	EXPECT_RESULT("parent", 0, kt_job_finish(&job));
 }
 
+struct inherited_buffer {
+	int render_fd;
+	uint64_t mmap_offset;
+	void *view;
+	int mapping, mmap;
+};
+
+static int reach_for_buffer(void *argument)
+{
+	struct inherited_buffer *it = argument;
+
+	it->mapping = msync(it->view, KT_PAGE, MS_ASYNC) ? -errno : 0;
+	it->mmap = mmap(NULL, KT_PAGE, PROT_WRITE, MAP_SHARED, it->render_fd,
+			it->mmap_offset) == MAP_FAILED ? -errno : 0;
+	return 0;
+}
+
+/* amdkfd leaves this to ROCm, which marks its mappings MADV_DONTFORK. */
+TEST(child_reaches_no_buffer)
+{
+	struct kt_buffer buffer = kt_buffer(kt_gpu(0), KT_PAGE, KT_GTT);
+	struct inherited_buffer *it = kt_shared(sizeof(*it));
+
+	*it = (struct inherited_buffer){ buffer.gpu->render_fd, buffer.mmap_offset };
+	it->view = mmap(NULL, KT_PAGE, PROT_WRITE, MAP_SHARED, it->render_fd, it->mmap_offset);
+	ASSERT_NE(MAP_FAILED, it->view);
+	ASSERT_EQ(0, kt_join(kt_spawn(reach_for_buffer, it)));
+	EXPECT_RESULT("mapping", kt_driver_is_rkfd() ? -ENOMEM : 0, it->mapping);
+	EXPECT_RESULT("mmap", kt_driver_is_rkfd() ? -EACCES : 0, it->mmap);
+}
+
 static int scribble(void *memory)
 {
 	memset(memory, 0xff, KT_PAGE);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "internal.h"
+#include "kt_event.h"
 
 struct kt_process kt_process;
 
@@ -132,14 +133,8 @@ uint64_t kt_available_memory(const struct kt_gpu *gpu)
 uint32_t kt_pasid(const struct kt_gpu *gpu)
 {
 	struct rkfd_device_info info = {};
-	struct rkfd_ioctl_query_args args = {
-		.data_ptr = (uintptr_t)&info,
-		.size = sizeof(info),
-		.topic = RKFD_QUERY_DEVICE,
-		.gpu_id = gpu->id,
-	};
 
 	if (kt_driver_is_rkfd())
-		KT_MUST(kt_ioctl(RKFD_IOC_QUERY, &args));
+		KT_MUST(kt_query(RKFD_QUERY_DEVICE, gpu->id, &info, sizeof(info)));
 	return info.pasid;
 }

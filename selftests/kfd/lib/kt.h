@@ -363,9 +363,6 @@ struct kt_interrupts {
 
 struct kt_interrupts kt_interrupts(void);
 
-/* Sets one of rkfd's writable parameters. */
-void kt_set_parameter(const char *name, const char *value);
-
 /* Every gauge of live objects that rkfd shows, once they have stopped changing. */
 char *kt_usage(void);
 /* Waits for the gauges to equal @baseline, and prints both if they never do. */

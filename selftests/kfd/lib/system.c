@@ -37,11 +37,6 @@ struct kt_interrupts kt_interrupts(void)
 	return interrupts;
 }
 
-void kt_set_parameter(const char *name, const char *value)
-{
-	KT_MUST(kt_write_file(value, "/sys/module/rkfd/parameters/%s", name));
-}
-
 static char *read_usage(void)
 {
 	char text[KT_PAGE], *all;

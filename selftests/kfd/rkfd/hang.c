@@ -118,14 +118,19 @@ TEST_F(hang, queue_reset_spares_the_neighbours)
 	EXPECT_EQ(0, new_program(NULL));
 }
 
-/* The limit is for an idle host, so only the long run holds the driver to it. */
+/* Only the long run may count on that, so only it holds the driver to limits of time. */
+static bool host_is_idle(void)
+{
+	return kt_count(false, true);
+}
+
 static int kill_in_time(pid_t pid)
 {
 	uint64_t start = kt_now_ms();
 	int status;
 
 	kill(pid, SIGKILL);
-	status = kt_join_within(pid, kt_count(KT_DEADLINE_MS, KILL_LIMIT_MS));
+	status = kt_join_within(pid, host_is_idle() ? KILL_LIMIT_MS : KT_DEADLINE_MS);
 	fprintf(stderr, "# the kill took %lu ms\n", kt_now_ms() - start);
 	return status;
 }
@@ -195,14 +200,14 @@ static int look_around(void *unused)
 TEST_F(hang, kill_with_the_device_frozen)
 {
 	struct kt_neighbour *first = kt_neighbour_start(0), *second = kt_neighbour_start(0);
-	bool before_the_reset;
 
 	kt_model(0, "fault freeze-cp");
 	kill(first->pid, SIGKILL);
 	kt_sleep_ms(KT_QUIET_MS / 2);
 	EXPECT_EQ(0, look_around(NULL));
-	before_the_reset = RESETS(device) == 0;
-	EXPECT_TRUE(before_the_reset || !kt_count(false, true));
+	/* It did not have to wait for the recovery. */
+	if (host_is_idle())
+		EXPECT_EQ(0, RESETS(device));
 	EXPECT_NE(-ETIMEDOUT, kill_in_time(second->pid));
 	EXPECT_EQ(128 + SIGKILL, kt_join(first->pid));
 	EXPECT_TRUE(KT_EVENTUALLY(RESETS(device) == 1));
