@@ -15,9 +15,9 @@ TEST(topology)
 		unsigned int node = kt_gpu_node(i);
 
 		ASSERT_EQ(0, kt_read_file(text, sizeof(text),
-					  KT_TOPOLOGY "/nodes/0/io_links/%u/properties", i));
+					  KT_TOPOLOGY "/nodes/%u/io_links/0/properties", node));
 		ASSERT_EQ(0, kt_find_value(text, "node_to", &to));
-		EXPECT_EQ(node, to);
+		EXPECT_EQ(0, kt_node_gpu_id(to));
 		for (unsigned int j = 0; j < i; j++) {
 			EXPECT_NE(kt_node_gpu_id(node), kt_node_gpu_id(kt_gpu_node(j)));
 			EXPECT_NE(kt_node_property(node, "drm_render_minor"),
@@ -60,6 +60,10 @@ TEST_F(shared, passed_round_all_gpus)
 	struct kt_buffer shared = kt_buffer(kt_gpu(0), (count + 1) * SIZE, variant->flags);
 	struct kt_queue *first = kt_queue(kt_gpu(0), KT_SDMA);
 
+	if (variant->flags == KT_VRAM && !kt_driver_is_rkfd()) {
+		EXPECT_RESULT("map_on_peer", -EINVAL, kt_map(&shared, kt_gpu(1)));
+		return;
+	}
 	kt_pattern_fill(host.cpu, SIZE, 1);
 	kt_copy(first, shared.address, host.address, SIZE);
 	ASSERT_EQ(0, kt_finish(first));

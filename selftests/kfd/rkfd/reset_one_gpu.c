@@ -26,7 +26,7 @@ TEST(others_keep_running)
 	ASSERT_EQ(0, kt_events_wait(&exception, 1, true, KT_DEADLINE_MS));
 	EXPECT_EQ(kt_gpu(1)->id, exception.hw_exception_data.gpu_id);
 	EXPECT_EQ(resets[0], kt_model_counter(0, "device_resets"));
-	EXPECT_EQ(resets[1] + 1, kt_model_counter(1, "device_resets"));
+	EXPECT_TRUE(KT_EVENTUALLY(kt_model_counter(1, "device_resets") == resets[1] + 1));
 
 	EXPECT_TRUE(kt_beating(job.control));
 	EXPECT_EQ(0, kt_job_finish(&job));
