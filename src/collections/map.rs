@@ -2,10 +2,9 @@
 
 //! An ordered map whose nodes are charged to the caller's memory cgroup.
 
-use kernel::{
-    alloc::{flags::GFP_KERNEL_ACCOUNT, AllocError},
-    rbtree::RBTree,
-};
+use kernel::{alloc::AllocError, rbtree::RBTree};
+
+use crate::sys::cgroup::GFP_CHARGED;
 
 /// An ordered map. Only insertion allocates.
 pub(crate) struct Map<K, V>(RBTree<K, V>);
@@ -29,7 +28,7 @@ impl<K: Ord + Copy, V> Map<K, V> {
 
     /// Sets the value of `key`. On failure the map is unchanged and `value` is dropped.
     pub(crate) fn insert(&mut self, key: K, value: V) -> Result<(), AllocError> {
-        let replaced = self.0.try_create_and_insert(key, value, GFP_KERNEL_ACCOUNT);
+        let replaced = self.0.try_create_and_insert(key, value, GFP_CHARGED);
         replaced.map(drop).map_err(|_| AllocError)
     }
 

@@ -10,7 +10,6 @@ mod info;
 
 use core::any::Any;
 use kernel::{
-    alloc::flags::GFP_KERNEL_ACCOUNT,
     ioctl::{_IOC_NR, _IOC_TYPE},
     mm::virt::VmaNew,
     new_mutex,
@@ -22,7 +21,10 @@ use super::{
     ioctl,
     memory::{DeviceMemory, Portal},
 };
-use crate::{abi::*, sys::drm};
+use crate::{
+    abi::*,
+    sys::{cgroup::GFP_CHARGED, drm},
+};
 
 /// libdrm accepts any name, but only amdgpu's major version.
 pub(super) static DESCRIPTION: drm::Description =
@@ -44,7 +46,7 @@ impl Node {
 impl drm::Driver for Arc<DeviceMemory> {
     fn open(&self) -> Result<Arc<dyn drm::Operations>> {
         let file = try_pin_init!(File { portal: Portal::new(self)?, handles <- new_mutex!(gem::Handles::new()) });
-        Ok(Arc::<File>::pin_init(file, GFP_KERNEL_ACCOUNT)?)
+        Ok(Arc::<File>::pin_init(file, GFP_CHARGED)?)
     }
 }
 

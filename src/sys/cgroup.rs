@@ -6,6 +6,7 @@
 
 use core::ptr;
 use kernel::{
+    alloc::Flags,
     bindings,
     device::Device,
     error::{from_err_ptr, to_result},
@@ -25,6 +26,16 @@ extern "C" {
     fn rkfd_dmem_charge(region: *mut c_void, size: u64, pool: *mut *mut c_void) -> c_int;
     fn rkfd_dmem_uncharge(pool: *mut c_void, size: u64);
 }
+
+/// Charges an allocation to a memory cgroup, and fails rather than kill a process in it.
+// SAFETY: `Flags` has the size of its one field, which is a mask like this. It has no constructor.
+pub(crate) const GFP_CHARGED: Flags = unsafe {
+    core::mem::transmute::<bindings::gfp_t, Flags>(
+        bindings::GFP_KERNEL_ACCOUNT
+            | bindings::__GFP_NOWARN
+            | (1 << bindings::___GFP_RETRY_MAYFAIL_BIT),
+    )
+};
 
 /// Runs `allocate` with what it allocates charged to the memory cgroup of `mm`, not the caller's.
 pub(crate) fn on_behalf_of<T>(mm: &Mm, allocate: impl FnOnce() -> T) -> T {

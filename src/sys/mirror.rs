@@ -4,7 +4,6 @@
 
 use core::{marker::PhantomData, ops::Range};
 use kernel::{
-    alloc::flags::GFP_KERNEL_ACCOUNT,
     bindings, container_of,
     error::to_result,
     mm::{
@@ -19,6 +18,7 @@ use kernel::{
 };
 
 use super::{
+    cgroup::GFP_CHARGED,
     pages::{breathe, linear},
     runs::{Run, Runs, Transfer},
 };
@@ -118,7 +118,7 @@ impl<T: Observer> Mirror<T> {
                 bindings::mmu_interval_notifier_insert(slot, mm.as_raw(), start, size, operations)
             })),
         });
-        KBox::pin_init(mirror, GFP_KERNEL_ACCOUNT)
+        KBox::pin_init(mirror, GFP_CHARGED)
     }
 
     pub(crate) fn observer(&self) -> &T {
@@ -148,7 +148,7 @@ impl<T: Observer> Mirror<T> {
             let sequence = unsafe { bindings::mmu_interval_read_begin(self.notifier.get()) };
             let pages = match self.collect(&mm, holes) {
                 Err(error) if error == EBUSY => continue,
-                pages => Arc::new(pages?, GFP_KERNEL_ACCOUNT)?,
+                pages => Arc::new(pages?, GFP_CHARGED)?,
             };
             let mut snapshot = self.snapshot.lock();
             // SAFETY: The notifier is inserted, and its sequence is set only under this lock.

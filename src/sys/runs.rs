@@ -3,7 +3,9 @@
 //! Where the bytes of a scattered object are, and copies to and from them.
 
 use core::ops::{Deref, Range};
-use kernel::{alloc::flags::GFP_KERNEL_ACCOUNT, prelude::*};
+use kernel::prelude::*;
+
+use super::cgroup::GFP_CHARGED;
 
 /// Bytes that are contiguous both in an object and at their address.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +26,7 @@ impl Runs {
 
     /// Appends a run as it is.
     pub(crate) fn push(&mut self, run: Run) -> Result {
-        Ok(self.0.push(run, GFP_KERNEL_ACCOUNT)?)
+        Ok(self.0.push(run, GFP_CHARGED)?)
     }
 
     /// Appends a run, as part of the last one if it continues that.

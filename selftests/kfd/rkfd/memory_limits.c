@@ -104,6 +104,40 @@ TEST(page_tables_are_charged_to_the_cgroup)
 	kt_remove_cgroup(CGROUP);
 }
 
+/* The driver's own records are what meets the limit here: VRAM is not the cgroup's. */
+static int fill_with_small_buffers(void *unused)
+{
+	struct kt_gpu *gpu = kt_gpu(0);
+	struct kt_buffer spare = kt_buffer(gpu, KT_MIB, KT_VRAM), small = {};
+	struct kfd_ioctl_alloc_memory_of_gpu_args args = {
+		.size = KT_MIB, .gpu_id = gpu->id, .flags = KT_GTT,
+	};
+	int result = 0;
+
+	/* A page fault of its own at the limit would kill it, so it rehearses what follows. */
+	kt_buffer_destroy(&spare);
+	kt_free(&spare);
+	kt_enter_memory_cgroup(CGROUP, 4 * KT_MIB);
+	KT_MUST(kt_ioctl(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, &args));
+	spare.handle = args.handle;
+
+	args.size = KT_PAGE;
+	args.flags = KT_VRAM;
+	for (args.va_addr = 1ul << 32; !result; args.va_addr += KT_PAGE) {
+		result = kt_ioctl(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, &args);
+		small.handle = args.handle;
+		result = result ?: kt_map(&small, gpu);
+	}
+	KT_MUST(kt_free(&spare));
+	return args.va_addr - (1ul << 32) < 32 * KT_MIB ? -result : 0;
+}
+
+TEST(records_meet_the_limit_without_a_kill)
+{
+	EXPECT_EQ(ENOMEM, kt_join(kt_spawn(fill_with_small_buffers, NULL)));
+	kt_remove_cgroup(CGROUP);
+}
+
 TEST(absurd_sizes_are_refused_at_once)
 {
 	const uint32_t kinds[] = { KT_VRAM, KT_GTT, KT_USERPTR };

@@ -3,7 +3,6 @@
 //! Who pays for VRAM.
 
 use kernel::{
-    alloc::flags::GFP_KERNEL_ACCOUNT,
     mm::Mm,
     prelude::*,
     sync::{
@@ -14,7 +13,11 @@ use kernel::{
 };
 
 use super::DeviceMemory;
-use crate::{driver::log::reject, module_parameters, sys::cgroup};
+use crate::{
+    driver::log::reject,
+    module_parameters,
+    sys::cgroup::{self, GFP_CHARGED},
+};
 
 static NEXT_ID: Atomic<u64> = Atomic::new(1);
 
@@ -39,7 +42,7 @@ impl Account {
             limit,
             used: Atomic::new(0),
         };
-        Ok(Arc::new(account, GFP_KERNEL_ACCOUNT)?)
+        Ok(Arc::new(account, GFP_CHARGED)?)
     }
 
     /// The bytes that may still be charged.

@@ -4,7 +4,6 @@
 
 use core::ops::Deref;
 use kernel::{
-    alloc::flags::GFP_KERNEL_ACCOUNT,
     mm::virt::VmaNew,
     new_mutex,
     prelude::*,
@@ -29,6 +28,7 @@ use crate::{
     logic::va::PAGE_SIZE,
     sys::{
         bar::Region,
+        cgroup::GFP_CHARGED,
         mirror::Holes,
         mmap::{self, Backing, Mappable, Window},
         runs::Transfer,
@@ -244,8 +244,8 @@ impl Buffer {
             layout <- new_mutex!(Layout { storage, mappings: KVec::new() }),
         });
         Ok(Arc::new(
-            Self(Arc::pin_init(contents, GFP_KERNEL_ACCOUNT)?),
-            GFP_KERNEL_ACCOUNT,
+            Self(Arc::pin_init(contents, GFP_CHARGED)?),
+            GFP_CHARGED,
         )?)
     }
 

@@ -4,7 +4,6 @@
 
 use core::ops::Range;
 use kernel::{
-    alloc::flags::GFP_KERNEL_ACCOUNT,
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
@@ -16,6 +15,7 @@ use super::{space::AddressSpace, Buffer};
 use crate::{
     driver::usage::{self, Counted},
     logic::pagetable::Access,
+    sys::cgroup::GFP_CHARGED,
 };
 
 /// What is mapped where. Both the buffer and the address space list it.
@@ -60,7 +60,7 @@ impl Mapped {
             _counted: usage::GPU_MAPPINGS.count(1),
         };
         // Made first, so that a buffer which left VRAM for a peer in vain goes back.
-        let mapped = Self(Arc::new(mapping, GFP_KERNEL_ACCOUNT)?);
+        let mapped = Self(Arc::new(mapping, GFP_CHARGED)?);
         mapped.enter()?;
         Ok(mapped)
     }
@@ -68,7 +68,7 @@ impl Mapped {
     fn enter(&self) -> Result {
         let Mapping { space, buffer, .. } = &*self.0;
         let mut layout = buffer.layout.lock();
-        layout.mappings.reserve(1, GFP_KERNEL_ACCOUNT)?;
+        layout.mappings.reserve(1, GFP_CHARGED)?;
         if self.0.is_peer() {
             // GPUs cannot reach each other's VRAM, so they meet in system memory.
             buffer.evict(&mut layout)?;

@@ -4,7 +4,6 @@
 
 use core::ptr;
 use kernel::{
-    alloc::flags::GFP_KERNEL_ACCOUNT,
     mm::{virt::VmaNew, Mm},
     new_mutex,
     prelude::*,
@@ -16,7 +15,7 @@ use crate::{
     collections::Map,
     driver::log::reject,
     logic::{pagetable::Access, va},
-    sys::mmap,
+    sys::{cgroup::GFP_CHARGED, mmap},
 };
 
 /// The buffers that a file can map for the CPU, and the address space it was acquired for.
@@ -36,7 +35,7 @@ impl Portal {
             space: SetOnce::new(),
             buffers <- new_mutex!(Map::new()),
         });
-        Arc::pin_init(portal, GFP_KERNEL_ACCOUNT)
+        Arc::pin_init(portal, GFP_CHARGED)
     }
 
     /// Ties the file to a process for good.

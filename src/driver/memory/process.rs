@@ -6,7 +6,6 @@ mod allocation;
 mod revalidate;
 
 use kernel::{
-    alloc::flags::GFP_KERNEL_ACCOUNT,
     mm::{virt::VmaNew, Mm},
     new_mutex,
     prelude::*,
@@ -23,7 +22,7 @@ use crate::{
         pagetable::{Access, LARGE_PAGE_SIZE},
         va::{self, PAGE_SIZE},
     },
-    sys::{drm, mmap, task::Identity, work::Worker},
+    sys::{cgroup::GFP_CHARGED, drm, mmap, task::Identity, work::Worker},
 };
 
 /// The render node that the process has tied to its address space.
@@ -71,10 +70,10 @@ impl ProcessMemory {
     /// Gives the calling process an empty address space in each context. The caller must
     /// [`Self::release`] the result.
     pub(crate) fn new(mm: &Mm, contexts: &[Context]) -> Result<Arc<Self>> {
-        let mut gpus = KVec::with_capacity(contexts.len(), GFP_KERNEL_ACCOUNT)?;
-        let mut clients = KVec::with_capacity(contexts.len(), GFP_KERNEL_ACCOUNT)?;
+        let mut gpus = KVec::with_capacity(contexts.len(), GFP_CHARGED)?;
+        let mut clients = KVec::with_capacity(contexts.len(), GFP_CHARGED)?;
         for Context { gpu, client, .. } in contexts {
-            let acquired = KBox::pin_init(new_mutex!(None), GFP_KERNEL_ACCOUNT)?;
+            let acquired = KBox::pin_init(new_mutex!(None), GFP_CHARGED)?;
             let space = AddressSpace::new(mm, &gpu.memory, client)?;
             gpus.push_within_capacity(Presence { space, acquired })?;
             clients.push_within_capacity(client.clone())?;
@@ -87,7 +86,7 @@ impl ProcessMemory {
             handles <- new_mutex!(Handles::new()),
             revalidator <- new_mutex!(None),
         });
-        let memory = Arc::pin_init(memory, GFP_KERNEL_ACCOUNT)?;
+        let memory = Arc::pin_init(memory, GFP_CHARGED)?;
         let for_worker = memory.clone();
         let worker = Worker::start(&memory.tracker.work, move || for_worker.revalidate())?;
         *memory.revalidator.lock() = Some(worker);

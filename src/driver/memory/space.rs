@@ -6,7 +6,6 @@
 
 use core::{mem, ops::Range};
 use kernel::{
-    alloc::flags::GFP_KERNEL_ACCOUNT,
     mm::Mm,
     new_mutex,
     prelude::*,
@@ -29,7 +28,7 @@ use crate::{
         va::{Ranges, Refusal},
     },
     sys::{
-        cgroup,
+        cgroup::{self, GFP_CHARGED},
         dma::{self, MappedPage},
         pci::Entered,
         runs::{Run, Runs},
@@ -122,7 +121,7 @@ impl Placement {
 fn extents(mapping: &Mapping, runs: &Runs) -> Result<KVVec<Extent>> {
     let Mapping { range, offset, .. } = mapping;
     let shown = || runs.within(*offset..offset + (range.end - range.start));
-    let mut extents = KVVec::with_capacity(shown().count(), GFP_KERNEL_ACCOUNT)?;
+    let mut extents = KVVec::with_capacity(shown().count(), GFP_CHARGED)?;
     for run in shown() {
         let va = range.start + (run.offset - offset);
         extents.push_within_capacity(Extent {
@@ -166,7 +165,7 @@ impl AddressSpace {
             account: Account::new(mm, device)?,
             open <- new_mutex!(Some(Open { table, ranges: Ranges::new() })),
         });
-        let space = Arc::pin_init(space, GFP_KERNEL_ACCOUNT)?;
+        let space = Arc::pin_init(space, GFP_CHARGED)?;
         device.add_space(&space)?;
         client.set_page_table(root);
         Ok(space)

@@ -2,7 +2,7 @@
 
 //! The places where a buffer's contents can be.
 
-use kernel::{alloc::flags::GFP_KERNEL_ACCOUNT, prelude::*, sync::Arc};
+use kernel::{prelude::*, sync::Arc};
 
 use super::vram::Blocks;
 use crate::{
@@ -12,6 +12,7 @@ use crate::{
     },
     sys::{
         bar::Region,
+        cgroup::GFP_CHARGED,
         mmap::{Backing, Frames},
         pages::{total_ram, Pages},
         runs::{Runs, Transfer},
@@ -54,7 +55,7 @@ impl Storage {
     }
 
     pub(super) fn shared(self) -> Result<Arc<Self>> {
-        Ok(Arc::new(self, GFP_KERNEL_ACCOUNT)?)
+        Ok(Arc::new(self, GFP_CHARGED)?)
     }
 
     pub(super) fn is_vram(&self) -> bool {

@@ -7,7 +7,6 @@
 //! them. A little later one pass brings all noted ranges up to date and lets the queues go on.
 
 use kernel::{
-    alloc::flags::GFP_KERNEL_ACCOUNT,
     new_mutex,
     prelude::*,
     sync::{
@@ -26,6 +25,7 @@ use crate::{
     driver::sched::{Client, Pause},
     logic::stale::{Backoff, Stale},
     sys::{
+        cgroup::GFP_CHARGED,
         mirror::{Holes, Mirror, Observer},
         work::Work,
     },
@@ -74,13 +74,13 @@ pub(super) struct Tracker {
 
 impl Tracker {
     pub(super) fn new(clients: KVec<Arc<Client>>) -> Result<Arc<Self>> {
-        let pauses = KVec::with_capacity(clients.len(), GFP_KERNEL_ACCOUNT)?;
+        let pauses = KVec::with_capacity(clients.len(), GFP_CHARGED)?;
         let tracker = try_pin_init!(Self {
             clients,
             work: Work::new()?,
             state <- new_mutex!(State { stale: Stale::new(), pauses, backoff: Backoff::new() }),
         });
-        Arc::pin_init(tracker, GFP_KERNEL_ACCOUNT)
+        Arc::pin_init(tracker, GFP_CHARGED)
     }
 
     /// Starts to follow a range of the calling process, for the buffer with `handle`.

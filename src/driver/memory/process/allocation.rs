@@ -3,7 +3,6 @@
 //! A process's handles: allocating, mapping, sharing and freeing.
 
 use kernel::{
-    alloc::flags::GFP_KERNEL_ACCOUNT,
     prelude::*,
     sync::{
         atomic::{AtomicFlag, Relaxed},
@@ -25,7 +24,7 @@ use crate::{
         pagetable::Access,
         va::{self, PAGE_SIZE},
     },
-    sys::{pages::total_ram, task},
+    sys::{cgroup::GFP_CHARGED, pages::total_ram, task},
 };
 
 /// The most handles that one process may have.
@@ -349,7 +348,7 @@ impl ProcessMemory {
                 handle
             ));
         }
-        let in_use = Arc::new(AtomicFlag::new(true), GFP_KERNEL_ACCOUNT)?;
+        let in_use = Arc::new(AtomicFlag::new(true), GFP_CHARGED)?;
         *signal_page = Some(in_use.clone());
         let storage = buffer.layout.lock().storage.clone();
         Ok(SignalPage { storage, in_use })
@@ -377,8 +376,7 @@ impl Allocation {
             })?;
             Mapped::new(&gpu.space, &self.buffer, range, 0, access)
         };
-        self.mappings
-            .reserve(1 + usize::from(twice), GFP_KERNEL_ACCOUNT)?;
+        self.mappings.reserve(1 + usize::from(twice), GFP_CHARGED)?;
         let first = map_at(address)?;
         let second = twice.then(|| map_at(address + size)).transpose()?;
         for mapped in [Some(first), second].into_iter().flatten() {
