@@ -241,14 +241,8 @@ TEST(public_vram)
 {
 	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_SDMA);
 	struct kt_buffer vram;
-	int result = kt_alloc(&vram, kt_gpu(0), 2 * KT_PAGE, KT_PUBLIC_VRAM);
 
-	if (kt_driver_is_rkfd() && !kt_interrupts().msi && result) {
-		/* rkfd offers none when it starts on INTx. */
-		EXPECT_EQ(-EINVAL, result);
-		return;
-	}
-	ASSERT_EQ(0, result);
+	ASSERT_EQ(0, kt_alloc(&vram, kt_gpu(0), 2 * KT_PAGE, KT_PUBLIC_VRAM));
 	EXPECT_VALUE("not_zero", 0, kt_words_other_than(vram.cpu, vram.size, 0));
 	ASSERT_EQ(0, kt_map(&vram, vram.gpu));
 	kt_pattern_fill(vram.cpu, KT_PAGE, 1);

@@ -10,6 +10,8 @@
 #define DRM_MAJOR 226
 #define CAPABILITY_DOORBELL_TYPE 0x3000
 #define CAPABILITY_64_BIT_DOORBELLS 0x2000
+#define HEAP_PUBLIC 1
+#define HEAP_PRIVATE 2
 #define CACHE_TYPE_INSTRUCTION 2
 #define CACHE_TYPE_GPU 8
 
@@ -159,12 +161,12 @@ TEST(render_minor_is_real)
 TEST(vram_bank)
 {
 	uint64_t size = item_property(kt_gpu_node(0), "mem_banks", 0, "size_in_bytes");
-	bool public = item_property(kt_gpu_node(0), "mem_banks", 0, "heap_type") == 1;
-	struct kt_buffer buffer;
 
 	OBSERVE("size", size);
 	EXPECT_LE(kt_available_memory(kt_gpu(0)), size);
-	EXPECT_EQ(public ? 0 : -EINVAL, kt_alloc(&buffer, kt_gpu(0), KT_PAGE, KT_PUBLIC_VRAM));
+	/* Under INTx the CPU reaches VRAM so slowly that rkfd steers ROCm away from it. */
+	EXPECT_VALUE("heap_type", kt_interrupts().msi ? HEAP_PUBLIC : HEAP_PRIVATE,
+		     item_property(kt_gpu_node(0), "mem_banks", 0, "heap_type"));
 }
 
 TEST(has_a_data_cache)

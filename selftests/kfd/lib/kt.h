@@ -120,7 +120,7 @@ uint32_t kt_pasid(const struct kt_gpu *gpu);
 		   KFD_IOC_ALLOC_MEM_FLAGS_NO_SUBSTITUTE)
 #define KT_GTT (KFD_IOC_ALLOC_MEM_FLAGS_GTT | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT | KT_ACCESS)
 #define KT_USERPTR (KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | KFD_IOC_ALLOC_MEM_FLAGS_COHERENT | KT_ACCESS)
-/* Out of the CPU's reach. Public VRAM may be refused, as it is under INTx. */
+/* Only public VRAM is mapped for the CPU, which under INTx reaches it very slowly. */
 #define KT_VRAM (KFD_IOC_ALLOC_MEM_FLAGS_VRAM | KT_ACCESS)
 #define KT_PUBLIC_VRAM (KT_VRAM | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC)
 
