@@ -5,7 +5,7 @@ ENV := scripts/env --
 CRATES := $(wildcard tools/Cargo.toml selftests/host/Cargo.toml)
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples $(wildcard .ci))
 
-.PHONY: module demo test test-completions test-examples test-oracle bench bench-shader lint lint-format lint-module lint-crates lint-shell \
+.PHONY: module demo test test-long test-completions test-examples test-oracle bench bench-shader lint lint-format lint-module lint-crates lint-shell \
 	fmt clean help
 
 ifdef KDIR
@@ -25,6 +25,11 @@ demo: ## run rocminfo and a vector copy on rkfd, with MSI and without
 
 test: ## run all tests, or with SUITES='...' some; see selftests/run --help
 	@selftests/run $(SUITES)
+
+test-long: ## run 500 kills, 20 resets, 64 processes and 1,024 queues; needs an idle host
+	@scripts/build kfd
+	RKFD_TEST_LONG=1 scripts/vm --timeout 3600 -- sh -ec \
+		'for name in cancel cleanup hang scheduler; do "$$RKFD_BUILD/kfd/rkfd/$$name"; done'
 
 test-completions: ## run a million completions while interrupts and ring entries get lost
 	@scripts/build kfd
