@@ -75,7 +75,8 @@ TEST(before_acquire_vm)
 		      KT_IOCTL(ALLOC_MEMORY_OF_GPU, alloc_memory_of_gpu, .va_addr = KT_MIB,
 			       .size = KT_PAGE, .gpu_id = id, .flags = KT_GTT));
 	EXPECT_RESULT("queue", -ESRCH, KT_IOCTL(CREATE_QUEUE, create_queue, .gpu_id = id));
-	EXPECT_RESULT("policy", -ESRCH, KT_IOCTL(SET_MEMORY_POLICY, set_memory_policy, .gpu_id = id));
+	EXPECT_RESULT("policy", kt_driver_is_rkfd() ? 0 : -ESRCH,
+		      KT_IOCTL(SET_MEMORY_POLICY, set_memory_policy, .gpu_id = id));
 	EXPECT_RESULT("trap", -ESRCH, KT_IOCTL(SET_TRAP_HANDLER, set_trap_handler, .gpu_id = id));
 	EXPECT_RESULT("scratch", -ENODEV,
 		      KT_IOCTL(SET_SCRATCH_BACKING_VA, set_scratch_backing_va, .gpu_id = id));

@@ -45,6 +45,10 @@ TEST(missing_render_node_hides_a_gpu)
 	ASSERT_EQ(0, mount("dri", "/dev/dri", "tmpfs", 0, NULL));
 	ASSERT_EQ(0, mknod(path, status.st_mode, status.st_rdev));
 
+	if (!kt_driver_is_rkfd()) {
+		EXPECT_VALUE("init", HSA_STATUS_ERROR_OUT_OF_RESOURCES, hsa_init());
+		return;
+	}
 	rt_start();
 	EXPECT_VALUE("gpus", 1, rt.gpu_count);
 	RT_MUST(hsa_agent_get_info(rt.gpus[0].agent, (hsa_agent_info_t)HSA_AMD_AGENT_INFO_BDFID,

@@ -103,7 +103,8 @@ pub(super) fn set_memory_policy(
             return Err(reject!(EINVAL, "{} {} is unknown", field, policy));
         }
     }
-    process.acquired_context(args.gpu_id, ESRCH).map(drop)
+    // ROCm also calls this for a GPU whose render node it lacks, and gives up if that fails.
+    process.context(args.gpu_id).map(drop)
 }
 
 /// Since gfx9 each queue names its own scratch memory, so no register takes this address.
