@@ -127,19 +127,27 @@ static bool migrate(char *memory)
 	return node_of(memory + SIZE / 2) == target;
 }
 
-/* Puts the pages far apart, among others that leave holes for compaction to move them into. */
-static void scatter(char *memory)
+/* Compaction moves pages only upwards, and only into blocks that are partly in use. */
+static void make_holes(void)
 {
-	const size_t gap = 16 * KT_PAGE;
-	char *filler = kt_reserve(PAGES * gap);
+	const size_t size = 64 * KT_MIB, gap = 128 * KT_PAGE;
+	char *filler = kt_reserve(size);
 
-	map_fresh(filler, PAGES * gap);
-	advise(filler, PAGES * gap, MADV_NOHUGEPAGE);
-	for (size_t page = 0; page < PAGES; page++) {
-		memory[page * KT_PAGE] = 0;
-		advise(filler + page * gap, gap, MADV_POPULATE_WRITE);
-	}
-	munmap(filler, PAGES * gap);
+	map_fresh(filler, size);
+	advise(filler, size, MADV_NOHUGEPAGE);
+	advise(filler, size, MADV_POPULATE_WRITE);
+	for (size_t kept = 0; kept < size; kept += gap)
+		advise(filler + kept + KT_PAGE, gap - KT_PAGE, MADV_DONTNEED);
+}
+
+/* Gives all but the first page, which the GPU is writing, a new frame with the same contents. */
+static void renew(char *memory)
+{
+	static char saved[SIZE - KT_PAGE];
+
+	memcpy(saved, memory + KT_PAGE, sizeof(saved));
+	advise(memory + KT_PAGE, sizeof(saved), MADV_DONTNEED);
+	memcpy(memory + KT_PAGE, saved, sizeof(saved));
 }
 
 static bool compact(char *memory)
@@ -147,11 +155,15 @@ static bool compact(char *memory)
 	uint64_t before[PAGES];
 	bool moved = false;
 
+	make_holes();
 	for (size_t page = 0; page < PAGES; page++)
 		before[page] = frame(memory + page * KT_PAGE);
 	KT_MUST(kt_write_file("1", "/proc/sys/vm/compact_memory"));
 	for (size_t page = 0; page < PAGES; page++)
 		moved |= frame(memory + page * KT_PAGE) != before[page];
+	/* They may lie above every hole. Compaction has just freed lower frames for the next try. */
+	if (!moved)
+		renew(memory);
 	return moved;
 }
 
@@ -180,7 +192,6 @@ FIXTURE_VARIANT(pages) {
 	bool (*change)(char *memory);
 	bool keeps_data;
 	bool (*possible)(void);
-	void (*prepare)(char *memory);
 };
 
 FIXTURE_VARIANT_ADD(pages, mmap) { replace };
@@ -189,7 +200,7 @@ FIXTURE_VARIANT_ADD(pages, mremap) { move_another_here };
 FIXTURE_VARIANT_ADD(pages, fork) { fork_and_write, true };
 FIXTURE_VARIANT_ADD(pages, swap) { swap_out, true, has_swap };
 FIXTURE_VARIANT_ADD(pages, migration) { migrate, true, has_two_nodes };
-FIXTURE_VARIANT_ADD(pages, compaction) { compact, true, .prepare = scatter };
+FIXTURE_VARIANT_ADD(pages, compaction) { compact, true };
 FIXTURE_VARIANT_ADD(pages, collapse) { collapse, true };
 FIXTURE_VARIANT_ADD(pages, split) { collapse_and_split, true };
 
@@ -204,8 +215,6 @@ FIXTURE_SETUP(pages)
 	self->mirror = kt_buffer(self->gpu, SIZE, KT_GTT);
 	map_fresh(memory, SIZE);
 	advise(memory, SIZE, MADV_NOHUGEPAGE);
-	if (variant->prepare)
-		variant->prepare(memory);
 	self->user = kt_register(self->gpu, memory, SIZE);
 }
 
