@@ -7,4 +7,5 @@
 mod map;
 
 pub(crate) use self::map::Map;
+pub(crate) use crate::sys::cgroup::GFP_CHARGED;
 pub(crate) use kernel::alloc::{flags::GFP_KERNEL, AllocError, KVVec as Vec};

@@ -8,7 +8,6 @@ mod wait;
 pub(crate) use file::EventFile;
 
 use kernel::{
-    alloc::flags::GFP_KERNEL_ACCOUNT,
     new_condvar, new_spinlock_irq,
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
@@ -30,7 +29,7 @@ use crate::{
         },
         ih::{Fault, FaultCause},
     },
-    sys::{task::Identity, trace},
+    sys::{cgroup::GFP_CHARGED, task::Identity, trace},
 };
 
 const IDLE_SLOT: u64 = u64::MAX;
@@ -152,7 +151,7 @@ impl Events {
             channels <- pin_init::pin_init_array_from_fn(|_| new_condvar!("Events::channels")),
             _counted: usage::EVENT_TABLES.count(1),
         });
-        Arc::pin_init(events, GFP_KERNEL_ACCOUNT)
+        Arc::pin_init(events, GFP_CHARGED)
     }
 
     /// Gives up the signal page when the process has exited. Open files report a hang-up.

@@ -3,6 +3,7 @@
 //! Access to one GPU's PCI function, for holders that may outlive its binding.
 
 use kernel::{
+    alloc::Flags,
     device::{Bound, Device},
     io::Io,
     new_mutex,
@@ -81,8 +82,8 @@ impl Hardware {
     }
 
     /// Allocates `count` zeroed dwords that VMID 0 can reach.
-    pub(crate) fn allocate_dwords(&self, count: usize) -> Result<SharedDwords> {
-        SharedDwords::new(self.enter()?.as_ref(), count)
+    pub(crate) fn allocate_dwords(&self, count: usize, flags: Flags) -> Result<SharedDwords> {
+        SharedDwords::new(self.enter()?.as_ref(), count, flags)
     }
 
     /// Has the device reset soon, because `engine` has hung. Any context may call this.

@@ -12,7 +12,7 @@ use super::{
     memory::QueueBuffer,
     sched::{Gws, QueueHandle, Settings},
 };
-use crate::{logic::ids::IdSet, module_parameters};
+use crate::{logic::ids::IdSet, module_parameters, sys::cgroup::GFP_CHARGED};
 
 /// The most queues that a process can have, whatever `max_queues_per_process` says.
 const MAX_QUEUES: u32 = 1024;
@@ -62,7 +62,7 @@ impl Queues {
             .min(MAX_QUEUES);
         let id = (0..limit).find(|&id| !self.ids.contains(id));
         let id = id.ok_or_else(|| reject!(ENOMEM, "max_queues_per_process is {}", limit))?;
-        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
+        let node = RBTreeNodeReservation::new(GFP_CHARGED)?;
         self.by_id.insert(node.into_node(id, make(id)?));
         self.ids.insert(id);
         Ok(())

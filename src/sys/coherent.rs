@@ -3,6 +3,7 @@
 //! Memory that the CPU and a device use at the same time, a dword at a time.
 
 use kernel::{
+    alloc::Flags,
     device::{Bound, Device},
     dma::Coherent,
     prelude::*,
@@ -14,8 +15,8 @@ pub(crate) struct SharedDwords(Coherent<[u32]>);
 
 impl SharedDwords {
     /// Allocates `count` dwords.
-    pub(crate) fn new(device: &Device<Bound>, count: usize) -> Result<Self> {
-        Coherent::zeroed_slice(device, count, GFP_KERNEL).map(Self)
+    pub(crate) fn new(device: &Device<Bound>, count: usize, flags: Flags) -> Result<Self> {
+        Coherent::zeroed_slice(device, count, flags).map(Self)
     }
 
     /// The bus address of the first dword.

@@ -13,6 +13,7 @@ use std::{
 #[derive(Clone, Copy)]
 pub(crate) struct Flags;
 pub(crate) const GFP_KERNEL: Flags = Flags;
+pub(crate) const GFP_CHARGED: Flags = Flags;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct AllocError;
@@ -75,7 +76,9 @@ impl<T> Vec<T> {
     }
 
     pub(crate) fn remove(&mut self, index: usize) -> Result<T, ()> {
-        (index < self.0.len()).then(|| self.0.remove(index)).ok_or(())
+        (index < self.0.len())
+            .then(|| self.0.remove(index))
+            .ok_or(())
     }
 
     pub(crate) fn retain(&mut self, keep: impl FnMut(&mut T) -> bool) {

@@ -104,6 +104,26 @@ TEST(page_tables_are_charged_to_the_cgroup)
 	kt_remove_cgroup(CGROUP);
 }
 
+static int start_many_queues(void *unused)
+{
+	/* Each has a descriptor of two pages. Half allows for what the cgroup charges ahead. */
+	static struct kt_queue queues[256];
+	struct kt_queue *first = kt_queue(kt_gpu(0), KT_AQL);
+
+	for (size_t i = 0; i < ARRAY_SIZE(queues); i++)
+		kt_queue_prepare_like(&queues[i], first);
+	kt_enter_memory_cgroup(CGROUP, CGROUP_LIMIT);
+	for (size_t i = 0; i < ARRAY_SIZE(queues); i++)
+		KT_MUST(kt_queue_start(&queues[i]));
+	return kt_memory_cgroup_usage(CGROUP) < ARRAY_SIZE(queues) * KT_PAGE;
+}
+
+TEST(queues_are_charged_to_the_cgroup)
+{
+	EXPECT_EQ(0, kt_join(kt_spawn(start_many_queues, NULL)));
+	kt_remove_cgroup(CGROUP);
+}
+
 /* The driver's own records are what meets the limit here: VRAM is not the cgroup's. */
 static int fill_with_small_buffers(void *unused)
 {

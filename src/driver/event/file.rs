@@ -3,7 +3,6 @@
 //! A file that follows one event's age, for `poll`, `epoll` and `io_uring`.
 
 use kernel::{
-    alloc::flags::GFP_KERNEL_ACCOUNT,
     fs::File,
     iov::IovIterDest,
     prelude::*,
@@ -20,7 +19,10 @@ use super::{files_of, Events, State};
 use crate::{
     driver::log::reject,
     logic::event::{EventId, Handle},
-    sys::anon_file::{Operations, Readiness},
+    sys::{
+        anon_file::{Operations, Readiness},
+        cgroup::GFP_CHARGED,
+    },
 };
 
 /// Bounds the work of firing an event, which is done in the interrupt handler.
@@ -43,8 +45,8 @@ impl EventFile {
     /// Follows event `id` from `last_age`, or from now if that is 0.
     pub(crate) fn new(events: &Arc<Events>, id: EventId, last_age: u64) -> Result<Self> {
         let queue = PollCondVarBox::new(c"EventFile::queue", static_lock_class!())?;
-        let queue = Arc::new(queue, GFP_KERNEL_ACCOUNT)?;
-        let node = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT)?;
+        let queue = Arc::new(queue, GFP_CHARGED)?;
+        let node = RBTreeNodeReservation::new(GFP_CHARGED)?;
 
         let mut state = events.state.lock();
         let Some((handle, age)) = state.table.find(id) else {

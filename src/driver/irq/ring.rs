@@ -34,8 +34,8 @@ pub(super) struct Ring {
 impl Ring {
     pub(super) fn new(hardware: &Hardware) -> Result<Self> {
         Ok(Self {
-            entries: hardware.allocate_dwords(RING_ENTRIES as usize * ENTRY_DWORDS)?,
-            write_pointer: hardware.allocate_dwords(1)?,
+            entries: hardware.allocate_dwords(RING_ENTRIES as usize * ENTRY_DWORDS, GFP_KERNEL)?,
+            write_pointer: hardware.allocate_dwords(1, GFP_KERNEL)?,
             cursor: Cursor::default(),
             mode: Mode::Polling,
         })

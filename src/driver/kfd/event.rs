@@ -3,7 +3,6 @@
 //! The event ioctls.
 
 use kernel::{
-    alloc::flags::GFP_KERNEL_ACCOUNT,
     fs::file::{flags::O_CLOEXEC, FileDescriptorReservation},
     prelude::*,
     uaccess::UserSlice,
@@ -18,7 +17,7 @@ use crate::{
         process::Process,
     },
     logic::event::{Entry, Kind, Outcome},
-    sys::anon_file,
+    sys::{anon_file, cgroup::GFP_CHARGED},
 };
 
 /// The size of the signal page that amdkfd's own ABI sets up.
@@ -117,7 +116,7 @@ pub(super) fn wait(process: &Process, args: &mut abi::kfd_ioctl_wait_events_args
         short = [Entry::default(); SHORT_LIST];
         &mut short[..count]
     } else {
-        long = KVVec::from_elem(Entry::default(), count, GFP_KERNEL_ACCOUNT)?;
+        long = KVVec::from_elem(Entry::default(), count, GFP_CHARGED)?;
         &mut long[..]
     };
     let list = UserPtr::from_addr(args.events_ptr as usize);

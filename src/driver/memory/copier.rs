@@ -44,7 +44,7 @@ impl Copier {
             hardware: hardware.clone(),
             halted: AtomicFlag::new(false),
             ring <- new_mutex!({
-                let mut ring = CopyRing::new(hardware.allocate_dwords(copy::DWORDS)?);
+                let mut ring = CopyRing::new(hardware.allocate_dwords(copy::DWORDS, GFP_KERNEL)?);
                 ring.start(&**hardware);
                 Some(ring)
             }),

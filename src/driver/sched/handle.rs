@@ -9,6 +9,7 @@ use crate::{
     driver::log::reject,
     hw::{mqd::SavedWaves, nbio},
     logic::aql::Progress,
+    sys::cgroup::GFP_CHARGED,
 };
 
 /// A queue in the scheduler. When dropping it returns, the hardware has let go of the queue.
@@ -42,7 +43,7 @@ impl QueueHandle {
 
         let doorbell = nbio::doorbell(client.index.into(), doorbell_slot);
         let queue = Queue::new(client.clone(), spec, doorbell, sdma_engine)?;
-        let mut node = Some(RBTreeNode::new(doorbell.0, queue, GFP_KERNEL)?);
+        let mut node = Some(RBTreeNode::new(doorbell.0, queue, GFP_CHARGED)?);
         let inserted = client.scheduler.state.lock().insert(doorbell.0, &mut node);
         match inserted {
             Err(error) if error == ENOMEM => {

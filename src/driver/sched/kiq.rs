@@ -114,7 +114,7 @@ impl Kiq {
     /// Allocates a KIQ that is not yet started.
     pub(super) fn new(hardware: Arc<Hardware>) -> Result<Self> {
         Ok(Self {
-            memory: hardware.allocate_dwords(DWORDS)?,
+            memory: hardware.allocate_dwords(DWORDS, GFP_KERNEL)?,
             hardware,
             written: 0,
             batch: 0,

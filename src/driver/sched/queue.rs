@@ -14,7 +14,7 @@ use crate::{
         Doorbell, Ring,
     },
     logic::sched::Runnable,
-    sys::coherent::SharedDwords,
+    sys::{cgroup::GFP_CHARGED, coherent::SharedDwords},
 };
 
 /// What runs a queue's packets.
@@ -94,7 +94,7 @@ impl Queue {
                 let mqd = client
                     .scheduler
                     .hardware
-                    .allocate_dwords(mqd::USER_DWORDS)?;
+                    .allocate_dwords(mqd::USER_DWORDS, GFP_CHARGED)?;
                 Mqd(&mqd).init_user(aql, &spec.settings.ring, doorbell, areas);
                 Mqd(&mqd).set_priority(spec.settings.priority);
                 Descriptor::Compute { mqd, aql }

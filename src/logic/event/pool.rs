@@ -5,7 +5,7 @@
 //! The pool lives under a lock that interrupts take. When it is full it says what it needs
 //! ([`Growth`]); its owner unlocks, allocates a [`Spare`], and tries again with that.
 
-use crate::collections::{AllocError, Vec, GFP_KERNEL};
+use crate::collections::{AllocError, Vec, GFP_CHARGED};
 
 const CHUNK_LEN: usize = u64::BITS as usize;
 
@@ -39,9 +39,9 @@ impl<T: Default> Spare<T> {
 }
 
 fn defaults<T: Default>(len: usize) -> Result<Vec<T>, AllocError> {
-    let mut items = Vec::with_capacity(len, GFP_KERNEL)?;
+    let mut items = Vec::with_capacity(len, GFP_CHARGED)?;
     for _ in 0..len {
-        items.push(T::default(), GFP_KERNEL)?;
+        items.push(T::default(), GFP_CHARGED)?;
     }
     Ok(items)
 }
