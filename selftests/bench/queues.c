@@ -9,7 +9,8 @@
 
 #define BUSY_QUEUES 8
 #define IDLE_QUEUES 64
-#define IDLE_TRIALS 3
+/* A shared host changes speed from second to second by more than is being measured. */
+#define IDLE_TRIALS 21
 #define WORK_DISPATCHES 16
 #define WORK_TURNS 20000
 /* Four for each of the 15 VMIDs that the hardware has for processes. */
