@@ -5,9 +5,9 @@
 use kernel::{
     fs::{file::flags::O_CLOEXEC, LocalFile},
     prelude::*,
-    uaccess::UserSlice,
 };
 
+use super::user_slice;
 use crate::{
     abi::*,
     driver::{
@@ -171,7 +171,7 @@ impl GpuList {
                 *done
             ));
         }
-        UserSlice::new(UserPtr::from_addr(self.address as usize), size_of_val(ids))
+        user_slice(self.address, size_of_val(ids))
             .reader()
             .read_slice(zerocopy::IntoBytes::as_mut_bytes(ids))
             .map_err(|error| reject!(error, "device_ids_array_ptr cannot be read"))?;
