@@ -29,9 +29,8 @@ impl HostPage {
     /// # Safety
     ///
     /// `start` must be aligned to 8 bytes. [`PAGE_SIZE`] bytes from there must stay mapped, and
-    /// writable if offered for [`Access::Write`], until the call of [`crate::Core::run`] that is
-    /// given this page returns. No Rust reference to them may be live meanwhile, other than to
-    /// atomics.
+    /// writable if offered for [`Access::Write`], until the run of a [`crate::Core`] that is given
+    /// this page returns. No Rust reference to them may be live meanwhile, other than to atomics.
     pub unsafe fn new(start: NonNull<u8>) -> Self {
         Self(start)
     }
@@ -55,8 +54,8 @@ pub enum Page {
 
 /// The address space that a workgroup runs in. All addresses are 48-bit GPU virtual addresses.
 pub trait Bus {
-    /// Translates the page that starts at `page`. The core keeps the answer until
-    /// [`crate::Core::run`] returns, and no longer.
+    /// Translates the page that starts at `page`. The core keeps the answer until its run
+    /// returns, and no longer.
     fn translate(&mut self, page: u64, access: Access) -> Page;
 
     /// Reads `data.len()` bytes, all within one [`Page::Device`] page.

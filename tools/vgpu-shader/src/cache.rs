@@ -47,6 +47,7 @@ pub struct CodeCache {
 
 impl CodeCache {
     /// The page that starts at `address`.
+    #[inline]
     pub fn page(
         &mut self,
         address: u64,
@@ -59,16 +60,7 @@ impl CodeCache {
         let page = self
             .pages
             .entry(address | u64::from(context.vmid))
-            .or_insert_with(|| {
-                Box::new(CodePage {
-                    address,
-                    epoch: !context.code_epoch,
-                    words: [0; PAGE_WORDS],
-                    overhang: None,
-                    blocks: [const { Vec::new() }; PAGE_WORDS],
-                    bytes: size_of::<CodePage>(),
-                })
-            });
+            .or_insert_with(|| CodePage::stale(address, context));
         self.bytes += std::mem::take(&mut page.bytes);
         if page.epoch != context.code_epoch {
             page.refresh(memory)?;
@@ -86,6 +78,20 @@ impl CodeCache {
 }
 
 impl CodePage {
+    // This and `refresh` have pages of locals, which must stay out of their callers' frames.
+    #[inline(never)]
+    fn stale(address: u64, context: &Context) -> Box<Self> {
+        Box::new(Self {
+            address,
+            epoch: !context.code_epoch,
+            words: [0; PAGE_WORDS],
+            overhang: None,
+            blocks: [const { Vec::new() }; PAGE_WORDS],
+            bytes: size_of::<Self>(),
+        })
+    }
+
+    #[inline(never)]
     fn refresh(&mut self, memory: &mut Global<'_>) -> Result<(), Refusal> {
         let mut words = [0; PAGE_WORDS];
         memory.fetch(self.address, &mut words)?;

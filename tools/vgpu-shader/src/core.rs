@@ -7,6 +7,7 @@ use crate::decode;
 use crate::kernel::Avx2;
 use crate::machine::{Event, Flow, Machine, Temporaries};
 use crate::memory::{Global, Lds, Refusal, Tlb};
+use crate::step::Step;
 use crate::wave::{mode, sgpr, status, trapsts, PC_MASK};
 use crate::{Bus, Context, Exception, Stop, Workgroup, PAGE_SIZE};
 
@@ -16,6 +17,8 @@ const QUANTUM: i32 = 8192;
 const IDLE_TURN: i32 = 1024;
 /// After this many idle turns for each wave, the workgroup is waiting.
 const IDLE_ROUNDS: usize = 8;
+/// Clearing this much of a new workgroup's state takes as long as an instruction.
+const LAUNCH_BYTES_PER_INSTRUCTION: usize = 512;
 
 /// What one host thread needs to run workgroups: decoded code and recent translations.
 pub struct Core {
@@ -66,8 +69,37 @@ impl Core {
         bus: &mut dyn Bus,
         budget: u32,
     ) -> Stop {
+        self.run_series(workgroup, |_| false, context, bus, budget)
+    }
+
+    /// Like [`Core::run`], but a workgroup that ends with budget left is given to `relaunch`. If
+    /// that makes another of it and says so, the run goes on with the same translations.
+    pub fn run_series(
+        &mut self,
+        workgroup: &mut Workgroup,
+        mut relaunch: impl FnMut(&mut Workgroup) -> bool,
+        context: &Context,
+        bus: &mut dyn Bus,
+        budget: u32,
+    ) -> Stop {
         self.tlb.flush();
         let mut budget = i32::try_from(budget).unwrap_or(i32::MAX);
+        loop {
+            let stop = self.run_waves(workgroup, context, bus, &mut budget);
+            if stop != Stop::Done || budget <= 0 || !relaunch(workgroup) {
+                return stop;
+            }
+            budget -= (workgroup.saved_bytes() / LAUNCH_BYTES_PER_INSTRUCTION) as i32;
+        }
+    }
+
+    fn run_waves(
+        &mut self,
+        workgroup: &mut Workgroup,
+        context: &Context,
+        bus: &mut dyn Bus,
+        budget: &mut i32,
+    ) -> Stop {
         let mut idle_turns = 0;
         loop {
             let Some(index) = workgroup.choose_wave() else {
@@ -80,15 +112,16 @@ impl Core {
             if idle_turns >= IDLE_ROUNDS * workgroup.waves() {
                 return Stop::Waiting;
             }
-            if budget <= 0 {
+            if *budget <= 0 {
                 return if idle_turns >= workgroup.waves() {
                     Stop::Waiting
                 } else {
                     Stop::Budget
                 };
             }
-            let (event, cost) = self.take_turn(workgroup, index, context, bus, budget.min(QUANTUM));
-            budget -= cost.max(1);
+            let quantum = QUANTUM.min(*budget);
+            let (event, cost) = self.take_turn(workgroup, index, context, bus, quantum);
+            *budget -= cost.max(1);
             let idle = matches!(event, Event::Sleep) && cost < IDLE_TURN;
             idle_turns = if idle { idle_turns + 1 } else { 0 };
             if let Some(stop) = self.settle(event, workgroup, index, context) {
@@ -195,10 +228,7 @@ fn run_in_page(
     loop {
         let single_step = m.wave.mode & mode::DEBUG_EN != 0 && !m.wave.has(status::PRIV);
         let block = page.block(m)?;
-        let left = block.steps.iter().find_map(|step| match step.run(m) {
-            Flow::Next => None,
-            flow => Some((step, flow)),
-        });
+        let left = run_steps(m, &block.steps);
 
         let at = |offset: u16| (base + u64::from(offset)) & PC_MASK;
         let (pc, count, event) = match left {
@@ -224,5 +254,26 @@ fn run_in_page(
         } else if pc & !(PAGE_SIZE - 1) != base {
             return Ok(None);
         }
+    }
+}
+
+/// Runs steps until one leaves the block, and returns that one.
+///
+/// The host predicts an indirect call much better, and sooner, if it has few targets. So the loop
+/// is unrolled until most steps of a block have a call of their own.
+#[inline(always)]
+fn run_steps<'s>(m: &mut Machine<'_>, steps: &'s [Step]) -> Option<(&'s Step, Flow)> {
+    macro_rules! four_times {
+        ($($code:tt)*) => { $($code)* $($code)* $($code)* $($code)* };
+    }
+    let mut steps = steps.iter();
+    loop {
+        four_times! { four_times! { four_times! {
+            let step = steps.next()?;
+            match step.run(m) {
+                Flow::Next => {}
+                flow => return Some((step, flow)),
+            }
+        }}}
     }
 }

@@ -268,6 +268,9 @@ impl Decoder {
                 (src.constant.wrapping_mul(0x9e37_79b9) >> 24) as u16 + u16::from(src.scalar);
             src.vector = temp::SPREAD + position * temp::SPREAD_WAYS + hash % temp::SPREAD_WAYS;
         }
+        if let Some(route) = step.route {
+            step.handler = route.handler(step.transfer, self.avx2);
+        }
         self.out.steps.push(step);
         Some(())
     }

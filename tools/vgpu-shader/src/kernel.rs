@@ -8,8 +8,8 @@ pub mod avx2;
 use crate::lane::{Lane, LaneFn, Signature, Type};
 use crate::machine::{Flow, Machine};
 use crate::ops::half;
-use crate::step::{Handler, Step};
-use crate::vreg::{lanes_in, split};
+use crate::step::{Handler, Step, Value};
+use crate::vreg::{lanes_in, Vreg};
 
 /// Proof that the host has AVX2 and the extensions that came with it.
 #[derive(Clone, Copy)]
@@ -77,12 +77,26 @@ pub fn fast<F: LaneFn<Args>, Args>(function: F) -> Kernel {
 
 /// A vector operation that is applied to one active lane at a time.
 pub fn slow<F: LaneFn<Args>, Args>(_: F) -> Kernel {
-    let run =
-        |m: &mut Machine<'_>, step: &Step| each_lane(m, step, &F::SIGNATURE, F::apply_to_bits);
     Kernel {
         signature: F::SIGNATURE,
-        portable: Handler::new(run),
+        portable: Handler::new(each_lane::<F, Args>),
         avx2: None,
+    }
+}
+
+/// The vector operation `general`, for which `common` can stand in where the bit is clear.
+pub fn rarely_slow<F: LaneFn<A>, A, G: LaneFn<B>, B>(_common: F, general: G) -> Kernel {
+    #[cfg(target_arch = "x86_64")]
+    unsafe fn run<F: LaneFn<A>, A, G: LaneFn<B>, B>(m: &mut Machine<'_>, step: &Step) -> Flow {
+        match m.wave.pair(step.scalar_src) & m.wave.exec() {
+            0 => avx2::run::<F, A>(m, step),
+            _ => each_lane::<G, B>(m, step),
+        }
+    }
+    Kernel {
+        #[cfg(target_arch = "x86_64")]
+        avx2: Some(run::<F, A, G, B>),
+        ..slow(general)
     }
 }
 
@@ -101,7 +115,7 @@ fn run_scalar<F: LaneFn<Args>, Args>(m: &mut Machine<'_>, step: &Step) -> Flow {
         Type::Bit => m.wave.scc.to_bits(),
         _ => m.scalar_pair(step.src[index]),
     };
-    let (value, bit) = F::apply_to_bits([operand(0), operand(1), operand(2), 0]);
+    let (value, bit) = F::apply_to_bits(operand(0), operand(1), operand(2), 0);
     match dst.words() {
         0 => {}
         1 => m.wave.set(step.scalar_dst, value as u32),
@@ -113,39 +127,67 @@ fn run_scalar<F: LaneFn<Args>, Args>(m: &mut Machine<'_>, step: &Step) -> Flow {
     Flow::Next
 }
 
-#[inline(never)]
-fn each_lane(
-    m: &mut Machine<'_>,
-    step: &Step,
-    signature: &Signature,
-    apply: fn([u64; 4]) -> (u64, bool),
-) -> Flow {
-    const EXTRA_COST: i32 = 16;
+/// The registers of a step that goes lane by lane.
+struct Operands<'a> {
+    sources: [[&'a Vreg; 2]; 3],
+    results: [&'a Vreg; 2],
+    bits: u64,
+}
 
-    let sources = step.src.map(|halves| halves.map(|half| m.vector(half)));
-    let bits_in = m.wave.pair(step.scalar_src);
-    let results = m.registers(step.dst, signature.dst.words());
+impl<'a> Operands<'a> {
+    #[inline(never)]
+    fn of(m: &mut Machine<'a>, step: &Step) -> Self {
+        const EXTRA_COST: i32 = 16;
+
+        m.quantum -= EXTRA_COST;
+        let halves = |[low, high]: Value| [m.vector(low), m.vector(high)];
+        Self {
+            sources: [
+                halves(step.src[0]),
+                halves(step.src[1]),
+                halves(step.src[2]),
+            ],
+            results: [m.register(step.dst), m.register(step.dst.wrapping_add(1))],
+            bits: m.wave.pair(step.scalar_src),
+        }
+    }
+
+    #[inline(always)]
+    fn get<T: Lane>(&self, position: usize, lane: usize) -> u64 {
+        let [low, high] = self.sources[position % 3];
+        if const { matches!(T::TYPE, Type::Bit) } {
+            ((self.bits >> lane) & 1 != 0).to_bits()
+        } else if const { matches!(T::TYPE, Type::F16) } {
+            half::widen(low.lane(lane) as u16).to_bits().into()
+        } else {
+            u64::from(low.lane(lane)) | (u64::from(high.lane(lane)) << 32)
+        }
+    }
+}
+
+fn each_lane<F: LaneFn<Args>, Args>(m: &mut Machine<'_>, step: &Step) -> Flow {
+    let operands = Operands::of(m, step);
+    let [low, high] = operands.results;
     let mut bits_out = 0;
     for lane in lanes_in(m.wave.exec()) {
-        let mut operands = [((bits_in >> lane) & 1 != 0).to_bits(); 4];
-        for ((operand, [low, high]), format) in operands.iter_mut().zip(sources).zip(signature.src)
-        {
-            match format {
-                Type::Bit => {}
-                Type::F16 => *operand = half::widen(low.lane(lane) as u16).to_bits().into(),
-                _ => *operand = u64::from(low.lane(lane)) | (u64::from(high.lane(lane)) << 32),
-            }
+        let (value, bit) = F::apply_to_bits(
+            operands.get::<F::A>(0, lane),
+            operands.get::<F::B>(1, lane),
+            operands.get::<F::C>(2, lane),
+            operands.get::<F::D>(3, lane),
+        );
+        if const { matches!(F::SIGNATURE.dst, Type::F16) } {
+            low.set_lane(lane, half::narrow(f32::from_bits(value as u32)).into());
+        } else if const { F::SIGNATURE.dst.words() > 0 } {
+            low.set_lane(lane, value as u32);
         }
-        let (mut value, bit) = apply(operands);
-        if signature.dst == Type::F16 {
-            value = half::narrow(f32::from_bits(value as u32)).into();
+        if const { F::SIGNATURE.dst.words() > 1 } {
+            high.set_lane(lane, (value >> 32) as u32);
         }
-        split(results, lane, value);
         bits_out |= u64::from(bit) << lane;
     }
-    if signature.sets_bit {
+    if F::SIGNATURE.sets_bit {
         m.wave.set_pair(step.scalar_dst, bits_out);
     }
-    m.quantum -= EXTRA_COST;
     Flow::Next
 }

@@ -147,6 +147,13 @@ pub struct Signature {
 }
 
 impl Signature {
+    /// Whether any value has 64 bits.
+    #[cfg(target_arch = "x86_64")]
+    pub const fn is_wide(&self) -> bool {
+        let [a, b, c, _] = self.src;
+        (a.words() | b.words() | c.words() | self.dst.words()) & 2 != 0
+    }
+
     /// The formats of the operands that are values.
     pub fn values(&self) -> impl Iterator<Item = Type> + '_ {
         self.src.iter().copied().filter(|format| format.words() > 0)
@@ -172,7 +179,7 @@ pub trait LaneFn<Args>: Copy + 'static {
 
     /// Applies the function to values in the form of [`Lane::to_bits`].
     #[inline(always)]
-    fn apply_to_bits([a, b, c, d]: [u64; 4]) -> (u64, bool) {
+    fn apply_to_bits(a: u64, b: u64, c: u64, d: u64) -> (u64, bool) {
         let (a, b) = (Lane::from_bits(a), Lane::from_bits(b));
         let (value, bit) = Self::apply(a, b, Lane::from_bits(c), Lane::from_bits(d)).parts();
         (value.to_bits(), bit)

@@ -19,10 +19,8 @@ pub mod temp {
     /// that a loop finds most of its scalars still in place.
     pub const SPREAD: u16 = FIRST;
     pub const SPREAD_WAYS: u16 = 8;
-    /// A pair of results that wait to be merged under EXEC.
-    pub const UNMASKED: u16 = SPREAD + 6 * SPREAD_WAYS;
     /// A pair of addresses that a memory step has computed.
-    pub const ADDRESS: u16 = UNMASKED + 2;
+    pub const ADDRESS: u16 = SPREAD + 6 * SPREAD_WAYS;
     /// Constant: zero.
     pub const ZERO: u16 = ADDRESS + 2;
     /// Constant: the number of each lane.
@@ -117,6 +115,11 @@ impl<'a> Machine<'a> {
             .unwrap_or_else(|| self.temps.get(index))
     }
 
+    #[inline(always)]
+    pub fn temporary(&self, index: u16) -> &'a Vreg {
+        self.temps.get(index)
+    }
+
     /// A run of registers that the decoder has checked or allocated.
     #[inline(always)]
     pub fn registers(&self, first: u16, count: usize) -> &'a [Vreg] {
@@ -139,12 +142,12 @@ impl<'a> Machine<'a> {
     /// The value of `src` in every lane.
     #[inline(always)]
     pub fn vector(&self, src: Src) -> &'a Vreg {
-        if let Some(register) = self.vgprs.get(usize::from(src.vector)) {
-            return register;
-        }
-        let register = self.temps.get(src.vector);
-        if src.is_scalar && register.lane(0) != self.scalar(src) {
-            register.fill(self.scalar(src));
+        let register = self.register(src.vector);
+        if src.is_scalar {
+            out_of_line();
+            if register.lane(0) != self.scalar(src) {
+                register.fill(self.scalar(src));
+            }
         }
         register
     }
@@ -168,3 +171,8 @@ impl<'a> Machine<'a> {
         }
     }
 }
+
+/// Makes the compiler lay the other path out straight.
+#[cold]
+#[inline]
+fn out_of_line() {}

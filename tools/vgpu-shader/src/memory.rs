@@ -9,6 +9,9 @@ mod format;
 mod global;
 pub mod gws;
 pub mod lds;
+#[cfg(target_arch = "x86_64")]
+mod prefetch;
+mod route;
 pub mod scalar;
 mod transfer;
 
@@ -16,6 +19,7 @@ pub use atomic::Atomic;
 pub use global::{Global, Tlb};
 pub use gws::Gws;
 pub use lds::Lds;
+pub use route::Route;
 
 use crate::Access;
 
@@ -51,14 +55,33 @@ pub enum Refusal {
     Violation { address: u64 },
 }
 
+/// A byte of host memory, and how many can be reached before it and from it on.
+struct Window {
+    host: *mut u8,
+    before: u32,
+    after: u32,
+}
+
 /// An address space.
 trait Space {
     /// Whether more than the low 32 bits of an address count.
     const IS_WIDE: bool;
 
-    /// A pointer that is valid, until the next call, for `access` to `length` bytes at `address`.
-    /// `None` means that only the slow methods can tell what happens.
-    fn direct(&mut self, address: u64, length: usize, access: Access) -> Option<*mut u8>;
+    /// The host memory around `address`, which is valid for `access` until the next call. `None`
+    /// means that only the slow methods can tell what happens.
+    fn window(&mut self, address: u64, access: Access) -> Option<Window>;
+
+    /// Likewise a pointer to `length` bytes.
+    #[inline(always)]
+    fn direct(&mut self, address: u64, length: usize, access: Access) -> Option<*mut u8> {
+        let window = self.window(address, access)?;
+        (length <= window.after as usize).then_some(window.host)
+    }
+
+    /// Hears that `step` has just used `bytes` adjacent bytes at `host`.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn foresee(&mut self, _step: &crate::step::Step, _host: *const u8, _bytes: usize) {}
 
     fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), Refusal>;
 

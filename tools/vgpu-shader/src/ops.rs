@@ -3,10 +3,12 @@
 //! What the arithmetic and control instructions compute, in tables by opcode.
 
 pub mod bits;
+pub mod branch_stack;
 pub mod compare;
 pub mod control;
 pub mod cross_lane;
 pub mod division;
+mod elementary;
 pub mod float;
 pub mod half;
 pub mod matrix;

@@ -6,7 +6,7 @@
 //! leave the instruction safe to run again from its first step.
 
 use crate::machine::{temp, Flow, Machine};
-use crate::memory::Transfer;
+use crate::memory::{Route, Transfer};
 use crate::wave::sgpr;
 
 /// The code that performs a step.
@@ -81,6 +81,8 @@ pub struct Step {
     /// The first register of a scalar operand that cannot be a constant.
     pub scalar_src: u8,
     pub transfer: Transfer,
+    /// If set, the decoder picks the handler for it and for `transfer`.
+    pub route: Option<Route>,
     /// Where in its page the instruction starts, in bytes.
     pub start: u16,
     /// Its length in bytes.
@@ -99,6 +101,7 @@ impl Step {
             scalar_dst: 0,
             scalar_src: sgpr::ZERO,
             transfer: Transfer::Load(4),
+            route: None,
             start: 0,
             length: 0,
             count: 0,
@@ -107,6 +110,13 @@ impl Step {
 
     pub fn of(run: fn(&mut Machine<'_>, &Step) -> Flow) -> Self {
         Self::new(Handler::new(run))
+    }
+
+    pub fn via(route: Route) -> Self {
+        Self {
+            route: Some(route),
+            ..Self::new(route.handler(Transfer::Load(4), None))
+        }
     }
 
     /// Sets the first sources.

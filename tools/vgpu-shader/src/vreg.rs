@@ -55,6 +55,16 @@ impl Vreg {
         self.lanes().iter().for_each(|lane| lane.set(value));
     }
 
+    /// Unlike `array::map`, this is sure to be compiled for the caller's host features.
+    #[inline(always)]
+    pub fn map<T: Copy + Default>(&self, function: impl Fn(u32) -> T) -> [T; LANES] {
+        let mut results = [T::default(); LANES];
+        for (result, lane) in results.iter_mut().zip(self.lanes()) {
+            *result = function(lane.get());
+        }
+        results
+    }
+
     /// A pointer to chunk `index`, aligned to its size and valid for reads and writes.
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]

@@ -37,6 +37,8 @@ pub mod mode {
     pub const DEBUG_EN: u32 = 1 << 11;
     pub const GPR_IDX_EN: u32 = 1 << 27;
     pub const VSKIP: u32 = 1 << 28;
+    /// Where the three bits of the branch stack's pointer start.
+    pub const CSP_SHIFT: u32 = 29;
     /// The fields that change how instructions are decoded.
     pub const DECODED: u32 = 0xff | DX10_CLAMP | IEEE | DEBUG_EN | GPR_IDX_EN | VSKIP;
 }
@@ -93,8 +95,8 @@ impl Layout {
 /// Everything about a wave but its vector registers.
 #[derive(Clone)]
 pub struct Wave {
-    /// Scalar registers, indexed as in [`sgpr`].
-    pub s: [u32; 256],
+    /// Scalar registers, indexed as in [`sgpr`]. A pair may start at any `u8`.
+    pub s: [u32; 257],
     pub scc: bool,
     pub pc: u64,
     pub mode: u32,
@@ -112,7 +114,7 @@ pub struct Wave {
 
 impl Wave {
     pub const NEW: Self = Self {
-        s: [0; 256],
+        s: [0; 257],
         scc: false,
         pc: 0,
         mode: 0,
@@ -136,13 +138,14 @@ impl Wave {
 
     #[inline(always)]
     pub fn pair(&self, index: u8) -> u64 {
-        u64::from(self.get(index)) | (u64::from(self.get(index.wrapping_add(1))) << 32)
+        let index = usize::from(index);
+        u64::from(self.s[index]) | (u64::from(self.s[index + 1]) << 32)
     }
 
     #[inline(always)]
     pub fn set_pair(&mut self, index: u8, value: u64) {
-        self.set(index, value as u32);
-        self.set(index.wrapping_add(1), (value >> 32) as u32);
+        // In one store, from which the host can serve a later load of the pair.
+        self.s[usize::from(index)..][..2].copy_from_slice(&[value as u32, (value >> 32) as u32]);
     }
 
     #[inline(always)]

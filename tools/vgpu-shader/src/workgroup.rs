@@ -23,27 +23,45 @@ pub struct Workgroup {
 impl Workgroup {
     /// Launches a workgroup, with zeroed registers and LDS.
     pub fn new(program: &Program, placement: &Placement) -> Result<Self, LaunchError> {
-        let count = program.waves(placement.size)?;
-        let mut group = Self::blank(count, program.layout(), program.lds_bytes(), *placement);
-        let registers = group.vgprs.chunks(group.layout.vgprs());
-        for (index, (wave, vgprs)) in group.waves.iter_mut().zip(registers).enumerate() {
-            program.start_wave(wave, &vgprs[0], placement, index, count);
+        let mut group = Self::blank(0, program.layout(), 0, *placement);
+        group.relaunch(program, placement).map(|()| group)
+    }
+
+    /// Like [`Workgroup::new`], in the memory of this one. After an error it is unchanged.
+    pub fn relaunch(&mut self, program: &Program, at: &Placement) -> Result<(), LaunchError> {
+        let count = program.waves(at.size)?;
+        self.clear(count, program.layout(), program.lds_bytes(), *at);
+        let registers = self.vgprs.chunks(self.layout.vgprs());
+        for (index, (wave, vgprs)) in self.waves.iter_mut().zip(registers).enumerate() {
+            program.start_wave(wave, &vgprs[0], at, index, count);
         }
-        Ok(group)
+        Ok(())
     }
 
     pub(crate) fn blank(waves: usize, layout: Layout, lds: usize, placement: Placement) -> Self {
-        Self {
-            waves: (0..waves).map(|_| Wave::NEW).collect(),
-            vgprs: (0..waves * layout.vgprs())
-                .map(|_| Vreg::default())
-                .collect(),
-            lds: vec![0; lds],
+        let mut group = Self {
+            waves: Vec::new(),
+            vgprs: Vec::new(),
+            lds: Vec::new(),
             layout,
             placement,
             next: 0,
             faulted: None,
+        };
+        group.clear(waves, layout, lds, placement);
+        group
+    }
+
+    fn clear(&mut self, waves: usize, layout: Layout, lds: usize, placement: Placement) {
+        fn refill<T>(items: &mut Vec<T>, count: usize, blank: impl Fn() -> T) {
+            items.clear();
+            items.resize_with(count, blank);
         }
+        refill(&mut self.waves, waves, || Wave::NEW);
+        refill(&mut self.vgprs, waves * layout.vgprs(), Vreg::default);
+        refill(&mut self.lds, lds, || 0);
+        (self.layout, self.placement) = (layout, placement);
+        (self.next, self.faulted) = (0, None);
     }
 
     /// What the workgroup was launched with. After a restore the values are the guest's to choose.
@@ -69,6 +87,7 @@ impl Workgroup {
     }
 
     /// Picks the wave that runs next, opening the barrier if every wave still alive is at it.
+    #[inline]
     pub(crate) fn choose_wave(&mut self) -> Option<usize> {
         self.faulted = None;
         self.next_runnable().or_else(|| {
@@ -81,10 +100,13 @@ impl Workgroup {
         })
     }
 
+    #[inline]
     fn next_runnable(&self) -> Option<usize> {
-        (self.next..self.waves.len())
-            .chain(0..self.next)
-            .find(|&at| self.waves[at].is_runnable())
+        let (before, after) = self.waves.split_at(self.next);
+        let later = after.iter().position(Wave::is_runnable);
+        later
+            .map(|at| self.next + at)
+            .or_else(|| before.iter().position(Wave::is_runnable))
     }
 
     /// HW_ID: waves are dealt to the four SIMDs in turn.

@@ -14,8 +14,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, iter, thread};
 use support::memory::{Memory, Port};
-use support::{module, settle, tools, Dispatch, CONTEXT};
-use vgpu_shader::{Core, Stop};
+use support::{module, tools, Dispatch, CONTEXT};
+use vgpu_shader::{Core, Stop, Workgroup};
 
 const ROUNDS: usize = 7;
 const GROUP_SIZE: u32 = 256;
@@ -49,19 +49,33 @@ fn timed(work: impl FnOnce()) -> [Duration; 2] {
     [start.elapsed(), on_cpu() - cpu_start]
 }
 
-/// Runs all workgroups, each core taking the next few when it is free.
+/// Runs all workgroups as the model does: in slices, and reserving more at a time if they are short.
 fn run_on(cores: &mut [Core], dispatch: &Dispatch, groups: u32, memory: &Memory) {
-    const BATCH: u32 = 8;
+    const MAX_RESERVED: u32 = 32;
+    const SLICE: u32 = 20_000;
 
     let next = AtomicU32::new(0);
-    let take = || Some(next.fetch_add(BATCH, Ordering::Relaxed)).filter(|&id| id < groups);
     let work = |core: &mut Core| {
-        let mut port = Port::new(memory);
-        for id in iter::from_fn(take).flat_map(|first| first..first + BATCH) {
-            assert_eq!(
-                settle(core, &mut dispatch.workgroup(id), &CONTEXT, &mut port),
-                Stop::Done
-            );
+        let (mut port, mut reserved) = (Port::new(memory), 0..0);
+        let mut take = |wanted: u32| {
+            if reserved.is_empty() {
+                let first = next.fetch_add(wanted, Ordering::Relaxed);
+                reserved = first..groups.min(first + wanted);
+            }
+            reserved.next()
+        };
+        while let Some(mut group) = take(1).map(|id| dispatch.workgroup(id)) {
+            let slice = || {
+                let mut ended = 0;
+                let relaunch = |group: &mut Workgroup| {
+                    ended += 1;
+                    let placement = take(MAX_RESERVED.min(ended)).map(|id| dispatch.placement(id));
+                    placement.is_some_and(|at| group.relaunch(&dispatch.program, &at).is_ok())
+                };
+                core.run_series(&mut group, relaunch, &CONTEXT, &mut port, SLICE)
+            };
+            let stop = iter::repeat_with(slice).find(|stop| *stop != Stop::Budget);
+            assert_eq!(stop, Some(Stop::Done));
         }
     };
     let (own, others) = cores.split_first_mut().unwrap();

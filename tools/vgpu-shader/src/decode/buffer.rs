@@ -6,9 +6,8 @@ use super::flat::{shared_op, MemoryOp};
 use super::operand::{constant, registers, Part, Rest};
 use super::Decoder;
 use crate::lane::Type;
-use crate::machine::{Flow, Machine};
 use crate::memory::buffer::{self, formatted};
-use crate::memory::{scalar, Transfer};
+use crate::memory::{scalar, Route, Transfer};
 use crate::step::{Src, Step};
 
 const COMPONENTS: [&str; 4] = ["x", "xy", "xyz", "xyzw"];
@@ -34,14 +33,19 @@ impl Decoder {
             }
             40 => return self.named("buffer_wbl2").emit_plain(scalar::order),
             41 => return self.named("buffer_invl2").emit_plain(scalar::order),
-            61 => return self.left_out("buffer_store_lds_dword"),
+            61 => {
+                let store = self
+                    .named("buffer_store_lds_dword")
+                    .buffer_step(Step::via(Route::Buffer))?;
+                return self.store_from_lds(store);
+            }
             62 => return self.named("buffer_wbinvl1").emit_plain(scalar::order),
             63 => return self.named("buffer_wbinvl1_vol").emit_plain(scalar::order),
             _ => {}
         }
         let ([verb, what, wide], op) = shared_op(opcode)?;
         self.name = ["buffer_", verb, what, wide];
-        let step = self.buffer_step(buffer::untyped)?;
+        let step = self.buffer_step(Step::via(Route::Buffer))?;
         if self.flag(16) {
             return self.load_to_lds(step, op);
         }
@@ -64,7 +68,7 @@ impl Decoder {
     }
 
     /// A step with everything that makes up the address.
-    fn buffer_step(&mut self, run: fn(&mut Machine<'_>, &Step) -> Flow) -> Option<Step> {
+    fn buffer_step(&mut self, step: Step) -> Option<Step> {
         let mut address = [Src::ZERO; 2];
         let mut next = self.field(32, 8);
         for (part, enable) in address.iter_mut().zip([13, 12]) {
@@ -77,7 +81,7 @@ impl Decoder {
         Some(Step {
             immediate: self.field(0, 12) as i32,
             scalar_src: self.sgprs(4 * self.field(48, 5), 4)?,
-            ..Step::of(run).reading(&[address, constant(0), scalar_offset])
+            ..step.reading(&[address, constant(0), scalar_offset])
         })
     }
 
@@ -95,7 +99,9 @@ impl Decoder {
             COMPONENTS[components - 1],
         ];
         if format == 0 && self.flag(16) {
-            let step = self.buffer_step(buffer::convert).filter(|_| opcode == 0)?;
+            let step = self
+                .buffer_step(Step::of(buffer::convert))
+                .filter(|_| opcode == 0)?;
             return self.load_to_lds(step, MemoryOp::load(4));
         }
         let parts =
@@ -111,7 +117,7 @@ impl Decoder {
         let staged = self.temporaries(parts.len());
         let bytes = 4 * parts.len() as u8;
 
-        let mut step = self.buffer_step(buffer::convert)?;
+        let mut step = self.buffer_step(Step::of(buffer::convert))?;
         step.immediate |= format | if per_register > 1 { formatted::D16 } else { 0 };
         if store {
             for (index, &part) in (0..).zip(parts) {
@@ -130,12 +136,13 @@ impl Decoder {
             ..step
         })?;
         (0..).zip(parts).try_for_each(|(index, &part)| {
-            self.insert(
-                data + index / per_register,
-                registers(staged + index, 1),
-                part,
-                Rest::Preserve,
-            )
+            // Like any load, it leaves nothing of what the register held.
+            let rest = match index % per_register {
+                0 => Rest::Zero,
+                _ => Rest::Preserve,
+            };
+            let value = registers(staged + index, 1);
+            self.insert(data + index / per_register, value, part, rest)
         })
     }
 }

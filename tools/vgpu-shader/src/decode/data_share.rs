@@ -6,9 +6,9 @@ use super::flat::{MemoryOp, Operands};
 use super::operand::{registers, scalars, word, Part};
 use super::Decoder;
 use crate::kernel::fast;
-use crate::machine::{temp, Flow, Machine};
+use crate::machine::temp;
 use crate::memory::gws::{self, opcode::*};
-use crate::memory::{lds, Atomic, Transfer};
+use crate::memory::{lds, Atomic, Route, Transfer};
 use crate::ops::cross_lane;
 use crate::step::{Src, Step, Value};
 use crate::wave::sgpr;
@@ -149,18 +149,20 @@ impl Decoder {
             }
             61 => {
                 let data = self.named("ds_swizzle_b32").data_registers(ADDRESS, 1)?;
-                self.exchange(cross_lane::swizzle, &[registers(data, 1)])
+                self.exchange(Step::of(cross_lane::swizzle), &[registers(data, 1)])
             }
             62 => self
                 .named("ds_permute_b32")
-                .permute(cross_lane::forward_permute),
+                .permute(Step::of(cross_lane::forward_permute)),
             63 => self
                 .named("ds_bpermute_b32")
-                .permute(cross_lane::backward_permute),
+                .permute(Step::of(cross_lane::backward_permute)),
             189 => self
                 .named("ds_consume")
-                .exchange(lds::count_lanes::<-1>, &[]),
-            190 => self.named("ds_append").exchange(lds::count_lanes::<1>, &[]),
+                .exchange(Step::of(lds::count_lanes::<-1>), &[]),
+            190 => self
+                .named("ds_append")
+                .exchange(Step::of(lds::count_lanes::<1>), &[]),
             _ => None,
         }
     }
@@ -182,7 +184,7 @@ impl Decoder {
     fn lds_step(&self, address: Value) -> Step {
         Step {
             immediate: self.field(0, 16) as i32,
-            ..Step::of(lds::access).reading(&[address])
+            ..Step::via(Route::Lds).reading(&[address])
         }
     }
 
@@ -227,6 +229,16 @@ impl Decoder {
             Transfer::Store(_) => None,
             _ => Some(self.data_registers(RESULT, 2 * words)?),
         };
+        if let (Transfer::Load(bytes), Some(dst), 1) = (transfer, dst, stride) {
+            if self.field(8, 8) == self.field(0, 8) + 1 {
+                return self.emit(Step {
+                    transfer: Transfer::Load(2 * bytes),
+                    immediate: (self.field(0, 8) * u32::from(bytes)) as i32,
+                    dst,
+                    ..self.lds_step(address)
+                });
+            }
+        }
         // The first result must not replace an operand of the second access.
         let clobbers = |&dst: &u16| {
             matches!(transfer, Transfer::Atomic(..))
@@ -256,9 +268,9 @@ impl Decoder {
         })
     }
 
-    fn permute(&mut self, run: fn(&mut Machine<'_>, &Step) -> Flow) -> Option<()> {
+    fn permute(&mut self, step: Step) -> Option<()> {
         self.exchange(
-            run,
+            step,
             &[
                 self.lds_address()?,
                 registers(self.data_registers(DATA[0], 1)?, 1),
@@ -267,16 +279,12 @@ impl Decoder {
     }
 
     /// A step with the instruction's offset and one register of result.
-    fn exchange(
-        &mut self,
-        run: fn(&mut Machine<'_>, &Step) -> Flow,
-        sources: &[Value],
-    ) -> Option<()> {
+    fn exchange(&mut self, step: Step, sources: &[Value]) -> Option<()> {
         let (dst, immediate) = (self.data_registers(RESULT, 1)?, self.field(0, 16) as i32);
         self.emit(Step {
             dst,
             immediate,
-            ..Step::of(run).reading(sources)
+            ..step.reading(sources)
         })
     }
 
@@ -291,6 +299,19 @@ impl Decoder {
             word(Src::ZERO),
             self.words.map(Src::constant),
         ]))
+    }
+
+    /// Finishes a store to memory whose data come from the LDS, a word for each lane.
+    pub(super) fn store_from_lds(&mut self, mut store: Step) -> Option<()> {
+        let (address, staged) = (self.lane_address()?, self.temporaries(1));
+        self.emit(Step {
+            transfer: Transfer::Load(4),
+            dst: staged,
+            immediate: store.immediate,
+            ..Step::via(Route::Lds).reading(&[address])
+        })?;
+        (store.transfer, store.src[1]) = (Transfer::Store(4), registers(staged, 1));
+        self.emit(store)
     }
 
     /// Finishes a load from memory whose results go to the LDS, a word for each lane.
@@ -315,7 +336,7 @@ impl Decoder {
                 true,
             )?;
         }
-        let store = Step::of(lds::access).reading(&[self.lane_address()?, value]);
+        let store = Step::via(Route::Lds).reading(&[self.lane_address()?, value]);
         self.emit(Step {
             transfer: Transfer::Store(4),
             immediate: load.immediate,

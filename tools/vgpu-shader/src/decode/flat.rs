@@ -5,7 +5,7 @@
 use super::operand::{constant, registers, scalars, word, Part, Rest};
 use super::Decoder;
 use crate::machine::temp;
-use crate::memory::{flat, scalar, Atomic, Transfer};
+use crate::memory::{flat, scalar, Atomic, Route, Transfer};
 use crate::ops::control;
 use crate::step::{Src, Step};
 
@@ -41,7 +41,8 @@ impl MemoryOp {
         }
     }
 
-    /// Uses one half of the register and leaves the other alone.
+    /// Uses one half of the register. A load clears the other, as it does wherever the registers
+    /// have ECC, and rocBLAS depends on that.
     pub fn half(self, high: bool) -> Self {
         Self {
             part: Part::half(high),
@@ -131,9 +132,9 @@ impl Decoder {
         let (opcode, segment) = (self.field(18, 7), self.field(14, 2));
         let ([verb, what, wide], op) = shared_op(opcode)?;
         let (prefix, step) = match segment {
-            0 if !matches!(opcode, 77 | 78) => ("flat_", Step::of(flat::flat)),
+            0 if !matches!(opcode, 77 | 78) => ("flat_", Step::via(Route::Flat)),
             1 if opcode < 64 => ("scratch_", Step::of(flat::scratch)),
-            2 => ("global_", Step::of(flat::global)),
+            2 => ("global_", Step::via(Route::Global)),
             _ => return None,
         };
         self.name = [prefix, verb, what, wide];
@@ -270,6 +271,6 @@ impl Decoder {
                 true,
             )?;
         }
-        self.insert(dst, value, op.part, Rest::Preserve)
+        self.insert(dst, value, op.part, Rest::Zero)
     }
 }

@@ -100,6 +100,14 @@ impl Decoder {
         Some(())
     }
 
+    /// Like [`Decoder::operate`], but returns the result, in temporaries.
+    pub(super) fn evaluate(&mut self, operation: Operation, step: Step) -> Option<Value> {
+        let words = operation.kernel.signature.dst.words();
+        let dst = self.temporaries(words);
+        self.operate(operation, Step { dst, ..step })?;
+        Some(registers(dst, words))
+    }
+
     /// Flushes a denormal operand if MODE says so.
     pub(super) fn flush_input(&mut self, value: Value, format: Type) -> Option<Value> {
         if self.float_mode(format).1 & KEEP_INPUT_DENORMALS != 0 {

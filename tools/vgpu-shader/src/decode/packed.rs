@@ -173,10 +173,9 @@ impl Decoder {
             self.operate(operation, high)?;
             self.operate(operation, low)
         } else {
-            let staged = self.temporaries(1);
-            self.operate(operation, Step { dst: staged, ..low })?;
+            let staged = self.evaluate(operation, low)?;
             self.operate(operation, high)?;
-            self.copy_registers(dst, staged, 1)
+            self.copy(dst, staged)
         }
     }
 
@@ -219,15 +218,8 @@ impl Decoder {
         if opcode == MIX_F32 {
             return self.operate(operation, Step { dst, ..step });
         }
-        let staged = self.temporaries(1);
-        self.operate(
-            operation,
-            Step {
-                dst: staged,
-                ..step
-            },
-        )?;
-        let narrowed = self.compute(fast(F16), &[registers(staged, 1)])?;
+        let result = self.evaluate(operation, step)?;
+        let narrowed = self.compute(fast(F16), &[result])?;
         self.insert(
             dst,
             narrowed,

@@ -7,7 +7,7 @@ use super::Decoder;
 use crate::lane::Type;
 use crate::machine::{Flow, Machine};
 use crate::ops::control::{self, update_exec};
-use crate::ops::{scalar, Op};
+use crate::ops::{branch_stack, scalar, Op};
 use crate::step::{Step, Value};
 
 pub const SETREG_IMM32: u32 = 20;
@@ -123,7 +123,11 @@ impl Decoder {
 
     pub(super) fn sop2(&mut self) -> Option<()> {
         match self.field(23, 7) {
-            41 => self.left_out("s_cbranch_g_fork"),
+            41 => {
+                self.named("s_cbranch_g_fork");
+                let target = self.scalar_source(self.field(8, 8), Type::U64)?;
+                self.fork(self.field(0, 8), target)
+            }
             43 => self
                 .named("s_rfe_restore_b64")
                 .jump(control::return_from_trap),
@@ -181,7 +185,12 @@ impl Decoder {
             43 => self.named("s_movrels_b64").move_relative(false, Type::U64),
             44 => self.named("s_movreld_b32").move_relative(true, Type::Int32),
             45 => self.named("s_movreld_b64").move_relative(true, Type::U64),
-            46 => self.left_out("s_cbranch_join"),
+            46 => {
+                let step = self
+                    .named("s_cbranch_join")
+                    .with_source(branch_stack::join, Type::Int32)?;
+                self.emit(step)
+            }
             50 => {
                 let step = self
                     .named("s_set_gpr_idx_idx")
@@ -196,6 +205,12 @@ impl Decoder {
         let step = Step::of(control::call).reading(&[target, self.next_pc()]);
         let scalar_dst = self.scalar_dst(2)?;
         self.ending_block().emit(Step { scalar_dst, ..step })
+    }
+
+    fn fork(&mut self, mask: u32, target: Value) -> Option<()> {
+        let sources = [self.scalar_source(mask, Type::U64)?, target, self.next_pc()];
+        self.ending_block()
+            .emit(Step::of(branch_stack::fork).reading(&sources))
     }
 
     fn move_relative(&mut self, to: bool, format: Type) -> Option<()> {
@@ -240,7 +255,10 @@ impl Decoder {
             }
             14 => ("s_addk_i32", like(scalar::sop2(2), [old, value])?),
             15 => ("s_mulk_i32", like(scalar::sop2(36), [old, value])?),
-            16 => return self.left_out("s_cbranch_i_fork"),
+            16 => {
+                let target = self.branch_target();
+                return self.named("s_cbranch_i_fork").fork(register.into(), target);
+            }
             17 => ("s_getreg_b32", hardware(control::get_register, old)),
             18 => ("s_setreg_b32", hardware(control::set_register, old)),
             SETREG_IMM32 => (

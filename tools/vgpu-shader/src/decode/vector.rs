@@ -312,22 +312,15 @@ impl Decoder {
         }
         let words = signature.dst.words();
         let dst = if words == 0 {
-            temp::UNMASKED
+            temp::FREE
         } else {
             self.vector_dst(fields.dst, words)?
         };
         if fields.part == Part::WHOLE {
             self.operate(operation, Step { dst, ..step })?;
         } else {
-            let staged = self.temporaries(words);
-            self.operate(
-                operation,
-                Step {
-                    dst: staged,
-                    ..step
-                },
-            )?;
-            self.insert(dst, registers(staged, 1), fields.part, fields.rest)?;
+            let result = self.evaluate(operation, step)?;
+            self.insert(dst, result, fields.part, fields.rest)?;
         }
 
         if self.name[0] == "v_cmpx_" {

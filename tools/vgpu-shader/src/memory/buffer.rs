@@ -5,12 +5,14 @@
 //! A step has the descriptor in `scalar_src`, the index and the offset as the halves of its first
 //! source, the scalar offset as its third source, and the instruction's offset in `immediate`.
 
+use super::flat::interleave;
 use super::format::Format;
+use super::route::Addressing;
 use super::transfer::{Addresses, Bytes, Request};
-use super::{Refusal, Space, Transfer};
+use super::{Global, Refusal, Space, Transfer};
 use crate::machine::{temp, Flow, Machine};
 use crate::step::Step;
-use crate::vreg::{lanes_in, mask_where};
+use crate::vreg::{lanes_in, mask_where, LANES};
 use crate::wave::Wave;
 use std::array;
 
@@ -34,8 +36,10 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
+    #[inline(always)]
     pub fn read(wave: &Wave, first: u8) -> Self {
-        let [_, high, records, flags] = [0, 1, 2, 3].map(|word| wave.get(first.wrapping_add(word)));
+        let word = |index: u8| wave.get(first.wrapping_add(index));
+        let (high, records, flags) = (word(1), word(2), word(3));
         let base = wave.pair(first) << 16;
         Self {
             base: (base as i64 >> 16) as u64,
@@ -48,6 +52,11 @@ impl Descriptor {
 
     fn adds_lane(&self) -> bool {
         self.flags & (1 << 23) != 0
+    }
+
+    /// Swizzling interleaves the words of two to the power of this many records in a row.
+    fn group_bits(&self) -> u32 {
+        3 + ((self.flags >> 21) & 3)
     }
 
     fn data_format(&self) -> u32 {
@@ -106,8 +115,7 @@ impl Target {
         let index = |lane: usize| indices[lane].wrapping_add(lane as u32 & adds_lane);
         let low = m.register(temp::ADDRESS);
         if self.buffer.swizzled {
-            // The words of this many records in a row are interleaved.
-            let group_bits = 3 + ((self.buffer.flags >> 21) & 3);
+            let group_bits = self.buffer.group_bits();
             low.set(array::from_fn(|lane| {
                 let (index, offset) = (index(lane), self.offset[lane].wrapping_add(skip));
                 let outer = (index >> group_bits)
@@ -131,7 +139,59 @@ impl Target {
     }
 }
 
-pub fn untyped(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub(super) struct BufferAddress;
+
+impl Addressing for BufferAddress {
+    type Space<'a> = Global<'a>;
+
+    #[inline(always)]
+    fn space<'m, 'a>(m: &'m mut Machine<'a>) -> &'m mut Global<'a> {
+        &mut m.global
+    }
+
+    /// Knows the two forms that compilers use, neither of which has an index: a raw buffer with
+    /// all lanes in range, and up to a word of scratch memory.
+    #[inline(always)]
+    fn plain<'a>(m: &Machine<'a>, step: &Step, bytes: usize) -> Option<Addresses<'a>> {
+        let ([index, offset], low) = (step.src[0], m.temporary(temp::ADDRESS));
+        let buffer = Descriptor::read(m.wave, step.scalar_src);
+        let fixed = (step.immediate & formatted::OFFSET_MASK) as u32;
+        let (offsets, scalar_offset) = (m.vector(offset), m.scalar(step.src[2][0]));
+        let offsets = offsets.map(|offset| offset.wrapping_add(fixed));
+        match (index.is_scalar, buffer.swizzled, buffer.adds_lane()) {
+            (true, false, false) => {
+                let last = buffer
+                    .records
+                    .checked_sub(scalar_offset)?
+                    .checked_sub(bytes as u32)?;
+                let mut furthest = 0;
+                for offset in offsets {
+                    furthest = offset.max(furthest);
+                }
+                (furthest <= last).then(|| low.set(offsets))?;
+            }
+            (true, true, true) if bytes <= 4 && buffer.group_bits() == LANES.ilog2() => {
+                for (lane, &offset) in offsets.iter().enumerate() {
+                    low.set_lane(lane, interleave(offset, lane));
+                }
+            }
+            _ => return None,
+        }
+        Some(Addresses {
+            base: buffer.base.wrapping_add(scalar_offset.into()),
+            low,
+            high: m.temporary(temp::ZERO),
+            lanes: m.wave.exec(),
+        })
+    }
+
+    fn general(m: &mut Machine<'_>, step: &Step) -> Flow {
+        untyped(m, step)
+    }
+}
+
+#[inline(never)]
+fn untyped(m: &mut Machine<'_>, step: &Step) -> Flow {
     let (request, target, exec) = (Request::of(m, step), Target::of(m, step), m.wave.exec());
     // With the lane added to the index, the data format extends the stride.
     let extension = if target.buffer.adds_lane() {

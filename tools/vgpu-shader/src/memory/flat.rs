@@ -3,8 +3,9 @@
 //! Flat, global and scratch accesses. The address is the first source plus the scalar third one
 //! plus `immediate`.
 
+use super::route::Addressing;
 use super::transfer::{from_registers, to_registers, Addresses, Bytes, Request};
-use super::{Refusal, Space, Transfer};
+use super::{Global, Refusal, Space, Transfer};
 use crate::machine::{temp, Flow, Machine};
 use crate::step::Step;
 use crate::vreg::{lanes_in, mask_where, LANES};
@@ -17,16 +18,61 @@ fn addresses<'a>(m: &Machine<'a>, step: &Step) -> Addresses<'a> {
         base: m
             .scalar_pair(step.src[2])
             .wrapping_add_signed(step.immediate.into()),
-        low: m.vector(step.src[0][0]),
-        high: m.vector(step.src[0][1]),
+        low: m.register(step.src[0][0].vector),
+        high: m.register(step.src[0][1].vector),
         lanes: m.wave.exec(),
     }
 }
 
-pub fn global(m: &mut Machine<'_>, step: &Step) -> Flow {
-    let (request, at) = (Request::of(m, step), addresses(m, step));
-    let outcome = request.perform(&mut m.global, &at);
-    m.proceed(outcome)
+pub(super) struct GlobalAddress;
+
+impl Addressing for GlobalAddress {
+    type Space<'a> = Global<'a>;
+
+    #[inline(always)]
+    fn space<'m, 'a>(m: &'m mut Machine<'a>) -> &'m mut Global<'a> {
+        &mut m.global
+    }
+
+    #[inline(always)]
+    fn plain<'a>(m: &Machine<'a>, step: &Step, _: usize) -> Option<Addresses<'a>> {
+        Some(addresses(m, step))
+    }
+}
+
+/// The address before the offset is added decides between LDS, scratch and global memory.
+pub(super) struct FlatAddress;
+
+impl Addressing for FlatAddress {
+    type Space<'a> = Global<'a>;
+
+    #[inline(always)]
+    fn space<'m, 'a>(m: &'m mut Machine<'a>) -> &'m mut Global<'a> {
+        &mut m.global
+    }
+
+    #[inline(always)]
+    fn plain<'a>(m: &Machine<'a>, step: &Step, _: usize) -> Option<Addresses<'a>> {
+        let (at, [shared, private]) = (addresses(m, step), apertures(m));
+        let mut elsewhere = 0;
+        for high in at.high.lanes() {
+            elsewhere |= u32::from(high.get() == shared) | u32::from(high.get() == private);
+        }
+        (elsewhere == 0).then_some(at)
+    }
+
+    fn general(m: &mut Machine<'_>, step: &Step) -> Flow {
+        by_aperture(m, step)
+    }
+}
+
+/// The high words of the addresses of the LDS and of scratch memory.
+#[inline(always)]
+fn apertures(m: &Machine<'_>) -> [u32; 2] {
+    [
+        m.wave.get(sgpr::APERTURES + 1),
+        m.wave.get(sgpr::APERTURES + 5),
+    ]
 }
 
 pub fn scratch(m: &mut Machine<'_>, step: &Step) -> Flow {
@@ -34,10 +80,10 @@ pub fn scratch(m: &mut Machine<'_>, step: &Step) -> Flow {
     m.proceed(outcome)
 }
 
-/// The address before the offset is added decides between LDS, scratch and global memory.
-pub fn flat(m: &mut Machine<'_>, step: &Step) -> Flow {
+#[inline(never)]
+fn by_aperture(m: &mut Machine<'_>, step: &Step) -> Flow {
     let (request, at) = (Request::of(m, step), addresses(m, step));
-    let [shared, private_base] = [1, 5].map(|high| m.wave.get(sgpr::APERTURES + high));
+    let [shared, private_base] = apertures(m);
     let high = at.high.get();
     let in_aperture = |base: u32| {
         // An aperture at zero has not been set up.
@@ -67,7 +113,7 @@ pub fn flat(m: &mut Machine<'_>, step: &Step) -> Flow {
 /// Where a lane's private byte is within its wave's scratch memory, which interleaves the lanes
 /// word by word.
 #[inline(always)]
-fn interleave(offset: u32, lane: usize) -> u32 {
+pub(super) fn interleave(offset: u32, lane: usize) -> u32 {
     (offset & !3).wrapping_mul(LANES as u32) + 4 * lane as u32 + offset % 4
 }
 

@@ -5,7 +5,7 @@
 //! Other threads and the guest use this memory at the same time, as they would on hardware. It is
 //! only ever copied from and to through raw pointers, and any bits that a race yields are valid.
 
-use super::{Refusal, Space};
+use super::{Refusal, Space, Window};
 use crate::{Access, Bus, Page, PAGE_SIZE};
 use std::ops::Range;
 use std::ptr;
@@ -25,6 +25,8 @@ struct Entry {
 pub struct Tlb {
     entries: [[Entry; 1 << INDEX_BITS]; 2],
     generation: u64,
+    #[cfg(target_arch = "x86_64")]
+    prefetcher: super::prefetch::Prefetcher,
 }
 
 impl Default for Tlb {
@@ -32,6 +34,8 @@ impl Default for Tlb {
         Self {
             entries: [[Entry::default(); 1 << INDEX_BITS]; 2],
             generation: 1,
+            #[cfg(target_arch = "x86_64")]
+            prefetcher: Default::default(),
         }
     }
 }
@@ -40,7 +44,8 @@ impl Tlb {
     pub fn flush(&mut self) {
         self.generation += 1;
         if self.generation == PAGE_SIZE {
-            *self = Self::default();
+            self.entries.as_flattened_mut().fill(Entry::default());
+            self.generation = 1;
         }
     }
 
@@ -71,7 +76,7 @@ enum Place {
 }
 
 impl<'a> Global<'a> {
-    /// `tlb` must have been flushed during the current call of [`crate::Core::run`].
+    /// `tlb` must have been flushed during the core's current run.
     pub fn new(bus: &'a mut dyn Bus, tlb: &'a mut Tlb) -> Self {
         Self { bus, tlb }
     }
@@ -156,14 +161,23 @@ impl Space for Global<'_> {
     const IS_WIDE: bool = true;
 
     #[inline(always)]
-    fn direct(&mut self, address: u64, length: usize, access: Access) -> Option<*mut u8> {
-        if address % PAGE_SIZE + length as u64 > PAGE_SIZE {
+    fn window(&mut self, address: u64, access: Access) -> Option<Window> {
+        let Ok(Place::Memory(host)) = self.locate(address, access) else {
             return None;
-        }
-        match self.locate(address, access) {
-            Ok(Place::Memory(host)) => Some(host),
-            _ => None,
-        }
+        };
+        let before = (address % PAGE_SIZE) as u32;
+        let after = PAGE_SIZE as u32 - before;
+        Some(Window {
+            host,
+            before,
+            after,
+        })
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn foresee(&mut self, step: &crate::step::Step, host: *const u8, bytes: usize) {
+        self.tlb.prefetcher.note(step.start, host, bytes);
     }
 
     fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), Refusal> {

@@ -3,8 +3,9 @@
 //! The local data share. Addresses have 32 bits; beyond the allocation, words read as zero and
 //! writes are dropped.
 
-use super::transfer::{Addresses, Request};
-use super::{Refusal, Space};
+use super::route::Addressing;
+use super::transfer::Addresses;
+use super::{Refusal, Space, Window};
 use crate::machine::{temp, Flow, Machine};
 use crate::step::Step;
 use crate::vreg::lanes_in;
@@ -27,11 +28,15 @@ impl Space for Lds<'_> {
     const IS_WIDE: bool = false;
 
     #[inline(always)]
-    fn direct(&mut self, address: u64, length: usize, _: Access) -> Option<*mut u8> {
-        let start = address as u32 as usize;
-        self.0
-            .get_mut(start..start + length)
-            .map(<[u8]>::as_mut_ptr)
+    fn window(&mut self, address: u64, _: Access) -> Option<Window> {
+        let before = address as u32;
+        let after = (self.0.len() as u32).checked_sub(before)?;
+        let host = self.0.as_mut_ptr().wrapping_add(before as usize);
+        Some(Window {
+            host,
+            before,
+            after,
+        })
     }
 
     fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), Refusal> {
@@ -72,16 +77,26 @@ impl Space for Lds<'_> {
     }
 }
 
-/// Accesses the first source plus `immediate`.
-pub fn access(m: &mut Machine<'_>, step: &Step) -> Flow {
-    let at = Addresses {
-        base: step.immediate as u64,
-        low: m.vector(step.src[0][0]),
-        high: m.register(temp::ZERO),
-        lanes: m.wave.exec(),
-    };
-    let outcome = Request::of(m, step).perform(&mut m.lds, &at);
-    m.proceed(outcome)
+/// The first source plus `immediate`.
+pub(super) struct LdsAddress;
+
+impl Addressing for LdsAddress {
+    type Space<'a> = Lds<'a>;
+
+    #[inline(always)]
+    fn space<'m, 'a>(m: &'m mut Machine<'a>) -> &'m mut Lds<'a> {
+        &mut m.lds
+    }
+
+    #[inline(always)]
+    fn plain<'a>(m: &Machine<'a>, step: &Step, _: usize) -> Option<Addresses<'a>> {
+        Some(Addresses {
+            base: step.immediate as u64,
+            low: m.register(step.src[0][0].vector),
+            high: m.temporary(temp::ZERO),
+            lanes: m.wave.exec(),
+        })
+    }
 }
 
 /// Adds `SIGN` to a counter for each active lane, and gives all of them its old value.

@@ -3,10 +3,10 @@
 //! Moves data between vector registers and an address for each lane.
 
 #[cfg(target_arch = "x86_64")]
-mod avx2;
+pub mod avx2;
 
 use super::{Refusal, Space, Transfer};
-use crate::kernel::Avx2;
+use crate::kernel::{for_avx2, Avx2};
 use crate::machine::Machine;
 use crate::step::Step;
 use crate::vreg::{join, lanes_in, split, Vreg};
@@ -81,11 +81,22 @@ impl<'a> Request<'a> {
         at: &Addresses<'_>,
     ) -> Result<(), Refusal> {
         #[cfg(target_arch = "x86_64")]
-        if let Some(run) = self.avx2.and_then(|_| avx2::function(self.transfer)) {
+        if let (Some(_), Transfer::Load(4) | Transfer::Store(4)) = (self.avx2, self.transfer) {
             // SAFETY: the host has the features that the function is compiled for.
-            return unsafe { run(space, at, self.data) };
+            return unsafe { self.move_words(space, at) };
         }
         self.each_lane(space, at)
+    }
+
+    for_avx2! {
+        /// Scratch memory and the edges of buffers are accessed a word at a time.
+        #[cfg(target_arch = "x86_64")]
+        unsafe fn move_words<S: Space>(&self, space: &mut S, at: &Addresses<'_>) -> Result<(), Refusal> {
+            match self.transfer {
+                Transfer::Load(_) => avx2::load::<S, 4>(space, at, self.data, |_, _| {}),
+                _ => avx2::store::<S, 4>(space, at, self.data, |_, _| {}),
+            }
+        }
     }
 
     #[inline(never)]

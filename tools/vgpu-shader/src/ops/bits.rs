@@ -2,6 +2,25 @@
 
 //! Integer operations that the host lacks.
 
+use crate::lane::Lane;
+
+/// An `if` that is sure not to become a branch, which would keep an operation from vectorising.
+#[inline(always)]
+pub fn pick<T: Lane>(condition: bool, then: T, otherwise: T) -> T {
+    let (then, otherwise) = (then.to_bits(), otherwise.to_bits());
+    T::from_bits(if const { T::TYPE.words() == 2 } {
+        let mask = u64::from(condition).wrapping_neg();
+        mask & then | !mask & otherwise
+    } else {
+        select(
+            u32::from(condition).wrapping_neg(),
+            then as u32,
+            otherwise as u32,
+        )
+        .into()
+    })
+}
+
 /// Zero-extends the low 24 bits.
 #[inline(always)]
 pub fn u24(value: u32) -> u32 {
@@ -26,17 +45,14 @@ pub fn mul_hi_i32(a: i32, b: i32) -> i32 {
 
 #[inline(always)]
 pub fn add_with_carry(a: u32, b: u32, carry: bool) -> (u32, bool) {
-    let partial = a.wrapping_add(b);
-    let sum = partial.wrapping_add(carry.into());
-    (sum, (partial < a) | (sum < partial))
+    let sum = a.wrapping_add(b).wrapping_add(carry.into());
+    (sum, ((a & b | (a | b) & !sum) as i32) < 0)
 }
 
 #[inline(always)]
 pub fn sub_with_borrow(a: u32, b: u32, borrow: bool) -> (u32, bool) {
-    (
-        a.wrapping_sub(b).wrapping_sub(borrow.into()),
-        (a < b) | (a == b) & borrow,
-    )
+    let difference = a.wrapping_sub(b).wrapping_sub(borrow.into());
+    (difference, ((!a & b | (!a | b) & difference) as i32) < 0)
 }
 
 /// A count of leading or trailing zeros, or -1 if it covers all `width` bits.
@@ -92,16 +108,18 @@ pub fn median<T: Ord + Copy>(a: T, b: T, c: T) -> T {
 /// Builds a word from the bytes of `high` and `low`, their signs, and constants.
 #[inline(always)]
 pub fn permute_bytes(high: u32, low: u32, selectors: u32) -> u32 {
-    let byte = |shift: u32| {
-        let selector = (selectors >> shift) & 0xff;
-        let from = |in_high: u32| if selector & in_high != 0 { high } else { low };
-        let copy = from(4) >> (8 * (selector & 3));
-        let sign = ((from(2) >> (15 + 16 * (selector & 1))) & 1).wrapping_neg();
-        let constant = if selector == 12 { 0 } else { 0xff };
-        let special = if selector < 12 { sign } else { constant };
-        ((if selector < 8 { copy } else { special }) & 0xff) << shift
-    };
-    byte(0) | byte(8) | byte(16) | byte(24)
+    #[inline(always)]
+    fn byte(high: u32, low: u32, selector: u32) -> u32 {
+        let selector = selector & 0xff;
+        let copy = pick(selector & 4 != 0, high, low) >> (8 * (selector & 3));
+        let signed = pick(selector & 2 != 0, high, low) >> (15 + 16 * (selector & 1));
+        let special = pick(selector < 12, signed & 1, (selector != 12).into());
+        pick(selector < 8, copy, special.wrapping_neg()) & 0xff
+    }
+    byte(high, low, selectors)
+        | (byte(high, low, selectors >> 8) << 8)
+        | (byte(high, low, selectors >> 16) << 16)
+        | (byte(high, low, selectors >> 24) << 24)
 }
 
 /// The average of each pair of bytes, rounded up where `round` has its low bit set.
@@ -112,11 +130,11 @@ pub fn average_bytes(a: u32, b: u32, round: u32) -> u32 {
 
 /// The sum of the absolute differences between bytes. `masked` skips zeros in `reference`.
 pub fn sad_bytes(value: u32, reference: u32, masked: bool) -> u32 {
-    let pairs = value.to_le_bytes().into_iter().zip(reference.to_le_bytes());
-    pairs
-        .filter(|&(_, b)| !masked || b != 0)
-        .map(|(a, b)| u32::from(a.abs_diff(b)))
-        .sum()
+    let byte = |at: u32| match (reference >> at) & 0xff {
+        0 if masked => 0,
+        other => other.abs_diff((value >> at) & 0xff),
+    };
+    byte(0) + byte(8) + byte(16) + byte(24)
 }
 
 pub fn sad_halves(a: u32, b: u32) -> u32 {

@@ -33,7 +33,7 @@ pub fn op(opcode: u32) -> Option<Comparison> {
         ),
         0x12 | 0x13 => class(
             "f64",
-            slow(|a: f64, mask: u32| in_class::<11, 52>(a.to_bits(), mask)),
+            fast(|a: f64, mask: u32| in_class::<11, 52>(a.to_bits(), mask)),
         ),
         0x14 | 0x15 => class(
             "f16",

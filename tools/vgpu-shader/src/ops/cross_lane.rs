@@ -101,7 +101,11 @@ fn pull(m: &mut Machine<'_>, step: &Step, data: &Vreg, source: impl Fn(usize) ->
     let (exec, dst) = (m.wave.exec(), m.register(step.dst));
     let mut values = data.get();
     lanes_in(!exec).for_each(|lane| values[lane] = 0);
-    lanes_in(exec).for_each(|lane| dst.set_lane(lane, values[source(lane) % LANES]));
+    let copy = |lane| dst.set_lane(lane, values[source(lane) % LANES]);
+    match exec {
+        u64::MAX => (0..LANES).for_each(copy),
+        _ => lanes_in(exec).for_each(copy),
+    }
     m.quantum -= COST;
     Flow::Next
 }

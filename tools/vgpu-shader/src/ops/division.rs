@@ -2,6 +2,7 @@
 
 //! The instructions that help with correctly rounded division and with argument reduction.
 
+use super::bits::pick;
 use super::float::Float;
 use rustc_apfloat::ieee::{Double, Quad, Single};
 use rustc_apfloat::{Float as _, FloatConvert, Round, Status};
@@ -26,27 +27,24 @@ macro_rules! division {
             #[inline(always)]
             fn div_scale(self, denominator: Self, numerator: Self) -> (Self, bool) {
                 let up = Self::powi(2.0, $scale);
-                let only = |operand: Self, factor: Self| if self == operand { factor } else { 1.0 };
-                let huge_denominator = denominator.abs() > 1.0 / Self::MIN_POSITIVE;
+                let (top, bottom) = (numerator.abs(), denominator.abs());
+                let zero = (top == 0.0) | (bottom == 0.0);
+                let huge_quotient = numerator.exponent() - denominator.exponent() >= $gap;
                 // Multiplying by a power of two is exact here, unlike a trial division.
-                let tiny_quotient = numerator.abs() / Self::MIN_POSITIVE < denominator.abs();
-                let (factor, scaled) = if numerator == 0.0 || denominator == 0.0 {
-                    (Self::NAN, false)
-                } else if numerator.exponent() - denominator.exponent() >= $gap {
-                    (only(denominator, up), true)
-                } else if denominator.exponent() == 0 {
-                    (up, false)
-                } else if huge_denominator && tiny_quotient {
-                    (only(denominator, 1.0 / up), true)
-                } else if huge_denominator {
-                    (1.0 / up, false)
-                } else if tiny_quotient {
-                    (only(numerator, up), true)
-                } else if numerator.exponent() <= $tiny {
-                    (up, false)
-                } else {
-                    (1.0, false)
-                };
+                let tiny_quotient = top / Self::MIN_POSITIVE < bottom;
+                let huge_denominator = bottom > 1.0 / Self::MIN_POSITIVE;
+                let tiny_denominator = bottom < Self::MIN_POSITIVE;
+                let is_denominator = self == denominator;
+
+                // Each case overrides those before it.
+                let mut factor = pick(numerator.exponent() <= $tiny, up, 1.0);
+                factor = pick(tiny_quotient, pick(self == numerator, up, 1.0), factor);
+                let down = pick(is_denominator | !tiny_quotient, 1.0 / up, 1.0);
+                factor = pick(huge_denominator, down, factor);
+                factor = pick(tiny_denominator, up, factor);
+                factor = pick(huge_quotient, pick(is_denominator, up, 1.0), factor);
+                factor = pick(zero, Self::NAN, factor);
+                let scaled = !zero & (huge_quotient | tiny_quotient & !tiny_denominator);
                 (self * factor, scaled)
             }
 
@@ -77,27 +75,19 @@ macro_rules! division {
             fn div_fixup(self, denominator: Self, numerator: Self) -> Self {
                 const UNDERFLOW: i32 = $float::MIN_EXP - $float::MANTISSA_DIGITS as i32 - 1;
                 let (top, bottom) = (numerator.abs(), denominator.abs());
-                let magnitude = if bottom == 0.0 || top == Self::INFINITY {
-                    Self::INFINITY
-                } else if bottom == Self::INFINITY
-                    || top == 0.0
-                    || numerator.exponent() - denominator.exponent() < UNDERFLOW
-                {
-                    0.0
-                } else if self.is_finite() {
-                    self.abs()
-                } else {
-                    Self::INFINITY
-                };
-                if numerator.is_nan() {
-                    numerator.quiet()
-                } else if denominator.is_nan() {
-                    denominator.quiet()
-                } else if top == bottom && (top == 0.0 || top == Self::INFINITY) {
-                    -Self::NAN
-                } else {
-                    magnitude.copysign(Self::from_bits(numerator.to_bits() ^ denominator.to_bits()))
-                }
+                let infinite = (bottom == 0.0) | (top == Self::INFINITY);
+                let zero = (bottom == Self::INFINITY) | (top == 0.0);
+                let underflows = numerator.exponent() - denominator.exponent() < UNDERFLOW;
+
+                // Each case overrides those before it.
+                let mut result = pick(self.is_finite(), self, Self::INFINITY);
+                result = pick(zero | underflows, 0.0, result);
+                result = pick(infinite, Self::INFINITY, result);
+                result =
+                    result.copysign(Self::from_bits(numerator.to_bits() ^ denominator.to_bits()));
+                result = pick(zero & infinite, -Self::NAN, result);
+                result = pick(denominator.is_nan(), denominator.quiet(), result);
+                pick(numerator.is_nan(), numerator.quiet(), result)
             }
         }
     };

@@ -2,7 +2,7 @@
 
 //! Floating-point operations that differ from the host's, or that it lacks.
 
-use std::f64::consts::TAU;
+use super::bits::pick;
 
 /// Operations that exist in single and in double precision.
 pub trait Float: Copy {
@@ -93,11 +93,12 @@ macro_rules! float {
                 #[inline(always)]
                 fn median(self, b: Self, c: Self) -> Self {
                     let lower = self.min_num(b);
-                    if self.is_nan() | b.is_nan() | c.is_nan() {
-                        lower.min_num(c)
-                    } else {
-                        lower.max_num(self.max_num(b).min_num(c))
-                    }
+                    let unordered = self.is_nan() | b.is_nan() | c.is_nan();
+                    pick(
+                        unordered,
+                        lower.min_num(c),
+                        lower.max_num(self.max_num(b).min_num(c)),
+                    )
                 }
 
                 #[inline(always)]
@@ -112,18 +113,13 @@ macro_rules! float {
 
                 #[inline(always)]
                 fn frexp(self) -> (Self, i32) {
-                    if self == 0.0 || !self.is_finite() {
-                        return (self, 0);
-                    }
-                    let boost = if self.exponent() == 0 {
-                        FRACTION_BITS as i32
-                    } else {
-                        0
-                    };
+                    let has_none = (self == 0.0) | !self.is_finite();
+                    let boost = pick(self.abs() < Self::MIN_POSITIVE, FRACTION_BITS as i32, 0);
                     let normal = self * power_of_two(boost);
                     let sign_and_fraction = normal.to_bits() & !Self::INFINITY.to_bits();
                     let mantissa = Self::from_bits(sign_and_fraction | Self::to_bits(0.5));
-                    (mantissa, normal.exponent() - (BIAS - 1) - boost)
+                    let exponent = normal.exponent() - (BIAS - 1) - boost;
+                    (pick(has_none, self, mantissa), pick(has_none, 0, exponent))
                 }
 
                 #[inline(always)]
@@ -131,12 +127,18 @@ macro_rules! float {
                     // With the mantissa in [0.5, 1), the first half of the scaling is exact.
                     let (mantissa, own) = self.frexp();
                     let limit = BIAS + BIAS / 2;
-                    let total = (own + exponent.clamp(-4 * BIAS, 4 * BIAS)).clamp(-limit, limit);
+                    let total = within(own + within(exponent, 4 * BIAS), limit);
                     mantissa * power_of_two(total / 2) * power_of_two(total - total / 2)
                 }
             }
         };
     };
+}
+
+/// Unlike `clamp`, this does not branch.
+#[inline(always)]
+fn within(value: i32, limit: i32) -> i32 {
+    value.max(-limit).min(limit)
 }
 
 float!(f32, u32);
@@ -158,29 +160,27 @@ pub fn mul_legacy(a: f32, b: f32) -> f32 {
     }
 }
 
-/// Applies a function of the transcendental unit, which knows no single-precision denormals.
-#[inline(always)]
-pub fn transcendental(value: f32, function: impl Fn(f32) -> f32) -> f32 {
-    function(value.flush()).flush()
+/// Conversions that saturate and turn a NaN into zero, as `as` does, in a form that vectorises.
+macro_rules! saturating {
+    ($($name:ident: $float:ident => $integer:ident, at most $largest:literal;)*) => {$(
+        #[inline(always)]
+        pub fn $name(value: $float) -> $integer {
+            let least = $integer::MIN as $float;
+            let number = if value.is_nan() { 0.0 } else { value };
+            let raised = if number > least { number } else { least };
+            let within = if raised < $largest { raised } else { $largest };
+            // SAFETY: `within` is in the integer's range.
+            let integer = unsafe { within.to_int_unchecked() };
+            if value > $largest { $integer::MAX } else { integer }
+        }
+    )*};
 }
 
-/// The sine of an angle in turns, exact at each quarter.
-pub fn sin_turns(turns: f32) -> f32 {
-    if turns == 0.0 {
-        return turns;
-    }
-    let angle = f64::from(turns - turns.round());
-    let folded = if angle.abs() > 0.25 {
-        0.5f64.copysign(angle) - angle
-    } else {
-        angle
-    };
-    (folded * TAU).sin() as f32
-}
-
-/// The cosine of an angle in turns, exact at each quarter.
-pub fn cos_turns(turns: f32) -> f32 {
-    ((0.25 - f64::from(turns - turns.round()).abs()) * TAU).sin() as f32
+saturating! {
+    f32_to_i32: f32 => i32, at most 2_147_483_520.0;
+    f32_to_u32: f32 => u32, at most 4_294_967_040.0;
+    f64_to_i32: f64 => i32, at most 2_147_483_647.0;
+    f64_to_u32: f64 => u32, at most 4_294_967_295.0;
 }
 
 /// Converts to a normalised integer: -1.0 to 1.0 become `-scale` to `scale`.

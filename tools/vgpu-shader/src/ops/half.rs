@@ -2,6 +2,7 @@
 
 //! Half precision, by way of `f32`.
 
+use super::bits::pick;
 use crate::lane::F16;
 
 /// The smallest normal half.
@@ -12,14 +13,11 @@ pub const MIN_POSITIVE: f32 = 1.0 / 16384.0;
 pub fn widen(half: u16) -> f32 {
     let sign = u32::from(half & 0x8000) << 16;
     let magnitude = u32::from(half & 0x7fff);
-    let bits = if magnitude < 0x400 {
-        (magnitude as i32 as f32 * (MIN_POSITIVE / 1024.0)).to_bits()
-    } else if magnitude < 0x7c00 {
-        (magnitude << 13) + ((127 - 15) << 23)
-    } else {
-        (magnitude << 13) | 0x7f80_0000 | (u32::from(magnitude > 0x7c00) << 22)
-    };
-    f32::from_bits(sign | bits)
+    let denormal = (magnitude as i32 as f32 * (MIN_POSITIVE / 1024.0)).to_bits();
+    let normal = (magnitude << 13) + ((127 - 15) << 23);
+    let special = (magnitude << 13) | 0x7f80_0000 | (u32::from(magnitude > 0x7c00) << 22);
+    let finite = pick(magnitude < 0x400, denormal, normal);
+    f32::from_bits(sign | pick(magnitude < 0x7c00, finite, special))
 }
 
 /// The half nearest to `value`, ties to even.
@@ -50,14 +48,12 @@ pub fn narrow_toward_zero(value: f32) -> u16 {
 /// Both halves of a word, low first, with denormals flushed as dot and matrix products do.
 #[inline(always)]
 pub fn unpack_flushed(word: u32) -> [f32; 2] {
-    let flush = |half: u16| {
-        if half & 0x7c00 == 0 {
-            half & 0x8000
-        } else {
-            half
-        }
-    };
-    [widen(flush(word as u16)), widen(flush((word >> 16) as u16))]
+    [widen_flushed(word), widen_flushed(word >> 16)]
+}
+
+#[inline(always)]
+fn widen_flushed(half: u32) -> f32 {
+    widen(pick(half & 0x7c00 == 0, half & 0x8000, half) as u16)
 }
 
 /// A fused multiply-add. The product is exact in `f32`; the sum is rounded to odd, which makes

@@ -4,12 +4,13 @@
 //!
 //! Every lane takes part, whatever EXEC says.
 
+use super::float::Float;
 use super::half;
 use crate::kernel::for_avx2;
 use crate::lane::Lane;
 use crate::machine::{Flow, Machine};
-use crate::step::{Src, Step};
-use crate::vreg::{join, split, Vreg, LANES};
+use crate::step::Step;
+use crate::vreg::{Vreg, LANES};
 use std::array;
 
 /// The format of the elements of A and B.
@@ -97,22 +98,6 @@ impl Shape {
         let words = if self.element == Element::F64 { 2 } else { 1 };
         self.side * self.side * self.blocks / LANES * words
     }
-
-    /// The block and row of D that element `item` of the lanes in `group` belongs to. A group is
-    /// `side` lanes, one for each column.
-    #[inline(always)]
-    fn locate(&self, item: usize, group: usize) -> (usize, usize) {
-        let groups = LANES / self.side;
-        match (self.element, self.side) {
-            (Element::F64, 4) => (group % 4, group / 4),
-            (Element::F64, _) => (0, item * groups + group),
-            // Otherwise four consecutive registers hold four consecutive rows.
-            _ => {
-                let row = (item / 4 * groups + group) * 4 + item % 4;
-                (row / self.side, row % self.side)
-            }
-        }
-    }
 }
 
 /// The bits of `Step::immediate`: the opcode, then the fields that move A and B between lanes.
@@ -141,104 +126,177 @@ fn by_element(m: &mut Machine<'_>, step: &Step) {
         return;
     };
     m.quantum -= (shape.output_words() * shape.depth) as i32;
-    let float = |bits: u64, index: usize| {
-        let half_word = (bits >> (16 * index)) as u32;
-        match shape.element {
-            Element::F16 => half::unpack_flushed(half_word)[0],
-            Element::Bf16 => super::float::Float::flush(f32::from_bits(half_word << 16)),
-            _ => f32::from_bits(bits as u32),
+    match (shape.element, shape.side) {
+        (Element::I8, 4) => accumulate::<i32, 4>(m, step, shape),
+        (Element::I8, 16) => accumulate::<i32, 16>(m, step, shape),
+        (Element::I8, _) => accumulate::<i32, 32>(m, step, shape),
+        (Element::F64, 4) => accumulate::<f64, 4>(m, step, shape),
+        (Element::F64, _) => accumulate::<f64, 16>(m, step, shape),
+        (_, 4) => accumulate::<f32, 4>(m, step, shape),
+        (_, 16) => accumulate::<f32, 16>(m, step, shape),
+        (_, _) => accumulate::<f32, 32>(m, step, shape),
+    }
+}
+
+/// The format of C and D, to which the elements of A and B are widened.
+trait Sum: Lane {
+    /// Element `index` of each lane.
+    fn widen(element: Element, registers: &[Vreg], index: usize) -> [Self; LANES];
+    fn add_product(self, a: Self, b: Self) -> Self;
+}
+
+impl Sum for i32 {
+    #[inline(always)]
+    fn widen(_: Element, registers: &[Vreg], index: usize) -> [Self; LANES] {
+        registers[0].map(|word| i32::from((word >> (8 * index)) as i8))
+    }
+
+    #[inline(always)]
+    fn add_product(self, a: Self, b: Self) -> Self {
+        self.wrapping_add(a * b)
+    }
+}
+
+impl Sum for f32 {
+    #[inline(always)]
+    fn widen(element: Element, registers: &[Vreg], index: usize) -> [Self; LANES] {
+        let (register, shift) = (&registers[index / 2], 16 * (index % 2));
+        match element {
+            Element::F16 => register.map(|word| half::unpack_flushed(word >> shift)[0]),
+            Element::Bf16 => register.map(|word| f32::from_bits(word >> shift << 16).flush()),
+            _ => register.map(f32::from_bits),
         }
-    };
-    let byte = |bits: u64, index: usize| i32::from((bits >> (8 * index)) as i8);
-    match shape.element {
-        Element::I8 => accumulate(m, step, shape, byte, |a, b, c| (a * b).wrapping_add(c)),
-        Element::F64 => accumulate(m, step, shape, |bits, _| f64::from_bits(bits), f64::mul_add),
-        _ => accumulate(m, step, shape, float, f32::mul_add),
+    }
+
+    #[inline(always)]
+    fn add_product(self, a: Self, b: Self) -> Self {
+        a.mul_add(b, self)
+    }
+}
+
+impl Sum for f64 {
+    #[inline(always)]
+    fn widen(_: Element, registers: &[Vreg], _: usize) -> [Self; LANES] {
+        read(registers, 0)
+    }
+
+    #[inline(always)]
+    fn add_product(self, a: Self, b: Self) -> Self {
+        a.mul_add(b, self)
+    }
+}
+
+/// The values of `COUNT` lanes from `first` on, in one register or a pair.
+#[inline(always)]
+fn read<T: Lane, const COUNT: usize>(registers: &[Vreg], first: usize) -> [T; COUNT] {
+    let low = &registers[0].lanes()[first..][..COUNT];
+    let high = &registers[T::TYPE.words() - 1].lanes()[first..][..COUNT];
+    let mut values = [T::from_bits(0); COUNT];
+    for lane in 0..COUNT {
+        values[lane] =
+            T::from_bits(u64::from(low[lane].get()) | (u64::from(high[lane].get()) << 32));
+    }
+    values
+}
+
+/// The reverse of [`read`].
+#[inline(always)]
+fn write<T: Lane, const COUNT: usize>(registers: &[Vreg], first: usize, values: [T; COUNT]) {
+    for (word, register) in registers[..T::TYPE.words()].iter().enumerate() {
+        let lanes = &register.lanes()[first..][..COUNT];
+        for lane in 0..COUNT {
+            lanes[lane].set((values[lane].to_bits() >> (32 * word)) as u32);
+        }
+    }
+}
+
+/// The block and row of D that element `item` of the lanes in `group` belongs to. A group is
+/// `SIDE` lanes, one for each column.
+#[inline(always)]
+fn locate<T: Lane, const SIDE: usize>(item: usize, group: usize) -> (usize, usize) {
+    let groups = LANES / SIDE;
+    match (T::TYPE.words(), SIDE) {
+        (2, 4) => (group % 4, group / 4),
+        (2, _) => (0, item * groups + group),
+        // Otherwise four consecutive registers hold four consecutive rows.
+        _ => {
+            let row = (item / 4 * groups + group) * 4 + item % 4;
+            (row / SIDE, row % SIDE)
+        }
+    }
+}
+
+/// Copies C to D, which it may overlap.
+#[inline(always)]
+fn start_sums(m: &Machine<'_>, step: &Step, d: &[Vreg], words: usize) {
+    let c = step.src[2];
+    if c[0].is_scalar {
+        for (index, register) in d.iter().enumerate() {
+            register.fill(m.scalar(c[index % words]));
+        }
+    } else if c[0].vector != step.dst {
+        let from = m.registers(c[0].vector, d.len());
+        for count in 0..d.len() {
+            let index = if c[0].vector > step.dst {
+                count
+            } else {
+                d.len() - 1 - count
+            };
+            d[index].set(from[index].get());
+        }
     }
 }
 
 #[inline(always)]
-fn accumulate<T: Lane>(
-    m: &Machine<'_>,
-    step: &Step,
-    shape: Shape,
-    element: impl Fn(u64, usize) -> T,
-    mul_add: impl Fn(T, T, T) -> T,
-) {
+fn accumulate<T: Sum, const SIDE: usize>(m: &Machine<'_>, step: &Step, shape: Shape) {
     const MAX_PER_LANE: usize = 4;
-    const MAX_ITEMS: usize = 32;
 
-    let Shape {
-        side,
-        depth,
-        blocks,
-        ..
-    } = shape;
     let [_, cbsz, abid, blgp] = step.immediate.to_le_bytes().map(usize::from);
-    let (per_lane, words) = (shape.per_lane(), T::TYPE.words());
-    let zero = T::from_bits(0);
-    let unpack = |first: Src, source_lane: &dyn Fn(usize) -> usize| {
-        let registers = m.registers(first.vector, shape.input_words());
-        let bits: [u64; LANES] = array::from_fn(|lane| join(registers, source_lane(lane)));
-        let mut elements = [[zero; LANES]; MAX_PER_LANE];
-        for (index, row) in elements.iter_mut().enumerate().take(per_lane) {
-            row.iter_mut()
-                .zip(bits)
-                .for_each(|(slot, bits)| *slot = element(bits, index));
-        }
-        elements
-    };
-    let shared_blocks = ((1 << cbsz) - 1) % blocks * side;
-    let a = unpack(step.src[0][0], &|lane| {
-        lane & !shared_blocks | (abid * side) & shared_blocks
-    });
-    let b = unpack(step.src[1][0], &|lane| match blgp {
-        0 => lane,
-        1 | 2 => lane % 32 + 32 * (blgp - 1),
-        3 => lane + 16,
-        _ => lane % 16 + 16 * (blgp - 4),
-    });
-
-    // C is read whole before D is written, since they may overlap.
-    let c = step.src[2];
-    let mut sums = [[T::from_bits(m.scalar_pair(c)); LANES]; MAX_ITEMS];
-    let sums = &mut sums[..shape.output_words() / words];
-    if !c[0].is_scalar {
-        for (sum, c) in sums.iter_mut().zip(items::<T>(m, c[0].vector, shape)) {
-            *sum = array::from_fn(|lane| T::from_bits(join(&c[..words], lane)));
+    let per_lane = shape.per_lane();
+    let mut inputs = [[[T::from_bits(0); LANES]; MAX_PER_LANE]; 2];
+    for (elements, source) in inputs.iter_mut().zip(&step.src) {
+        let registers = m.registers(source[0].vector, shape.input_words());
+        for (index, lanes) in elements[..per_lane].iter_mut().enumerate() {
+            *lanes = T::widen(shape.element, registers, index);
         }
     }
+    let [a, b] = &mut inputs;
+    if blgp != 0 {
+        for lanes in &mut b[..per_lane] {
+            *lanes = array::from_fn(|lane| lanes[swizzled(blgp, lane)]);
+        }
+    }
+    let shared_blocks = ((1 << cbsz) - 1) % shape.blocks;
 
-    for (item, (sum, d)) in sums
-        .iter_mut()
-        .zip(items::<T>(m, step.dst, shape))
-        .enumerate()
-    {
-        for (group, columns) in sum.chunks_exact_mut(side).enumerate() {
-            let (block, row) = shape.locate(item, group);
-            for part in 0..depth / per_lane {
-                let first = side * (block + blocks * part);
-                for (a, b) in a.iter().zip(&b).take(per_lane) {
-                    let a = a[first + row];
-                    for (sum, &b) in columns.iter_mut().zip(&b[first..first + side]) {
-                        *sum = mul_add(a, b, *sum);
+    let (d, words) = (m.registers(step.dst, shape.output_words()), T::TYPE.words());
+    start_sums(m, step, d, words);
+    for (item, registers) in d.chunks_exact(words).enumerate() {
+        for group in 0..LANES / SIDE {
+            let (block, row) = locate::<T, SIDE>(item, group);
+            let a_block = block & !shared_blocks | abid & shared_blocks;
+            let mut sums = read::<T, SIDE>(registers, group * SIDE);
+            // The lanes go through all blocks before they go deeper.
+            let mut part = 0;
+            while part < LANES / SIDE {
+                for index in 0..per_lane.min(MAX_PER_LANE) {
+                    let factor = a[index][(SIDE * (part + a_block) + row) % LANES];
+                    let columns = &b[index][SIDE * (part + block) % LANES..][..SIDE];
+                    for column in 0..SIDE {
+                        sums[column] = sums[column].add_product(factor, columns[column]);
                     }
                 }
+                part += shape.blocks;
             }
+            write(registers, group * SIDE, sums);
         }
-        sum.iter()
-            .enumerate()
-            .for_each(|(lane, sum)| split(&d[..words], lane, sum.to_bits()));
     }
 }
 
-/// The registers of each element that a lane holds of C or D.
-#[inline(always)]
-fn items<'a, T: Lane>(
-    m: &Machine<'a>,
-    first: u16,
-    shape: Shape,
-) -> impl Iterator<Item = &'a [Vreg]> {
-    m.registers(first, shape.output_words())
-        .chunks_exact(T::TYPE.words())
+/// The lane whose elements of B stand in for those of `lane`.
+fn swizzled(blgp: usize, lane: usize) -> usize {
+    match blgp {
+        1 | 2 => lane % 32 + 32 * (blgp - 1),
+        3 => (lane + 16) % LANES,
+        _ => lane % 16 + 16 * (blgp % 4),
+    }
 }

@@ -7,7 +7,7 @@ use super::division::{self, Division};
 use super::float::{self, cube_face, Float};
 use super::vop1::{signed_norm, unsigned_norm};
 use super::{half, Op};
-use crate::kernel::{fast, slow};
+use crate::kernel::{fast, rarely_slow, slow};
 use crate::lane::{RawF16, F16};
 
 pub fn op(opcode: u32) -> Option<Op> {
@@ -63,7 +63,7 @@ fn three_operands(opcode: u32) -> Option<Op> {
         ),
         468 => ("v_max3_i32", fast(max3::<i32>)),
         469 => ("v_max3_u32", fast(max3::<u32>)),
-        470 => ("v_med3_f32", slow(f32::median)),
+        470 => ("v_med3_f32", fast(f32::median)),
         471 => ("v_med3_i32", fast(bits::median::<i32>)),
         472 => ("v_med3_u32", fast(bits::median::<u32>)),
         473 => ("v_sad_u8", slow(sad_bytes::<false, 0>)),
@@ -81,8 +81,8 @@ fn three_operands(opcode: u32) -> Option<Op> {
         479 => ("v_div_fixup_f64", fast(f64::div_fixup)),
         480 => ("v_div_scale_f32", fast(f32::div_scale)),
         481 => ("v_div_scale_f64", fast(f64::div_scale)),
-        482 => ("v_div_fmas_f32", fast(f32::div_fmas)),
-        483 => ("v_div_fmas_f64", fast(f64::div_fmas)),
+        482 => ("v_div_fmas_f32", rarely_slow(f32::mul_add, f32::div_fmas)),
+        483 => ("v_div_fmas_f64", rarely_slow(f64::mul_add, f64::div_fmas)),
         484 => ("v_msad_u8", slow(sad_bytes::<true, 0>)),
         485 => (
             "v_qsad_pk_u16_u8",
@@ -161,7 +161,7 @@ fn two_operands(opcode: u32) -> Option<Op> {
         641 => ("v_mul_f64", fast(|a: f64, b: f64| a * b)),
         642 => ("v_min_f64", fast(f64::min_num)),
         643 => ("v_max_f64", fast(f64::max_num)),
-        644 => ("v_ldexp_f64", slow(f64::ldexp)),
+        644 => ("v_ldexp_f64", fast(f64::ldexp)),
         645 => ("v_mul_lo_u32", fast(u32::wrapping_mul)),
         646 => ("v_mul_hi_u32", fast(bits::mul_hi_u32)),
         647 => ("v_mul_hi_i32", fast(bits::mul_hi_i32)),

@@ -2,17 +2,13 @@
 
 //! Random code and damaged saved state must not crash a core.
 
-use crate::assembly::{launch, program};
+use crate::assembly::{assemble, launch, program};
 use crate::support::memory::{Memory, Port};
 use crate::support::CONTEXT;
+use crate::twins::{restore, words_of, Twins, END, SAVED_EXEC, SAVED_MODE, SAVED_REGISTERS};
 use fastrand::Rng;
 use std::iter;
-use vgpu_shader::{describe, Context, Core, Program, Stop, Workgroup};
-
-const END: u32 = 0xbf81_0000;
-/// Where the first wave's MODE and registers start in a saved workgroup, in words.
-const SAVED_MODE: usize = 17;
-const SAVED_REGISTERS: usize = 22;
+use vgpu_shader::{describe, Context, Core, Program, Stop};
 
 /// Values that hit edge cases, and pointers into `data`, more often than random bits do.
 fn value(random: &mut Rng, data: u64) -> u32 {
@@ -35,7 +31,7 @@ fn value(random: &mut Rng, data: u64) -> u32 {
     }
 }
 
-fn executable_instruction(random: &mut Rng) -> ([u32; 2], String) {
+fn executable_instruction(random: &mut Rng) -> [u32; 2] {
     let candidate = || {
         // Most bit patterns are short vector instructions, so favour the other encodings.
         let prefix = [
@@ -46,7 +42,10 @@ fn executable_instruction(random: &mut Rng) -> ([u32; 2], String) {
             0xc000_0000,
             0xd000_0000,
             0xd380_0000,
-        ][random.usize(..7)];
+            0xd800_0000,
+            0xdc00_0000,
+            0xe000_0000,
+        ][random.usize(..10)];
         let mut words = [
             prefix | (random.u32(..) >> random.u8(1..10)),
             random.u32(..),
@@ -60,34 +59,17 @@ fn executable_instruction(random: &mut Rng) -> ([u32; 2], String) {
         } else {
             words[1]
         };
-        Some((words, description.name))
+        Some(words)
     };
     iter::repeat_with(candidate).flatten().next().unwrap()
-}
-
-fn words_of(group: &Workgroup) -> Vec<u32> {
-    let mut bytes = Vec::new();
-    group.save(&mut bytes);
-    bytes
-        .chunks(4)
-        .map(|word| u32::from_le_bytes(word.try_into().unwrap()))
-        .collect()
-}
-
-fn restore(words: &[u32]) -> Option<Workgroup> {
-    let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-    Workgroup::restore(&mut bytes.as_slice()).ok()
 }
 
 /// Each instruction runs on the same random state in both kinds of core, which must agree.
 #[test]
 fn random_instructions_on_random_state() {
     let mut random = Rng::with_seed(1);
-    let mut sides = [Core::new(), Core::portable()].map(|core| {
-        let memory = Memory::new(1 << 16);
-        (memory.allocate(4096), memory.allocate(16384), memory, core)
-    });
-    let (entry, data) = (sides[0].0, sides[0].1);
+    let mut twins = Twins::new();
+    let (entry, data) = (twins.entry, twins.data);
     let mut saved = words_of(&launch(
         &Program {
             rsrc1: 39,
@@ -106,47 +88,77 @@ fn random_instructions_on_random_state() {
         } else {
             random.u32(..) & 0x0800_03ff
         };
-        saved[SAVED_REGISTERS + 126..][..2].fill(if random.bool() {
+        saved[SAVED_EXEC..][..2].fill(if random.bool() {
             u32::MAX
         } else {
             random.u32(..)
         });
-        let (words, name) = executable_instruction(&mut random);
-        let [fast, portable] = sides.each_mut().map(|(_, _, memory, core)| {
-            memory.write(entry, &[words[0], words[1], END]);
-            let mut group = restore(&saved).unwrap();
-            let stop = core.run(
-                &mut group,
-                &Context {
-                    code_epoch: epoch,
-                    ..CONTEXT
-                },
-                &mut Port::new(memory),
-                1,
-            );
-            (stop, words_of(&group))
-        });
-        assert_eq!(fast.0, portable.0, "{name} {words:08x?}");
-        // Which NaN comes out is up to the host's compiler.
-        let is_float = ["f16", "f32", "f64"]
-            .iter()
-            .any(|format| name.contains(format));
-        let differences = fast.1.iter().zip(&portable.1).filter(|(a, b)| a != b);
-        let differences: Vec<_> = differences
-            .filter(|(&a, &b)| !(is_float && might_be_nan(a, &name) && might_be_nan(b, &name)))
-            .collect();
-        assert!(
-            differences.is_empty(),
-            "{name} {words:08x?} in mode {:x}: {differences:08x?}",
-            saved[SAVED_MODE]
-        );
+        twins.step(&saved, executable_instruction(&mut random));
     }
 }
 
-fn might_be_nan(word: u32, name: &str) -> bool {
-    let in_half = |shift: u32| (word >> shift) & 0x7c00 == 0x7c00;
-    // The low word of a double, and a part of a register that SDWA selects, cannot be told.
-    name.contains("f64") || in_half(0) || in_half(8) || in_half(16)
+/// The fast paths for memory depend on how the lanes' addresses relate, which random bits miss.
+#[test]
+fn loads_and_stores_in_random_patterns() {
+    const SAVED_VGPRS: usize = SAVED_EXEC + 2;
+    const SIZES: [(&str, &str, &str); 6] = [
+        ("byte", "8", "v8"),
+        ("short", "16", "v8"),
+        ("dword", "32", "v8"),
+        ("dwordx2", "64", "v[8:9]"),
+        ("dwordx3", "96", "v[8:10]"),
+        ("dwordx4", "128", "v[8:11]"),
+    ];
+    let mut text = "ds_read2_b32 v[2:3], v2 offset0:3 offset1:4\n".to_owned();
+    for (size, bits, v) in SIZES {
+        let (sign, kind) = if size.starts_with('d') {
+            ("", 'b')
+        } else {
+            ("u", 'u')
+        };
+        text += &format!(
+            "global_load_{sign}{size} {v}, v2, s[0:1] offset:-8\nglobal_store_{size} v2, {v}, s[0:1]
+             flat_load_{sign}{size} {v}, v[0:1]\nflat_store_{size} v[0:1], {v} offset:4
+             buffer_load_{sign}{size} {v}, v2, s[0:3], 4 offen\nbuffer_store_{size} {v}, v2, s[0:3], 0 offen
+             ds_read_{kind}{bits} {v}, v2 offset:12\nds_write_b{bits} v2, {v}\n"
+        );
+    }
+    let code = assemble(&text);
+    let dword = |at: usize| u32::from_le_bytes(code[at..at + 4].try_into().unwrap());
+
+    let (mut random, mut twins) = (Rng::with_seed(4), Twins::new());
+    let (data, base) = (
+        twins.data,
+        Program {
+            rsrc1: 1,
+            ..program(twins.entry, &[twins.data])
+        },
+    );
+    let mut saved = words_of(&launch(&base, 64));
+    saved[SAVED_VGPRS..].fill_with(|| random.u32(..));
+    for _ in 0..4000 * crate::rounds() {
+        let start = [0, 4096, 16384][random.usize(..3)] - 4 * random.i32(-80..280);
+        let start = start + i32::from(random.u8(..8) == 0);
+        let stride = [0, 1, 2, 4, 4, 4, 8, 12, 16, -4, 100][random.usize(..11)];
+        let (row, pitch) = (1 << random.u32(2..9), 4 * random.i32(0..40));
+        // One lane may stray, if only by the high word of its address.
+        let (stray, detour) = (random.i32(0..200), [4, -4096, 1 << 32][random.usize(..3)]);
+        for lane in 0..64 {
+            let offset = i64::from(start + lane % row * stride + lane / row * pitch);
+            let offset = offset + if lane == stray { detour } else { 0 };
+            let address = data.wrapping_add_signed(offset);
+            for (register, word) in [address, address >> 32, offset as u64]
+                .into_iter()
+                .enumerate()
+            {
+                saved[SAVED_VGPRS + 64 * register + lane as usize] = word as u32;
+            }
+        }
+        saved[SAVED_REGISTERS + 2] = [4096, u32::MAX][random.usize(..2)];
+        saved[SAVED_EXEC + 1] = [!0, !0, !0, 0xffff, random.u32(..)][random.usize(..5)];
+        let at = 8 * random.usize(..code.len() / 8);
+        twins.step(&saved, [dword(at), dword(at + 4)]);
+    }
 }
 
 #[test]
@@ -156,7 +168,7 @@ fn random_programs_keep_to_their_budget() {
     let entry = memory.allocate(8192);
     for code_epoch in 0..20 * crate::rounds() {
         let code: Vec<_> = (0..1024)
-            .flat_map(|_| executable_instruction(&mut random).0)
+            .flat_map(|_| executable_instruction(&mut random))
             .map(|word| if word == END { 0xbf80_0000 } else { word })
             .collect();
         memory.write(entry, &code);

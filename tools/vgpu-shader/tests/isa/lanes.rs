@@ -125,3 +125,36 @@ fn permutes_and_swizzles() {
         |l| 100 + (l ^ 1),
     );
 }
+
+/// Each side of a fork notes when it ran, so that the order shows.
+#[test]
+fn the_branch_stack_runs_the_smaller_side_first() {
+    let forks = [
+        "s_cbranch_i_fork vcc, taken",
+        "s_getpc_b64 s[24:25]\ns_add_u32 s24, s24, 20\ns_addc_u32 s25, s25, 0\ns_cbranch_g_fork vcc, s[24:25]",
+    ];
+    for (fork, limit) in forks
+        .iter()
+        .flat_map(|fork| [0, 10, 32, 50, 64].map(|limit| (fork, limit)))
+    {
+        let code = format!(
+            "s_mov_b64 s[22:23], s[0:1]
+             s_mov_b32 s21, 0
+             s_getreg_b32 s20, hwreg(HW_REG_MODE, 29, 3)
+             v_cmp_gt_u32 vcc, {limit}, v0
+             {fork}
+             v_add_u32 v1, s21, v2
+             s_branch joined
+             taken: v_mov_b32 v1, s21
+             joined: s_addk_i32 s21, 1000
+             s_cbranch_join s20
+             s_mov_b64 s[0:1], s[22:23]"
+        );
+        check(&code, |l| match (l < limit, limit) {
+            (true, 50) => 1000,
+            (true, _) => 0,
+            (false, 10 | 32) => 1100 + l,
+            (false, _) => 100 + l,
+        });
+    }
+}

@@ -13,6 +13,7 @@ mod hostile;
 mod lanes;
 mod matrix;
 mod memory;
+mod twins;
 mod waves;
 
 /// How many times over the seeded tests run: `VGPU_SHADER_ROUNDS`, or once.

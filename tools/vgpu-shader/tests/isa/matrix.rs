@@ -1,23 +1,66 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! MFMA against a plain matrix product, with the register layouts as AMD's manual gives them.
+//! MFMA against a plain matrix product, with the register layouts of `matrix.txt`.
 
 use crate::assembly::{execute, Lanes};
 
-/// The result format, side, depth, input format and blocks of every opcode.
+/// For each bit of an element's position, the coordinate and the bit of it that it is.
+struct Layout(Vec<(u8, u8)>);
+
+impl Layout {
+    fn parse(text: &str) -> Self {
+        let text = text.replace(' ', "");
+        let bits = text.as_bytes().chunks(2);
+        Self(bits.map(|bit| (bit[0], bit[1] - b'0')).collect())
+    }
+
+    fn extent(&self, coordinate: u8) -> usize {
+        1 << self.0.iter().filter(|bit| bit.0 == coordinate).count()
+    }
+
+    fn elements(&self) -> usize {
+        1 << self.0.len()
+    }
+
+    /// The element's index within its lane, times 64, plus the lane. `other` is j or k.
+    fn position(&self, block: usize, row: usize, other: usize) -> usize {
+        let bits = self.0.iter().enumerate().map(|(at, &(coordinate, bit))| {
+            let value = match coordinate {
+                b'b' => block,
+                b'i' => row,
+                _ => other,
+            };
+            ((value >> bit) & 1) << at
+        });
+        bits.sum()
+    }
+}
+
+struct Instruction {
+    name: &'static str,
+    input: Layout,
+    output: Layout,
+    modifiers: &'static str,
+}
+
+fn instructions() -> Vec<Instruction> {
+    let lines = include_str!("matrix.txt").lines();
+    let rows = lines.filter(|line| line.starts_with("v_")).map(|line| {
+        let columns: Vec<_> = line.split('|').map(str::trim).collect();
+        Instruction {
+            name: columns[0],
+            input: Layout::parse(columns[1]),
+            output: Layout::parse(columns[2]),
+            modifiers: columns[3],
+        }
+    });
+    rows.collect()
+}
+
+/// For each BLGP, the quarter of the wave that each quarter takes B from.
 #[rustfmt::skip]
-const SHAPES: [(&str, usize, usize, &str, usize); 27] = [
-    ("f32", 32, 1, "f32", 2), ("f32", 16, 1, "f32", 4), ("f32", 4, 1, "f32", 16),
-    ("f32", 32, 2, "f32", 1), ("f32", 16, 4, "f32", 1),
-    ("f32", 32, 4, "f16", 2), ("f32", 16, 4, "f16", 4), ("f32", 4, 4, "f16", 16),
-    ("f32", 32, 8, "f16", 1), ("f32", 16, 16, "f16", 1),
-    ("i32", 32, 4, "i8", 2), ("i32", 16, 4, "i8", 4), ("i32", 4, 4, "i8", 16),
-    ("i32", 32, 8, "i8", 1), ("i32", 16, 16, "i8", 1),
-    ("f32", 32, 4, "bf16_1k", 2), ("f32", 16, 4, "bf16_1k", 4), ("f32", 4, 4, "bf16_1k", 16),
-    ("f32", 32, 8, "bf16_1k", 1), ("f32", 16, 16, "bf16_1k", 1),
-    ("f32", 32, 2, "bf16", 2), ("f32", 16, 2, "bf16", 4), ("f32", 4, 2, "bf16", 16),
-    ("f32", 32, 4, "bf16", 1), ("f32", 16, 8, "bf16", 1),
-    ("f64", 16, 4, "f64", 1), ("f64", 4, 4, "f64", 4),
+const QUARTERS: [[usize; 4]; 8] = [
+    [0, 1, 2, 3], [0, 1, 0, 1], [2, 3, 2, 3], [1, 2, 3, 0], [0; 4], [1; 4], [2; 4], [3; 4],
 ];
 
 /// The bits of a small whole number, and how many they are.
@@ -37,106 +80,91 @@ fn encode(format: &str, value: i32) -> (u64, usize) {
     }
 }
 
-/// Stores `value` as element `item` of `lane`.
-fn place(registers: &mut [Lanes], (item, lane): (usize, usize), format: &str, value: i32) {
-    let (bits, width) = encode(format, value);
-    registers[item * width / 32][lane] |= (bits << (item * width % 32)) as u32;
-    if width == 64 {
-        registers[2 * item + 1][lane] = (bits >> 32) as u32;
-    }
-}
-
-fn range(first: usize, count: usize) -> String {
-    format!("v[{first}:{}]", first + count - 1)
-}
-
-/// `a_block` and `b_block` say which blocks a block of the result uses under `modifiers`.
-fn check(shape: usize, modifiers: &str, a_block: fn(usize) -> usize, b_block: fn(usize) -> usize) {
-    let (output, side, depth, input, blocks) = SHAPES[shape];
-    let mut random = fastrand::Rng::with_seed(shape as u64);
-    let [a, b, c] = [(); 3].map(|()| (0..2048).map(|_| random.i32(-8..8)).collect::<Vec<_>>());
-    let at =
-        |block: usize, row: usize, column: usize| (block * side + row) * side.max(depth) + column;
-
-    let per_lane = depth * side * blocks / 64;
-    let input_place = |block, index, k| {
-        (
-            k % per_lane,
-            index + side * (block + blocks * (k / per_lane)),
-        )
-    };
-    let height = if output == "f64" { 1 } else { 4 };
-    let blocks_per_item = 64usize.div_ceil(side * side / height);
-    let rows_per_item = 64 / blocks_per_item / side;
-    let row_groups = side / (height * rows_per_item);
-    let output_place = |block: usize, i: usize, j: usize| match (output, side) {
-        ("f64", 4) => (0, 16 * i + 4 * block + j),
-        _ => (
-            i % height
-                + height * (i / (height * rows_per_item) + row_groups * (block / blocks_per_item)),
-            j + side * (i / height % rows_per_item + rows_per_item * (block % blocks_per_item)),
-        ),
-    };
-
-    let (mut v, mut expected) = (vec![[0; 64]; 40], vec![[0; 64]; 32]);
-    for (block, i) in (0..blocks).flat_map(|block| (0..side).map(move |i| (block, i))) {
-        for k in 0..depth {
-            place(
-                &mut v[2..],
-                input_place(block, i, k),
-                input,
-                a[at(block, i, k)],
-            );
-            place(
-                &mut v[4..],
-                input_place(block, i, k),
-                input,
-                b[at(block, i, k)],
-            );
+/// The registers that hold `values`, which are in the order of their positions.
+fn pack(format: &str, values: &[i32]) -> Vec<Lanes> {
+    let width = encode(format, 0).1;
+    let mut registers = vec![[0; 64]; values.len() / 64 * width / 32];
+    for (position, &value) in values.iter().enumerate() {
+        let (item, lane, bits) = (position / 64, position % 64, encode(format, value).0);
+        registers[item * width / 32][lane] |= (bits << (item * width % 32)) as u32;
+        if width == 64 {
+            registers[2 * item + 1][lane] = (bits >> 32) as u32;
         }
-        for j in 0..side {
-            let product: i32 = (0..depth)
-                .map(|k| a[at(a_block(block), i, k)] * b[at(b_block(block), j, k)])
-                .sum();
-            place(
-                &mut v[8..],
-                output_place(block, i, j),
-                output,
-                c[at(block, i, j)],
-            );
-            place(
-                &mut expected,
-                output_place(block, i, j),
-                output,
-                product + c[at(block, i, j)],
-            );
+    }
+    registers
+}
+
+fn check(instruction: &Instruction, [cbsz, abid, blgp]: [usize; 3], first_result: usize) {
+    let Instruction {
+        name,
+        input,
+        output,
+        ..
+    } = instruction;
+    let mut random = fastrand::Rng::with_seed(1);
+    let [a, b, c] = [input, input, output]
+        .map(|layout| Vec::from_iter((0..layout.elements()).map(|_| random.i32(-8..8))));
+
+    let (mut d, side) = (c.clone(), input.extent(b'i'));
+    for block in 0..input.extent(b'b') {
+        for (i, j) in (0..side * side).map(|at| (at / side, at % side)) {
+            for k in 0..input.extent(b'k') {
+                let from_a = input.position((block >> cbsz << cbsz) + abid, i, k);
+                let own = input.position(block, j, k);
+                let from_b = own & !0x30 | (QUARTERS[blgp][own / 16 % 4] << 4);
+                d[output.position(block, i, j)] += a[from_a] * b[from_b];
+            }
         }
     }
 
-    let inputs = per_lane * encode(input, 0).1 / 32;
-    let outputs = side * side * blocks / 64 * encode(output, 0).1 / 32;
-    let operands = [
-        range(40, outputs),
-        range(2, inputs),
-        range(4, inputs),
-        range(8, outputs),
-    ]
-    .join(", ");
-    let code = format!("v_mfma_{output}_{side}x{side}x{depth}{input} {operands} {modifiers}");
-    assert_eq!(execute(&code, &v[1..]).v[40..72], expected, "{code}");
+    let (sum_format, shape) = name["v_mfma_".len()..].split_once('_').unwrap();
+    let format = shape.trim_start_matches(|letter: char| letter == 'x' || letter.is_numeric());
+    let (mut v, mut operands) = (vec![[0; 64]; 40], String::new());
+    for (first, registers) in [
+        (2, pack(format, &a)),
+        (4, pack(format, &b)),
+        (8, pack(sum_format, &c)),
+    ] {
+        v[first..][..registers.len()].copy_from_slice(&registers);
+        operands += &format!(", v[{first}:{}]", first + registers.len() - 1);
+    }
+    if [cbsz, blgp] != [0; 2] {
+        operands += &format!(" cbsz:{cbsz} abid:{abid} blgp:{blgp}");
+    }
+    let expected = pack(sum_format, &d);
+    let last = first_result + expected.len() - 1;
+    let code = format!("{name} v[{first_result}:{last}]{operands}");
+    assert_eq!(
+        execute(&code, &v[1..]).v[first_result..=last],
+        expected,
+        "{code}"
+    );
 }
 
 #[test]
 fn every_shape() {
-    (0..SHAPES.len()).for_each(|shape| check(shape, "", |block| block, |block| block));
+    assert_eq!(instructions().len(), 27);
+    instructions()
+        .iter()
+        .for_each(|instruction| check(instruction, [0; 3], 40));
 }
 
 #[test]
 fn broadcasts() {
-    check(1, "cbsz:1 abid:1", |block| block | 1, |block| block);
-    check(1, "blgp:3", |block| block, |block| (block + 1) % 4);
-    check(0, "cbsz:1 blgp:2", |_| 0, |_| 1);
-    check(6, "blgp:6", |block| block, |_| 2);
+    let all = instructions();
+    let swizzling = all.iter().filter(|one| one.modifiers.contains("blgp"));
+    for (index, instruction) in swizzling.enumerate() {
+        let most = instruction.input.extent(b'b').ilog2() as usize;
+        let cbsz = most.min(1 + index % 4);
+        check(instruction, [cbsz, index % (1 << cbsz), 1 + index % 7], 40);
+    }
+}
+
+#[test]
+fn the_result_may_overlap_any_operand() {
+    for first_result in [2, 6, 8, 10] {
+        check(&instructions()[4], [0; 3], first_result);
+    }
 }
 
 #[test]

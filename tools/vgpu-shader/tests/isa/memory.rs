@@ -65,9 +65,30 @@ fn halves_and_signs() {
     let outcome = execute(code, &[[0x1234_5678; 64]; 4]);
     assert_eq!(
         [1, 2, 3].map(|v| outcome.v[v][7]),
-        [0xffe8_5678, 0x1234_03e9, 0xffff_ffe8]
+        [0xffe8_0000, 0x0000_03e9, 0xffff_ffe8]
     );
     assert_eq!(outcome.data[2], 0x1234_03ea);
+}
+
+/// rocBLAS joins two such loads with an OR.
+#[test]
+fn every_load_of_a_half_clears_the_other() {
+    const UNSIGNED_16: u32 = 4 | (4 << 12) | (2 << 15);
+    let code = descriptor(0, 100, UNSIGNED_16)
+        + "v_mov_b32 v10, 0
+           v_mov_b32 v11, 0x3e8
+           ds_write_b32 v10, v11
+           v_pk_mov_b32 v[12:13], s[2:3], s[2:3] op_sel:[0,1]
+           buffer_load_short_d16 v1, off, s[8:11], 0
+           buffer_load_short_d16_hi v2, off, s[8:11], 0
+           ds_read_u16_d16 v3, v10
+           ds_read_u16_d16_hi v4, v10
+           buffer_load_format_d16_x v5, off, s[8:11], 0
+           buffer_load_format_d16_hi_x v6, off, s[8:11], 0
+           flat_load_short_d16 v7, v[12:13]
+           flat_load_short_d16_hi v8, v[12:13]";
+    let outcome = execute(&code, &[[u32::MAX; 64]; 8]);
+    assert_eq!(outcome.v[1..9], [[1000; 64], [1000 << 16; 64]].repeat(4));
 }
 
 #[test]
@@ -182,6 +203,19 @@ fn lds_pairs_limits_and_direct_loads() {
     assert_eq!(outcome.v[4..6], [lanes(|l| 500 + l), lanes(|l| l)]);
     assert_eq!(outcome.v[6], lanes(|l| if l < 24 { 500 + l } else { 0 }));
     assert_eq!(outcome.v[7..9], [lanes(|l| 1000 + l), [1065; 64]]);
+}
+
+#[test]
+fn a_buffer_is_stored_straight_from_the_lds() {
+    // The descriptor adds four bytes for each lane.
+    let code = descriptor(4, 0, 1 << 23)
+        + "v_lshlrev_b32 v2, 2, v0
+           ds_write_b32 v2, v0 offset:1040
+           s_mov_b32 m0, 1024
+           buffer_store_lds_dword s[8:11], 8 offset:16 lds";
+    let data = execute(&code, &[]).data;
+    assert_eq!(data[6..70], lanes(|l| l));
+    assert_eq!([data[5], data[70]], [1005, 1070]);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 use crate::assembly::{assemble, launch, program};
 use crate::support::memory::{Memory, Port};
 use crate::support::{settle, CONTEXT};
+use crate::twins::words_of;
 use vgpu_shader::*;
 
 /// A program with a page of data at s[0:1], and a core to run it on.
@@ -103,6 +104,26 @@ fn launch_state_of_a_partial_workgroup() {
     assert_eq!(rig.words(4), [7, 9, (1 << 6) | 2, 5120]);
     let ids = (0..70).map(|item| (item % 5) | ((item / 5 % 7) << 10) | ((item / 35) << 20));
     assert_eq!(rig.words(79)[8..], ids.chain([0]).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_series_starts_each_workgroup_afresh_and_pays_for_that() {
+    let mut rig = Rig::new("v_mov_b32 v9, 1\ns_mov_b32 s20, 1\nds_write_b32 v1, v9\ns_endpgm");
+    let (mut group, program) = (launch(&rig.program, 256), rig.program);
+    let (fresh, placement) = (words_of(&group), *group.placement());
+    let mut launches = 0;
+    let relaunch = |group: &mut Workgroup| {
+        assert!(words_of(group) != fresh);
+        group.relaunch(&program, &placement).unwrap();
+        assert!(words_of(group) == fresh);
+        launches += 1;
+        true
+    };
+    let mut port = Port::new(&rig.memory);
+    rig.core
+        .run_series(&mut group, relaunch, &CONTEXT, &mut port, 5000);
+    // Each runs 16 instructions, and has 200 KiB of registers to clear.
+    assert!((2..20).contains(&launches), "{launches}");
 }
 
 #[test]

@@ -5,12 +5,22 @@
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
-use vgpu_shader::{Access, Bus, Gws, HostPage, Page, PAGE_SIZE};
+use vgpu_shader::{Access, Bus, Context, Gws, HostPage, Page, PAGE_SIZE};
 
 /// Where memory starts: just below a 4 GiB boundary, so that address arithmetic has to carry.
 const BASE: u64 = 0x7f00_ffff_0000;
 /// A page of device registers.
 pub const DEVICE: u64 = 0x1000_0000;
+
+/// The apertures that amdkfd gives a process.
+pub const CONTEXT: Context = Context {
+    vmid: 3,
+    sh_mem_bases: 0x0001_0002,
+    tba: None,
+    tma: 0,
+    doorbell_id: 0,
+    code_epoch: 0,
+};
 
 /// A type for which any bits are a value.
 pub trait Plain: Copy + Default {}

@@ -6,23 +6,15 @@ pub mod memory;
 pub mod module;
 pub mod tools;
 
+pub use memory::CONTEXT;
+
 use memory::{Memory, Port};
 use module::Kernel;
 use vgpu_shader::{Context, Core, Placement, Program, Stop, Workgroup};
 
-/// The apertures that amdkfd gives a process.
-pub const CONTEXT: Context = Context {
-    vmid: 3,
-    sh_mem_bases: 0x0001_0002,
-    tba: None,
-    tma: 0,
-    doorbell_id: 0,
-    code_epoch: 0,
-};
-
 /// A one-dimensional dispatch whose arguments are in memory.
 pub struct Dispatch {
-    program: Program,
+    pub program: Program,
     group_size: u32,
 }
 
@@ -72,13 +64,16 @@ impl Dispatch {
         }
     }
 
-    pub fn workgroup(&self, id: u32) -> Workgroup {
-        let placement = Placement {
+    pub fn placement(&self, id: u32) -> Placement {
+        Placement {
             id: [id, 0, 0],
             size: [self.group_size, 1, 1],
             ..Placement::default()
-        };
-        Workgroup::new(&self.program, &placement).unwrap()
+        }
+    }
+
+    pub fn workgroup(&self, id: u32) -> Workgroup {
+        Workgroup::new(&self.program, &self.placement(id)).unwrap()
     }
 }
 

@@ -1,120 +1,144 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Loads and stores that serve eight lanes, or all, with one translation when their addresses are
-//! consecutive or the same.
+//! near each other.
 //!
 //! Every `unsafe fn` here needs the host features that [`crate::kernel::Avx2`] proves. Pointers
-//! into registers come from [`Vreg::chunk_ptr`], and those into memory from [`Space::direct`].
+//! into registers come from [`Vreg::chunk_ptr`], and those into memory from [`Space::window`].
 
 use super::{from_registers, load_lane, store_lane, Addresses};
 use crate::kernel::avx2::{read, write};
 use crate::kernel::for_avx2;
-use crate::memory::{Refusal, Space, Transfer};
+use crate::memory::{Refusal, Space};
 use crate::vreg::{join, lanes_in, Vreg, CHUNK, CHUNKS, LANES};
 use crate::Access;
 use std::arch::x86_64::*;
+use std::ops::Range;
 
-type Function<S> = unsafe fn(&mut S, &Addresses<'_>, &[Vreg]) -> Result<(), Refusal>;
-
+/// Whether the addresses in `chunks` are `stride` apart, as far as the words in `low` tell.
 #[inline(always)]
-pub(super) fn function<S: Space>(transfer: Transfer) -> Option<Function<S>> {
-    Some(match transfer {
-        Transfer::Load(4) => load::<S, 4>,
-        Transfer::Load(8) => load::<S, 8>,
-        Transfer::Load(16) => load::<S, 16>,
-        Transfer::Load(1) => load::<S, 1>,
-        Transfer::Load(2) => load::<S, 2>,
-        Transfer::Store(4) => store::<S, 4>,
-        Transfer::Store(8) => store::<S, 8>,
-        Transfer::Store(16) => store::<S, 16>,
-        Transfer::Store(1) => store::<S, 1>,
-        Transfer::Store(2) => store::<S, 2>,
-        _ => return None,
-    })
-}
-
-/// Whether `count` chunks from `first` on are all active, with addresses `stride` bytes apart.
-#[inline(always)]
-unsafe fn are_spaced<S: Space>(
-    at: &Addresses<'_>,
-    first: usize,
-    count: usize,
-    stride: usize,
-) -> bool {
-    let lanes = u64::MAX >> (LANES - count * CHUNK) << (first * CHUNK);
-    let (low, high) = (at.low.lane(first * CHUNK), at.high.lane(first * CHUNK));
-    let wraps = S::IS_WIDE && low > u32::MAX - (LANES * stride) as u32;
-    if at.lanes & lanes != lanes || wraps {
-        return false;
-    }
-    let step = stride as i32;
-    let ramp = _mm256_setr_epi32(
-        0,
-        step,
-        2 * step,
-        3 * step,
-        4 * step,
-        5 * step,
-        6 * step,
-        7 * step,
+unsafe fn are_spaced(low: &Vreg, chunks: Range<usize>, stride: usize) -> bool {
+    let ramp = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+    let mut expected = _mm256_add_epi32(
+        _mm256_set1_epi32(low.lane(chunks.start * CHUNK) as i32),
+        _mm256_mullo_epi32(ramp, _mm256_set1_epi32(stride as i32)),
     );
-    let mut expected = _mm256_add_epi32(_mm256_set1_epi32(low as i32), ramp);
-    let mut difference = _mm256_setzero_si256();
-    for chunk in first..first + count {
-        difference = _mm256_or_si256(difference, _mm256_xor_si256(read(at.low, chunk), expected));
-        if S::IS_WIDE {
-            let other = _mm256_xor_si256(read(at.high, chunk), _mm256_set1_epi32(high as i32));
-            difference = _mm256_or_si256(difference, other);
-        }
-        expected = _mm256_add_epi32(expected, _mm256_set1_epi32(CHUNK as i32 * step));
+    let mut same = _mm256_set1_epi32(-1);
+    for chunk in chunks {
+        same = _mm256_and_si256(same, _mm256_cmpeq_epi32(read(low, chunk), expected));
+        expected = _mm256_add_epi32(expected, _mm256_set1_epi32((CHUNK * stride) as i32));
     }
-    _mm256_testz_si256(difference, difference) != 0
+    _mm256_movemask_epi8(same) == -1
 }
 
-/// A pointer to all that `count` chunks from `first` on access, if they are spaced by `stride`.
+/// Host memory that has all that some lanes access, each at the low word of its address.
+#[derive(Clone, Copy)]
+struct Near<'a> {
+    origin: *mut u8,
+    low: &'a Vreg,
+}
+
+impl<'a> Near<'a> {
+    /// Succeeds if all lanes of `chunks` take part and stay within one window.
+    #[inline(always)]
+    unsafe fn find<S: Space, const BYTES: usize>(
+        space: &mut S,
+        at: &Addresses<'a>,
+        chunks: Range<usize>,
+        access: Access,
+    ) -> Option<Self> {
+        let first = chunks.start * CHUNK;
+        let lanes = u64::MAX >> (LANES - chunks.len() * CHUNK) << first;
+        if at.lanes & lanes != lanes {
+            return None;
+        }
+        let window = space.window(at.of(first), access)?;
+        let low = at.low.lane(first);
+        let least = low.saturating_sub(window.before);
+        let most = low.saturating_add(window.after.checked_sub(BYTES as u32)?);
+
+        let high = _mm256_set1_epi32(at.high.lane(first) as i32);
+        let reach = _mm256_set1_epi32((most - least) as i32);
+        let (mut furthest, mut other_high) = (reach, _mm256_setzero_si256());
+        for chunk in chunks {
+            let distance = _mm256_sub_epi32(read(at.low, chunk), _mm256_set1_epi32(least as i32));
+            furthest = _mm256_max_epu32(furthest, distance);
+            if S::IS_WIDE {
+                other_high =
+                    _mm256_or_si256(other_high, _mm256_xor_si256(read(at.high, chunk), high));
+            }
+        }
+        let outside = _mm256_or_si256(_mm256_xor_si256(furthest, reach), other_high);
+        (_mm256_testz_si256(outside, outside) != 0).then_some(Self {
+            origin: window.host.wrapping_sub(low as usize),
+            low: at.low,
+        })
+    }
+
+    #[inline(always)]
+    fn of(self, lane: usize) -> *mut u8 {
+        self.origin.wrapping_add(self.low.lane(lane) as usize)
+    }
+}
+
+/// A pointer to the values of the whole wave, if they follow each other.
 #[inline(always)]
-unsafe fn span<S: Space, const BYTES: usize>(
+unsafe fn adjacent<S: Space, const BYTES: usize>(
     space: &mut S,
     at: &Addresses<'_>,
-    [first, count]: [usize; 2],
-    stride: usize,
     access: Access,
 ) -> Option<*mut u8> {
-    if !are_spaced::<S>(at, first, count, stride) {
+    let span = at.low.lane(LANES - 1).checked_sub(at.low.lane(0))? as usize;
+    let adjacent = BYTES != 12
+        && span == BYTES * (LANES - 1)
+        && at.lanes == u64::MAX
+        && are_spaced(at.low, 0..CHUNKS, BYTES)
+        && (!S::IS_WIDE || are_spaced(at.high, 0..CHUNKS, 0));
+    if !adjacent {
         return None;
     }
-    space.direct(
-        at.of(first * CHUNK),
-        (count * CHUNK - 1) * stride + BYTES,
-        access,
-    )
+    space.direct(at.of(0), BYTES * LANES, access)
+}
+
+/// Loads the lanes in `at`. `to` may be the registers of the addresses. `used` is told of the
+/// memory if it is all in one piece.
+#[inline(always)]
+pub unsafe fn load<S: Space, const BYTES: usize>(
+    space: &mut S,
+    at: &Addresses<'_>,
+    to: &[Vreg],
+    used: impl FnOnce(&mut S, *const u8),
+) -> Result<(), Refusal> {
+    let to = &to[..BYTES.div_ceil(4)];
+    let Some(from) = adjacent::<S, BYTES>(space, at, Access::Read) else {
+        return load_scattered::<S, BYTES>(space, *at, to);
+    };
+    for chunk in 0..CHUNKS {
+        load_adjacent::<BYTES>(from.add(chunk * CHUNK * BYTES), to, chunk);
+    }
+    used(space, from);
+    Ok(())
 }
 
 for_avx2! {
-    unsafe fn load<S: Space, const BYTES: usize>(
+    #[inline(never)]
+    unsafe fn load_scattered<S: Space, const BYTES: usize>(
         space: &mut S,
-        at: &Addresses<'_>,
+        at: Addresses<'_>,
         to: &[Vreg],
     ) -> Result<(), Refusal> {
-        let (at, to) = (&{ *at }, &to[..BYTES.div_ceil(4)]);
-        if let Some(from) = span::<S, BYTES>(space, at, [0, CHUNKS], BYTES, Access::Read) {
+        let (to, mut left) = (&to[..BYTES.div_ceil(4)], at.lanes);
+        if let Some(near) = Near::find::<S, BYTES>(space, &at, 0..CHUNKS, Access::Read) {
             for chunk in 0..CHUNKS {
-                load_chunk::<BYTES>(from.add(chunk * CHUNK * BYTES), to, chunk);
+                load_chunk::<BYTES>(near, to, chunk);
             }
             return Ok(());
         }
-        let mut left = at.lanes;
         for chunk in 0..CHUNKS {
-            if let Some(from) = span::<S, BYTES>(space, at, [chunk, 1], BYTES, Access::Read) {
-                load_chunk::<BYTES>(from, to, chunk);
-            } else if let Some(from) = span::<S, BYTES>(space, at, [chunk, 1], 0, Access::Read) {
-                for (register, word) in to.iter().zip(read_value::<BYTES>(from)) {
-                    write(register, chunk, _mm256_set1_epi32(word as i32));
-                }
-            } else {
-                continue;
+            if let Some(near) = Near::find::<S, BYTES>(space, &at, chunk..chunk + 1, Access::Read) {
+                load_chunk::<BYTES>(near, to, chunk);
+                left &= !(0xff << (chunk * CHUNK));
             }
-            left &= !(0xff << (chunk * CHUNK));
         }
         for lane in lanes_in(left) {
             let address = at.of(lane);
@@ -122,31 +146,48 @@ for_avx2! {
                 load_lane(space, address, BYTES, to, lane)?;
                 continue;
             };
-            for (register, word) in to.iter().zip(read_value::<BYTES>(from)) {
-                register.set_lane(lane, word);
-            }
+            load_value::<BYTES>(from, to, lane);
         }
         Ok(())
     }
 }
 
+/// Stores the lanes in `at` in order, so that the last of those with one address wins.
+#[inline(always)]
+pub unsafe fn store<S: Space, const BYTES: usize>(
+    space: &mut S,
+    at: &Addresses<'_>,
+    from: &[Vreg],
+    used: impl FnOnce(&mut S, *const u8),
+) -> Result<(), Refusal> {
+    let from = &from[..BYTES.div_ceil(4)];
+    let Some(to) = adjacent::<S, BYTES>(space, at, Access::Write) else {
+        return store_scattered::<S, BYTES>(space, *at, from);
+    };
+    for chunk in 0..CHUNKS {
+        store_adjacent::<BYTES>(to.add(chunk * CHUNK * BYTES), from, chunk);
+    }
+    used(space, to);
+    Ok(())
+}
+
 for_avx2! {
-    unsafe fn store<S: Space, const BYTES: usize>(
+    #[inline(never)]
+    unsafe fn store_scattered<S: Space, const BYTES: usize>(
         space: &mut S,
-        at: &Addresses<'_>,
+        at: Addresses<'_>,
         from: &[Vreg],
     ) -> Result<(), Refusal> {
-        let (at, from) = (&{ *at }, &from[..BYTES.div_ceil(4)]);
-        if let Some(to) = span::<S, BYTES>(space, at, [0, CHUNKS], BYTES, Access::Write) {
+        let from = &from[..BYTES.div_ceil(4)];
+        if let Some(near) = Near::find::<S, BYTES>(space, &at, 0..CHUNKS, Access::Write) {
             for chunk in 0..CHUNKS {
-                store_chunk::<BYTES>(to.add(chunk * CHUNK * BYTES), from, chunk);
+                store_chunk::<BYTES>(near, from, chunk);
             }
             return Ok(());
         }
-        // Lanes go in order, so that the last of those with one address wins.
         for chunk in 0..CHUNKS {
-            if let Some(to) = span::<S, BYTES>(space, at, [chunk, 1], BYTES, Access::Write) {
-                store_chunk::<BYTES>(to, from, chunk);
+            if let Some(near) = Near::find::<S, BYTES>(space, &at, chunk..chunk + 1, Access::Write) {
+                store_chunk::<BYTES>(near, from, chunk);
                 continue;
             }
             for lane in lanes_in(at.lanes & (0xff << (chunk * CHUNK))) {
@@ -173,7 +214,15 @@ unsafe fn read_value<const BYTES: usize>(from: *const u8) -> [u32; 4] {
     words
 }
 
-/// Likewise writes one.
+#[inline(always)]
+unsafe fn load_value<const BYTES: usize>(from: *const u8, to: &[Vreg], lane: usize) {
+    let words = read_value::<BYTES>(from);
+    for word in 0..BYTES.div_ceil(4) {
+        to[word].set_lane(lane, words[word]);
+    }
+}
+
+/// Writes one value, likewise.
 #[inline(always)]
 unsafe fn write_value<const BYTES: usize>(to: *mut u8, from: &[Vreg], lane: usize) {
     if BYTES == 8 && to.cast::<u64>().is_aligned() {
@@ -196,43 +245,92 @@ unsafe fn transpose([a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
     ]
 }
 
-/// Loads eight consecutive values. Wide ones are read as rows that hold 16 bytes of the first four
-/// lanes and 16 of the last four, so that no shuffle has to cross halves.
+/// Loads eight values of 16 bytes. They are read as rows that hold one of the first four lanes
+/// and one of the last four, so that no shuffle has to cross halves.
 #[inline(always)]
-unsafe fn load_chunk<const BYTES: usize>(from: *const u8, to: &[Vreg], chunk: usize) {
-    let pieces = from.cast::<__m128i>();
+unsafe fn load_quads(lane: impl Fn(usize) -> *mut u8, to: &[Vreg], chunk: usize) {
     macro_rules! row {
-        ($index:literal) => {
-            _mm256_loadu2_m128i(pieces.add(BYTES / 4 + $index), pieces.add($index))
+        ($lane:literal) => {
+            _mm256_loadu2_m128i(lane($lane + 4).cast(), lane($lane).cast())
         };
     }
-    match BYTES {
-        1 => write(&to[0], chunk, _mm256_cvtepu8_epi32(_mm_loadl_epi64(pieces))),
-        2 => write(
-            &to[0],
-            chunk,
-            _mm256_cvtepu16_epi32(_mm_loadu_si128(pieces)),
-        ),
-        4 => write(&to[0], chunk, _mm256_loadu_si256(from.cast())),
+    let columns = transpose([row!(0), row!(1), row!(2), row!(3)]);
+    for word in 0..4 {
+        write(&to[word], chunk, columns[word]);
+    }
+}
+
+/// Loads eight values that follow each other, of any size but 12 bytes.
+#[inline(always)]
+unsafe fn load_adjacent<const BYTES: usize>(from: *mut u8, to: &[Vreg], chunk: usize) {
+    let words = match BYTES {
+        1 => _mm256_cvtepu8_epi32(_mm_loadl_epi64(from.cast())),
+        2 => _mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast())),
+        4 => _mm256_loadu_si256(from.cast()),
         8 => {
-            let (a, b) = (_mm256_castsi256_ps(row!(0)), _mm256_castsi256_ps(row!(1)));
-            write(
-                &to[0],
-                chunk,
-                _mm256_castps_si256(_mm256_shuffle_ps::<0x88>(a, b)),
-            );
-            write(
-                &to[1],
-                chunk,
-                _mm256_castps_si256(_mm256_shuffle_ps::<0xdd>(a, b)),
-            );
+            let from = from.cast::<f32>();
+            let a = _mm256_loadu2_m128(from.add(8), from);
+            let b = _mm256_loadu2_m128(from.add(12), from.add(4));
+            let high = _mm256_shuffle_ps::<0xdd>(a, b);
+            write(&to[1], chunk, _mm256_castps_si256(high));
+            _mm256_castps_si256(_mm256_shuffle_ps::<0x88>(a, b))
         }
+        _ => return load_quads(|lane| from.wrapping_add(lane * BYTES), to, chunk),
+    };
+    write(&to[0], chunk, words);
+}
+
+/// Loads eight values, wherever they are.
+#[inline(always)]
+unsafe fn load_chunk<const BYTES: usize>(near: Near<'_>, to: &[Vreg], chunk: usize) {
+    let first = chunk % CHUNKS * CHUNK;
+    if BYTES < 12 && are_spaced(near.low, chunk..chunk + 1, BYTES) {
+        load_adjacent::<BYTES>(near.of(first), to, chunk);
+    } else if are_spaced(near.low, chunk..chunk + 1, 0) {
+        let words = read_value::<BYTES>(near.of(first));
+        for word in 0..BYTES.div_ceil(4) {
+            write(&to[word], chunk, _mm256_set1_epi32(words[word] as i32));
+        }
+    } else if BYTES == 16 {
+        load_quads(|lane| near.of(first + lane), to, chunk);
+    } else {
+        for lane in 0..CHUNK {
+            load_value::<BYTES>(near.of(first + lane), to, first + lane);
+        }
+    }
+}
+
+/// The reverse of [`load_quads`].
+#[inline(always)]
+unsafe fn store_quads(lane: impl Fn(usize) -> *mut u8, from: &[Vreg], chunk: usize) {
+    let (a, b) = (read(&from[0], chunk), read(&from[1], chunk));
+    let rows = transpose([a, b, read(&from[2], chunk), read(&from[3], chunk)]);
+    for (index, &row) in rows.iter().enumerate() {
+        _mm_storeu_si128(lane(index).cast(), _mm256_castsi256_si128(row));
+    }
+    for (index, &row) in (4..).zip(&rows) {
+        _mm_storeu_si128(lane(index).cast(), _mm256_extracti128_si256::<1>(row));
+    }
+}
+
+/// The reverse of [`load_adjacent`].
+#[inline(always)]
+unsafe fn store_adjacent<const BYTES: usize>(to: *mut u8, from: &[Vreg], chunk: usize) {
+    match BYTES {
+        4 => _mm256_storeu_si256(to.cast(), read(&from[0], chunk)),
+        8 => {
+            let (to, low, high) = (
+                to.cast::<__m128i>(),
+                read(&from[0], chunk),
+                read(&from[1], chunk),
+            );
+            _mm256_storeu2_m128i(to.add(2), to, _mm256_unpacklo_epi32(low, high));
+            _mm256_storeu2_m128i(to.add(3), to.add(1), _mm256_unpackhi_epi32(low, high));
+        }
+        16 => store_quads(|lane| to.wrapping_add(lane * BYTES), from, chunk),
         _ => {
-            for (register, lanes) in to
-                .iter()
-                .zip(transpose([row!(0), row!(1), row!(2), row!(3)]))
-            {
-                write(register, chunk, lanes);
+            for lane in 0..CHUNK {
+                write_value::<BYTES>(to.add(lane * BYTES), from, chunk * CHUNK + lane);
             }
         }
     }
@@ -240,32 +338,15 @@ unsafe fn load_chunk<const BYTES: usize>(from: *const u8, to: &[Vreg], chunk: us
 
 /// The reverse of [`load_chunk`].
 #[inline(always)]
-unsafe fn store_chunk<const BYTES: usize>(to: *mut u8, from: &[Vreg], chunk: usize) {
-    let first = read(&from[0], chunk);
-    let rows: &[__m256i] = match BYTES {
-        4 => return _mm256_storeu_si256(to.cast(), first),
-        8 => {
-            let second = read(&from[1], chunk);
-            &[
-                _mm256_unpacklo_epi32(first, second),
-                _mm256_unpackhi_epi32(first, second),
-            ]
+unsafe fn store_chunk<const BYTES: usize>(near: Near<'_>, from: &[Vreg], chunk: usize) {
+    let first = chunk * CHUNK;
+    if BYTES == 16 {
+        store_quads(|lane| near.of(first + lane), from, chunk);
+    } else if (BYTES == 4 || BYTES == 8) && are_spaced(near.low, chunk..chunk + 1, BYTES) {
+        store_adjacent::<BYTES>(near.of(first), from, chunk);
+    } else {
+        for lane in 0..CHUNK {
+            write_value::<BYTES>(near.of(first + lane), from, first + lane);
         }
-        16 => &transpose([
-            first,
-            read(&from[1], chunk),
-            read(&from[2], chunk),
-            read(&from[3], chunk),
-        ]),
-        _ => {
-            for lane in 0..CHUNK {
-                write_value::<BYTES>(to.add(lane * BYTES), from, chunk * CHUNK + lane);
-            }
-            return;
-        }
-    };
-    let pieces = to.cast::<__m128i>();
-    for (index, &row) in rows.iter().enumerate() {
-        _mm256_storeu2_m128i(pieces.add(BYTES / 4 + index), pieces.add(index), row);
     }
 }

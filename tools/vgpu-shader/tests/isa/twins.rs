@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs one instruction on both kinds of core, which must agree. The fuzzer uses this too.
+
+use crate::support::memory::{Memory, Port, CONTEXT};
+use vgpu_shader::{describe, Context, Core, Stop, Workgroup};
+
+pub const END: u32 = 0xbf81_0000;
+/// Where the first wave's MODE, registers and EXEC are in a saved workgroup, in words.
+pub const SAVED_MODE: usize = 17;
+pub const SAVED_REGISTERS: usize = 22;
+pub const SAVED_EXEC: usize = SAVED_REGISTERS + 126;
+const DATA_WORDS: usize = 4096;
+
+pub fn words_of(group: &Workgroup) -> Vec<u32> {
+    let mut bytes = Vec::new();
+    group.save(&mut bytes);
+    bytes
+        .chunks(4)
+        .map(|word| u32::from_le_bytes(word.try_into().unwrap()))
+        .collect()
+}
+
+pub fn restore(words: &[u32]) -> Option<Workgroup> {
+    let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+    Workgroup::restore(&mut bytes.as_slice()).ok()
+}
+
+pub struct Twins {
+    sides: [(Memory, Core); 2],
+    /// Where the instruction goes.
+    pub entry: u64,
+    /// Four pages, after which accesses fault.
+    pub data: u64,
+    code_epoch: u64,
+}
+
+impl Twins {
+    pub fn new() -> Self {
+        let sides = [Core::new(), Core::portable()].map(|core| (Memory::new(1 << 16), core));
+        let [[entry, data], _] = sides
+            .each_ref()
+            .map(|(memory, _)| [4096, 4 * DATA_WORDS].map(|bytes| memory.allocate(bytes)));
+        let twins = Self {
+            sides,
+            entry,
+            data,
+            code_epoch: 0,
+        };
+        twins.reset_memory();
+        twins
+    }
+
+    pub fn reset_memory(&self) {
+        let words = (0..1024 + DATA_WORDS as u32).map(|n| n.wrapping_mul(0x9e37_79b9));
+        let words: Vec<u32> = words.collect();
+        self.sides
+            .iter()
+            .for_each(|(memory, _)| memory.write(self.entry, &words));
+    }
+
+    /// Runs the instruction in `words` from the state `saved`, and returns the state after it.
+    pub fn step(&mut self, saved: &[u32], words: [u32; 2]) -> Vec<u32> {
+        let description = describe(words);
+        let is_long = description.as_ref().is_none_or(|it| it.words == 2);
+        let name = description.map_or(String::new(), |it| it.name);
+        self.code_epoch += 1;
+        let context = Context {
+            code_epoch: self.code_epoch,
+            ..CONTEXT
+        };
+        let [fast, portable] = self.sides.each_mut().map(|(memory, core)| {
+            memory.write(
+                self.entry,
+                &[words[0], if is_long { words[1] } else { END }, END],
+            );
+            let mut group = restore(saved).unwrap();
+            let stop = core.run(&mut group, &context, &mut Port::new(memory), 1);
+            (
+                stop,
+                memory.read::<u32>(self.data, DATA_WORDS),
+                words_of(&group),
+            )
+        });
+
+        let case = || format!("{name} {words:08x?} in mode {:x}", saved[SAVED_MODE]);
+        assert_eq!(fast.0, portable.0, "{}", case());
+        assert!(fast.1 == portable.1, "{} stores differently", case());
+        // A refused load may have filled any of its lanes.
+        if fast.2 != portable.2 && !matches!(fast.0, Stop::Fault { .. } | Stop::Exception { .. }) {
+            let differences: Vec<_> = (fast.2.iter().zip(&portable.2))
+                .filter(|(&a, &b)| a != b && !(might_be_nan(a, &name) && might_be_nan(b, &name)))
+                .collect();
+            assert!(differences.is_empty(), "{}: {differences:08x?}", case());
+        }
+        fast.2
+    }
+}
+
+/// Which NaN comes out is up to the host's compiler.
+fn might_be_nan(word: u32, name: &str) -> bool {
+    let in_half = |shift: u32| (word >> shift) & 0x7c00 == 0x7c00;
+    let is_narrow = name.contains("f16") || name.contains("f32");
+    // The low word of a double, and a part of a register that SDWA selects, cannot be told.
+    name.contains("f64") || is_narrow && (in_half(0) || in_half(8) || in_half(16))
+}
