@@ -4,13 +4,13 @@
 
 use crate::fault::{Kind, Spec};
 use crate::gpu::Gpu;
-use crate::Device;
+use crate::{journal, Device};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 
 const MAX_LINE: u64 = 4096;
-const REQUESTS: &str =
-    "fault SPEC, clear [NAME], faults, counter NAME, counters, unknown-registers";
+const REQUESTS: &str = "fault SPEC, clear [NAME], faults, counter NAME, counters, \
+                        unknown-registers, clock, journal start|stop|read";
 
 /// Answers `request` with `ok`, `ok RESULT` or `error REASON`.
 pub fn answer(device: &Device, request: &str) -> String {
@@ -62,6 +62,10 @@ fn execute(gpu: &mut Gpu, request: &str) -> Result<String, String> {
                 format!("unknown counter {name:?}; the counters are {names}")
             });
         }
+        ["clock"] => return Ok(journal::now().to_string()),
+        ["journal", "start"] => gpu.journal.start(),
+        ["journal", "stop"] => return Ok(gpu.journal.stop().to_string()),
+        ["journal", "read"] => return Ok(spaced(gpu.journal.read())),
         _ => return Err(format!("unknown request; the requests are {REQUESTS}")),
     }
     Ok(String::new())

@@ -37,7 +37,7 @@ macro_rules! counters {
 
 counters! {
     register_reads register_writes doorbells vram_messages
-    interrupts_msi interrupts_intx interrupts_dropped ih_entries ih_overflows
+    interrupts_msi interrupts_intx interrupts_dropped ih_entries ih_overflows garbage
     queue_maps queue_resets device_resets wave_saves dispatches wave_instructions
     tlb_flushes vm_faults bus_faults unknown_registers unknown_packets;
     preemptions dma_writes

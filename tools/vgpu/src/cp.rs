@@ -4,6 +4,7 @@
 
 mod aql;
 mod dispatch;
+mod grid;
 mod gws;
 mod hqd;
 mod indirect;
@@ -15,9 +16,11 @@ mod save;
 mod schedule;
 mod sh;
 mod signal;
+mod successors;
 mod waves;
 
 pub use schedule::Ticket;
+pub use successors::Successors;
 
 use crate::bits::Bits;
 use crate::memory::Space;

@@ -127,10 +127,12 @@ impl Gpu {
 
     /// Finds `len` bytes to write at a bus address, for the interrupt ring.
     pub fn bus_memory(&mut self, address: u64, len: usize) -> Option<HostSlice> {
-        match self.memory.resolve(Physical::Bus(address), len, true) {
+        let at = Physical::Bus(address);
+        let target = self.memory.resolver().resolve(at, len, Access::Write);
+        match target {
             Ok(Target::Memory(memory)) => Some(memory),
             _ => {
-                self.report_bus_fault(Physical::Bus(address));
+                self.report_bus_fault(at);
                 None
             }
         }

@@ -16,6 +16,8 @@ pub(crate) enum Kind {
     StallIh,
     OverflowIh,
     GarbageIh,
+    GarbageWptr,
+    GarbageRegisters,
     Storm,
     SpuriousIntx,
     IgnorePreempt,
@@ -27,13 +29,15 @@ pub(crate) enum Kind {
 const CHANCE: &[&str] = &["after", "count", "percent", "seed"];
 
 /// Each kind, in the order of its definition, with its name and its options.
-const KINDS: [(Kind, &str, &[&str]); 12] = [
+const KINDS: [(Kind, &str, &[&str]); 14] = [
     (Kind::NoMsi, "no-msi", &[]),
     (Kind::DropMsi, "drop-msi", CHANCE),
     (Kind::DropIrq, "drop-irq", CHANCE),
     (Kind::StallIh, "stall-ih", &[]),
     (Kind::OverflowIh, "overflow-ih", CHANCE),
-    (Kind::GarbageIh, "garbage-ih", &["count", "seed"]),
+    (Kind::GarbageIh, "garbage-ih", &["count", "seed", "pasid"]),
+    (Kind::GarbageWptr, "garbage-wptr", CHANCE),
+    (Kind::GarbageRegisters, "garbage-registers", CHANCE),
     (Kind::Storm, "storm", &["pasid", "rate", "count"]),
     (Kind::SpuriousIntx, "spurious-intx", &["rate", "count"]),
     (Kind::IgnorePreempt, "ignore-preempt", &["pasid"]),
@@ -208,14 +212,17 @@ impl Faults {
 
     /// Gives `kind` a chance to strike.
     pub fn strikes(&mut self, kind: Kind) -> bool {
-        let Some(fault) = self.get(kind) else {
-            return false;
-        };
+        self.strike(kind).is_some()
+    }
+
+    /// As [`Self::strikes`], with the fault's source of chance for the details.
+    pub fn strike(&mut self, kind: Kind) -> Option<&mut fastrand::Rng> {
+        let fault = self.get(kind)?;
         if fault.spared > 0 {
             fault.spared -= 1;
-            return false;
+            return None;
         }
         let percent = fault.spec.option("percent").unwrap_or(100);
-        fault.random.u64(..100) < percent && fault.take(1) == 1
+        (fault.random.u64(..100) < percent && fault.take(1) == 1).then_some(&mut fault.random)
     }
 }

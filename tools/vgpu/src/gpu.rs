@@ -6,6 +6,7 @@ use crate::counters::Counters;
 use crate::cp::CommandProcessor;
 use crate::fault::{Faults, Kind};
 use crate::irq::Lines;
+use crate::journal::Journal;
 use crate::memory::Memory;
 use crate::mmio::Registers;
 use crate::pci::ConfigSpace;
@@ -49,6 +50,7 @@ pub struct Gpu {
     pub lines: Lines,
     pub faults: Faults,
     pub counters: Counters,
+    pub journal: Journal,
     pub registers: Registers,
     pub ih: ih::Ring,
     pub cp: CommandProcessor,
@@ -69,6 +71,7 @@ impl Gpu {
             lines: Lines::default(),
             faults,
             counters: Counters::default(),
+            journal: Journal::default(),
             ih: ih::Ring::default(),
             cp: CommandProcessor::default(),
             sdma: sdma::Engines::default(),

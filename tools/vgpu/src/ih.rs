@@ -228,8 +228,9 @@ impl Gpu {
         }
         let low = self.ih.get(IH_RB_WPTR_ADDR_LO) & !3;
         let high = self.ih.get(IH_RB_WPTR_ADDR_HI).bits(15, 0);
+        let value = self.garble(Kind::GarbageWptr, self.ih.read(IH_RB_WPTR));
         if let Some(word) = self.bus_memory(join(low, high), 4) {
-            word.write(&self.ih.read(IH_RB_WPTR).to_le_bytes());
+            word.write(&value.to_le_bytes());
         }
     }
 }

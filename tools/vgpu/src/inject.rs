@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The injected faults that act by themselves, rather than by spoiling something else.
+//! The injected faults that make something up, rather than lose or delay it.
 
 use crate::chip::VMIDS;
 use crate::fault::Kind;
@@ -15,7 +15,7 @@ const MAX_ENTRIES_PER_TICK: u64 = 16384;
 const STORM_EVENT: u32 = 0x00ff_ffff;
 
 /// Random bits, half of the time dressed as an entry that a driver has a handler for.
-fn garbage(random: &mut fastrand::Rng) -> Words {
+fn garbage(random: &mut fastrand::Rng, pasid: Option<u16>) -> Words {
     const KNOWN: [[u8; 2]; 5] = [
         [client::GRBM_CP, source::END_OF_PIPE],
         [client::GRBM_CP, source::BAD_OPCODE],
@@ -27,6 +27,11 @@ fn garbage(random: &mut fastrand::Rng) -> Words {
     if random.bool() {
         let known = u16::from_le_bytes(KNOWN[random.usize(..KNOWN.len())]);
         words[0] = words[0] & !0xffff | u32::from(known);
+    }
+    if let Some(pasid) = pasid {
+        words[3] = pasid.into();
+        // Event ids are small.
+        words[4] >>= random.u32(..32);
     }
     words
 }
@@ -49,10 +54,28 @@ impl Gpu {
             .then(|| now + TICK)
     }
 
+    /// `value`, or if the fault `kind` strikes, something else.
+    pub fn garble(&mut self, kind: Kind, value: u32) -> u32 {
+        let Some(random) = self.faults.strike(kind) else {
+            return value;
+        };
+        self.counters.garbage += 1;
+        match random.u8(..4) {
+            0 => 0,
+            1 => u32::MAX,
+            2 => value ^ 1 << random.u32(..32),
+            _ => random.u32(..),
+        }
+    }
+
     fn inject_garbage(&mut self, now: Instant) {
         if let Some(fault) = self.faults.get(Kind::GarbageIh) {
             let due = fault.due(now, MAX_ENTRIES_PER_TICK);
-            let entries: Vec<_> = (0..due).map(|_| garbage(&mut fault.random)).collect();
+            let pasid = fault.pasid();
+            let entries: Vec<_> = (0..due)
+                .map(|_| garbage(&mut fault.random, pasid))
+                .collect();
+            self.counters.garbage += due;
             self.post(entries);
         }
     }

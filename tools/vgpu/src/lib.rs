@@ -24,6 +24,7 @@ mod gpu;
 mod ih;
 mod inject;
 mod irq;
+mod journal;
 mod memory;
 mod mmio;
 mod pci;

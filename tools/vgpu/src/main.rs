@@ -2,6 +2,9 @@
 
 //! The `vgpu` command.
 
+#[path = "../../usage.rs"]
+mod usage;
+
 use clap::{Args, Parser};
 use std::error::Error;
 use std::os::unix::net::UnixListener;
@@ -91,7 +94,7 @@ fn serve(options: Serve) -> Result<(), Box<dyn Error>> {
 }
 
 fn main() -> ExitCode {
-    let result = match Command::parse() {
+    let result = match usage::parse() {
         Command::Serve(options) => serve(options),
         Command::Firmware { dir } => {
             firmware::write(&dir).map_err(|e| format!("{}: {e}", dir.display()).into())

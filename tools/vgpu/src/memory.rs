@@ -2,15 +2,17 @@
 
 //! From GPU addresses to host memory. Worker threads use this without the device's lock.
 //!
-//! Lock order: the device, a gate, a hub, the bus.
+//! Lock order: the device, a gate, a hub, the bus. Nothing is locked under a dispatch.
 
 mod bus;
 mod host;
 pub mod hub;
+mod translator;
 mod walk;
 
 pub use host::HostSlice;
 pub use hub::Refusal;
+pub use walk::LARGE_SHIFT;
 
 use crate::chip::VMIDS;
 use crate::pci::{Bar, Decode};
@@ -19,7 +21,7 @@ use hub::Hub;
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use std::fs::File;
 use std::io;
-use std::sync::atomic::Ordering;
+use translator::{Resolver, Translator};
 use vgpu_shader::Access;
 
 /// The command processor and the shaders use GFXHUB, and SDMA uses MMHUB.
@@ -47,11 +49,18 @@ impl Space {
     }
 }
 
-/// The result of a translation.
+/// An address after translation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Physical {
     Vram(u64),
     Bus(u64),
+}
+
+/// Where an address leads, and how many bytes from it on translate alike.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub start: Physical,
+    pub len: u64,
 }
 
 /// What an access reaches.
@@ -143,40 +152,23 @@ impl Memory {
         self.quiesce(u16::MAX);
     }
 
-    pub fn translate(&self, space: Space, address: u64, access: Access) -> Result<Physical, Miss> {
-        let read_entry = |at| match self.resolve(at, 8, false).ok()? {
-            Target::Memory(entry) => Some(entry.atomic_u64()?.load(Ordering::Acquire)),
-            Target::Bar(..) => None,
-        };
-        self.hub(space.hub)
-            .translate(space.vmid, address, access, read_entry)
-            .map_err(Miss::Refused)
-    }
-
-    /// What the `len` bytes at `physical` are.
-    pub fn resolve(&self, physical: Physical, len: usize, write: bool) -> Result<Target, Miss> {
-        let target = match physical {
-            Physical::Vram(offset) => self.vram().get(offset, len).map(Target::Memory),
-            Physical::Bus(address) => self.resolve_on_bus(address, len, write),
-        };
-        target.ok_or(Miss::Nothing(physical))
-    }
-
-    fn resolve_on_bus(&self, address: u64, len: usize, write: bool) -> Option<Target> {
-        let bus = self.bus.read();
-        if !bus.decode.bus_master {
-            return None;
+    pub fn resolver(&self) -> Resolver<'_> {
+        Resolver {
+            vram: self.vram,
+            bus: self.bus.read(),
         }
-        let memory = match bus.own_bar(address) {
-            Some((Bar::Vram, offset)) => self.vram().get(offset, len),
-            Some((bar, offset)) => return Some(Target::Bar(bar, offset)),
-            None => bus.memory(address, len, write),
-        };
-        memory.map(Target::Memory)
     }
 
-    /// Translates and resolves `len` bytes that lie within one page.
+    pub fn translator(&self, space: Space) -> Translator<'_> {
+        Translator {
+            vmid: space.vmid,
+            hub: self.hub(space.hub),
+            resolver: self.resolver(),
+        }
+    }
+
+    /// [`Translator::locate`], for a single access.
     pub fn locate(&self, space: Space, at: u64, len: usize, how: Access) -> Result<Target, Miss> {
-        self.resolve(self.translate(space, at, how)?, len, how == Access::Write)
+        self.translator(space).locate(at, len, how)
     }
 }

@@ -4,6 +4,7 @@
 
 use crate::bits::{dwords, join, split, Bits};
 use crate::chip::{self, COMPUTE_UNITS, VMIDS};
+use crate::fault::Kind;
 use crate::gpu::Gpu;
 use crate::memory::{hub, HubId};
 use crate::pci::Bar;
@@ -178,7 +179,7 @@ impl Gpu {
     }
 
     pub fn read_register(&mut self, index: u32) -> u32 {
-        match self.owner(index) {
+        let value = match self.owner(index) {
             Owner::Hub(hub, index) => self.memory.hub(hub).read(index),
             Owner::Sdma(engine, index) => self.sdma.read(engine, index),
             Owner::Hqd => self
@@ -187,7 +188,8 @@ impl Gpu {
             Owner::Ih => self.ih.read(index),
             Owner::Vmid(vmid) => *self.registers.of_vmid(vmid, index),
             Owner::Common => self.read_common(index),
-        }
+        };
+        self.garble(Kind::GarbageRegisters, value)
     }
 
     pub fn write_register(&mut self, index: u32, value: u32) {

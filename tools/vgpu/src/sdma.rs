@@ -5,6 +5,7 @@
 //! Registers go by the numbers of engine 0, and a queue's by those of its kernel ring.
 
 mod packets;
+mod transfer;
 
 use crate::bits::{join, pair, split, Bits};
 use crate::gpu::{Activity, Gpu, Stall, PACKETS_PER_ROUND};

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One time slice of a workgroup, which a worker thread runs without the device's lock.
+//! One time slice of a workgroup and its successors, which a worker thread runs without the
+//! device's lock.
 
 use crate::chip::{self, PAGE_SIZE};
-use crate::cp::Ticket;
-use crate::memory::{Memory, Miss, Space, Target};
+use crate::cp::{Successors, Ticket};
+use crate::memory::{HostSlice, Memory, Miss, Space, Target, LARGE_SHIFT};
 use crate::pci::Bar;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,12 +13,14 @@ use vgpu_shader::{Access, Bus, Context, Core, Gws, Page, Stop, Workgroup};
 
 /// Wave instructions in a slice. Preemption and TLB flushes wait for this long at most.
 const SLICE: u32 = 20_000;
+const EXTENTS: usize = 16;
 
 pub struct Job {
     pub ticket: Ticket,
     pub space: Space,
     pub context: Context,
     pub workgroup: Workgroup,
+    pub successors: Option<Successors>,
     pub gws: Option<Arc<Gws>>,
 }
 
@@ -46,9 +49,18 @@ impl Job {
             space: self.space,
             gws: self.gws.as_deref(),
             effects: Effects::default(),
+            extents: Default::default(),
         };
+        let mut successors = self.successors.take();
+        let relaunch = |ended: &mut _| successors.as_mut().is_some_and(|next| next.relaunch(ended));
         let (started, before) = (Instant::now(), core.instructions());
-        let stop = core.run(&mut self.workgroup, &self.context, &mut bus, SLICE);
+        let stop = core.run_series(
+            &mut self.workgroup,
+            relaunch,
+            &self.context,
+            &mut bus,
+            SLICE,
+        );
         Outcome {
             effects: bus.effects,
             job: self,
@@ -64,19 +76,37 @@ struct SliceBus<'a> {
     space: Space,
     gws: Option<&'a Gws>,
     effects: Effects,
+    /// For each kind of access, recent extents and their addresses. They spare the hub's lock.
+    extents: [[Option<(u64, HostSlice)>; EXTENTS]; 3],
+}
+
+impl SliceBus<'_> {
+    fn locate_page(&mut self, page: u64, access: Access) -> Result<Option<HostSlice>, Miss> {
+        // Buffers are often a power of two apart, so the low bits alone would collide.
+        let hash = ((page >> LARGE_SHIFT) as u32).wrapping_mul(0x9e37_79b9);
+        let slot = &mut self.extents[access as usize][(hash as usize * EXTENTS) >> u32::BITS];
+        let within = |(start, extent): (u64, HostSlice)| {
+            extent.get(page.checked_sub(start)?, PAGE_SIZE as usize)
+        };
+        if slot.and_then(within).is_none() {
+            let mut translator = self.memory.translator(self.space);
+            *slot = match translator.locate_extent(page, access)? {
+                Target::Memory(extent) => Some((page, extent)),
+                Target::Bar(..) => None,
+            };
+        }
+        Ok(slot.and_then(within))
+    }
 }
 
 impl Bus for SliceBus<'_> {
     fn translate(&mut self, page: u64, access: Access) -> Page {
-        match self
-            .memory
-            .locate(self.space, page, PAGE_SIZE as usize, access)
-        {
-            Ok(Target::Memory(memory)) => {
+        match self.locate_page(page, access) {
+            Ok(Some(memory)) => {
                 self.effects.wrote |= access == Access::Write;
                 memory.page().map_or(Page::Fault, Page::Memory)
             }
-            Ok(Target::Bar(..)) => Page::Device,
+            Ok(None) => Page::Device,
             Err(miss) => {
                 self.effects.miss = Some(miss);
                 Page::Fault

@@ -5,7 +5,8 @@
 //! Packets retire in order. Only then is a header invalidated and the read index moved, so the
 //! packets from `read_dispatch_id` up to CP_HQD_PQ_RPTR are exactly those in flight.
 
-use super::dispatch::{Dispatch, Grid, ScratchRing};
+use super::dispatch::{Dispatch, ScratchRing};
+use super::grid::Grid;
 use super::hqd::DWORDS_PER_AQL_PACKET;
 use super::indirect::Indirect;
 use super::pm4::{opcode, opcode_of};
@@ -15,6 +16,7 @@ use super::waves::MAX_IN_FLIGHT;
 use crate::bits::{pair, split, Bits};
 use crate::chip;
 use crate::gpu::{Gpu, Stall};
+use crate::journal::Step;
 use crate::regs::CP_HQD_PQ_RPTR_REPORT_ADDR;
 use crate::report::report;
 use std::sync::atomic::Ordering;
@@ -37,7 +39,7 @@ const RECLAIM_SCRATCH: u64 = 512;
 const COMPLETION_SIGNAL: usize = 14;
 
 impl Queue {
-    fn next_index(&self) -> u64 {
+    pub(super) fn next_index(&self) -> u64 {
         self.rptr / DWORDS_PER_AQL_PACKET
     }
 
@@ -203,7 +205,11 @@ impl Gpu {
 
     /// Retires the oldest packet in flight, which is done.
     pub(super) fn retire(&mut self, queue: &mut Queue) -> Result<(), Stall> {
-        let Some(completion) = queue.waves.in_flight.front().and_then(|p| p.completion) else {
+        let oldest = queue.waves.in_flight.front();
+        if oldest.is_some_and(|packet| packet.dispatch.is_some()) {
+            self.log_packet(queue, queue.read_index, Step::End);
+        }
+        let Some(completion) = oldest.and_then(|packet| packet.completion) else {
             queue.waves.retire();
             return Ok(());
         };

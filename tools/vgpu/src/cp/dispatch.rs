@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A dispatch: the program, the grid of workgroups, and how far launching has come.
+//! A dispatch: the program, and the grid of workgroups that runs it.
 
+use super::grid::Grid;
 use super::sh::ShRegisters;
 use crate::bits::Bits;
 use crate::regs::*;
 use std::array;
-use vgpu_shader::{LaunchError, Placement, Program};
+use vgpu_shader::{LaunchError, Program};
 
 /// COMPUTE_TMPRING_SIZE.
 #[derive(Clone, Copy)]
@@ -28,57 +29,6 @@ pub struct Dispatch {
     /// How many waves the scratch memory has room for, or zero if none is used.
     pub scratch_waves: u32,
     pub grid: Grid,
-}
-
-#[derive(Clone, Copy)]
-pub struct Grid {
-    /// The work-items of a workgroup, and of the last one along each axis.
-    pub full: [u32; 3],
-    pub last: [u32; 3],
-    /// The ids of the workgroups are in `start..end`.
-    pub start: [u32; 3],
-    pub end: [u32; 3],
-    pub next: [u32; 3],
-}
-
-impl Grid {
-    /// Covers `items` work-items with workgroups of `group`.
-    pub fn of_items(items: [u32; 3], group: [u32; 3]) -> Self {
-        let side = |axis: usize| group[axis].max(1);
-        Self {
-            full: group,
-            last: array::from_fn(|axis| items[axis].wrapping_sub(1) % side(axis) + 1),
-            start: [0; 3],
-            end: array::from_fn(|axis| items[axis].div_ceil(side(axis))),
-            next: [0; 3],
-        }
-    }
-
-    /// The next workgroup to launch.
-    pub fn peek(&self) -> Option<Placement> {
-        let size = |axis: usize| match self.end[axis] - self.next[axis] {
-            1 => self.last[axis].clamp(1, self.full[axis].max(1)),
-            _ => self.full[axis],
-        };
-        (0..3)
-            .all(|axis| self.next[axis] < self.end[axis])
-            .then(|| Placement {
-                id: self.next,
-                size: array::from_fn(size),
-                ..Placement::default()
-            })
-    }
-
-    /// Moves past the workgroup that [`Grid::peek`] gave.
-    pub fn advance(&mut self) {
-        for axis in 0..3 {
-            self.next[axis] += 1;
-            if self.next[axis] < self.end[axis] || axis == 2 {
-                break;
-            }
-            self.next[axis] = self.start[axis];
-        }
-    }
 }
 
 impl Dispatch {

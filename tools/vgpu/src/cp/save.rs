@@ -6,7 +6,8 @@
 //! into the page after the MQD, and the state goes into the context save area above the same
 //! offset. The format is the model's own. A process can rewrite it, so nothing in it is trusted.
 
-use super::dispatch::{Dispatch, Grid};
+use super::dispatch::Dispatch;
+use super::grid::{Grid, Span};
 use super::hqd::Hqd;
 use super::queue::Queue;
 use super::signal::Completion;
@@ -100,6 +101,10 @@ fn put_dispatch(
         out,
         [grid.full, grid.last, grid.start, grid.end, grid.next].as_flattened(),
     );
+    for Span { first, count } in grid.returned {
+        put(out, &first);
+        put(out, &[count]);
+    }
 }
 
 fn take_dispatch(bytes: &mut &[u8]) -> Option<Dispatch> {
@@ -112,13 +117,17 @@ fn take_dispatch(bytes: &mut &[u8]) -> Option<Dispatch> {
         rsrc3,
         scratch_bytes_per_wave,
     };
-    let grid = Grid {
+    let mut grid = Grid {
         full: take(bytes)?,
         last: take(bytes)?,
         start: take(bytes)?,
         end: take(bytes)?,
         next: take(bytes)?,
+        returned: Default::default(),
     };
+    for span in &mut grid.returned {
+        (span.first, [span.count]) = (take(bytes)?, take(bytes)?);
+    }
     program.waves(grid.full).ok()?;
     Some(Dispatch {
         program,
@@ -136,7 +145,7 @@ fn encode(waves: &Waves) -> Vec<u8> {
             | u32::from(reclaims) << RECLAIMS_SCRATCH;
         put(&mut out, &[flags]);
         if let Some(dispatch) = &packet.dispatch {
-            put_dispatch(&mut out, dispatch);
+            put_dispatch(&mut out, &dispatch.lock());
         }
         if let Some(done) = packet.completion {
             put(

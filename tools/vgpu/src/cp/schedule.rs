@@ -11,6 +11,7 @@ use super::{CommandProcessor, Slot};
 use crate::bits::{join, Bits};
 use crate::gpu::Gpu;
 use crate::ih::{client, source, Entry};
+use crate::journal::{Place, Step};
 use crate::memory::{Miss, Refusal, Space};
 use crate::regs::*;
 use crate::report::report;
@@ -67,7 +68,22 @@ impl Gpu {
         }
         self.counters.dispatches += 1;
         self.code_epoch += 1;
+        let step = Step::Dispatch {
+            code: dispatch.program.entry,
+            workgroups: dispatch.grid.workgroups(),
+        };
+        self.log_packet(queue, queue.next_index(), step);
         queue.waves.begin(Some(dispatch), completion);
+    }
+
+    /// `index` counts for an AQL queue alone.
+    pub(super) fn log_packet(&mut self, queue: &Queue, index: u64, step: Step) {
+        let place = Place {
+            space: queue.space,
+            doorbell: self.cp[queue.slot].doorbell(),
+            packet: queue.aql.then_some(index),
+        };
+        self.log_step(place, step);
     }
 
     /// The next slice, of the queue that has had least.
@@ -82,6 +98,7 @@ impl Gpu {
         let (activation, doorbell_id) = (hqd.activation, hqd.doorbell_id());
         let queue = hqd.queue.as_mut()?;
         let (lease, workgroup) = queue.waves.take(queue.sh.cu_mask())?;
+        let successors = queue.waves.successors(lease, queue.sh.cu_mask());
         // Being idle earns no credit.
         queue.waves.virtual_time = queue.waves.virtual_time.max(floor);
         let (space, gws) = (queue.space, queue.gws.clone());
@@ -95,6 +112,7 @@ impl Gpu {
             space,
             context: self.shader_context(space.vmid, doorbell_id),
             workgroup,
+            successors,
             gws,
         })
     }

@@ -9,9 +9,12 @@ use super::dispatch::Dispatch;
 use super::hqd::Hqd;
 use super::save::SaveArea;
 use super::signal::Completion;
+use super::successors::{next_compute_unit, SharedDispatch, Successors};
 use crate::chip::{COMPUTE_UNITS, WAVES_PER_CU};
 use crate::gpu::Stall;
+use parking_lot::Mutex;
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use vgpu_shader::{Placement, Workgroup, SAVE_AREA_BYTES_PER_CU};
 
@@ -22,7 +25,7 @@ const REST: Duration = Duration::from_micros(100);
 
 /// A packet that has started and not retired.
 pub struct InFlight {
-    pub dispatch: Option<Dispatch>,
+    pub dispatch: Option<SharedDispatch>,
     /// Present for an AQL packet.
     pub completion: Option<Completion>,
     /// Its workgroups that have been launched and have not ended.
@@ -30,8 +33,8 @@ pub struct InFlight {
 }
 
 impl InFlight {
-    fn next_workgroup(&self) -> Option<(&Dispatch, Placement)> {
-        let dispatch = self.dispatch.as_ref()?;
+    fn next_workgroup(&self) -> Option<(Dispatch, Placement)> {
+        let dispatch = *self.dispatch.as_ref()?.lock();
         Some((dispatch, dispatch.grid.peek()?))
     }
 
@@ -64,7 +67,8 @@ pub struct Waves {
     used_slots: u128,
     save_bytes: usize,
     save_capacity: usize,
-    launched: u32,
+    /// Where the last workgroup that had no predecessor was launched.
+    compute_unit: u8,
     /// Slices in a row that ended with nothing to do but wait.
     waits: usize,
 }
@@ -89,7 +93,7 @@ impl Waves {
             used_slots: 0,
             save_bytes: 0,
             save_capacity: SaveArea::of(hqd).room_for_workgroups(),
-            launched: 0,
+            compute_unit: COMPUTE_UNITS as u8 - 1,
             waits: 0,
         }
     }
@@ -118,7 +122,7 @@ impl Waves {
 
     pub fn begin(&mut self, dispatch: Option<Dispatch>, completion: Option<Completion>) {
         self.in_flight.push_back(InFlight {
-            dispatch,
+            dispatch: dispatch.map(Mutex::new).map(Arc::new),
             completion,
             resident: 0,
         });
@@ -142,6 +146,16 @@ impl Waves {
         let taken = self.launch(cu_mask).or_else(|| self.ready.pop_front())?;
         self.running += 1;
         Some(taken)
+    }
+
+    /// What may follow the workgroup that holds `lease`, and inherit it.
+    pub fn successors(&self, lease: Lease, cu_mask: u32) -> Option<Successors> {
+        Some(Successors::new(self.dispatch_of(lease)?.clone(), cu_mask))
+    }
+
+    fn dispatch_of(&self, lease: Lease) -> Option<&SharedDispatch> {
+        let packet = &self.in_flight[(lease.packet - self.retired) as usize];
+        packet.dispatch.as_ref()
     }
 
     /// Takes back a workgroup that can run on. `waited` says that it had nothing to do.
@@ -207,8 +221,7 @@ impl Waves {
         let mut masks = candidates.filter_map(|first| slot_mask(first, waves));
         let slots = masks.find(|slots| self.used_slots & slots == 0)?;
 
-        let mut enabled = (0..COMPUTE_UNITS).filter(|cu| cu_mask >> cu & 1 != 0);
-        placement.compute_unit = enabled.nth((self.launched % cus) as usize)? as u8;
+        placement.compute_unit = next_compute_unit(cu_mask, self.compute_unit);
         let bytes_per_wave = dispatch.program.scratch_bytes_per_wave;
         placement.scratch_offset = slots.trailing_zeros().wrapping_mul(bytes_per_wave);
         Some((
@@ -222,13 +235,15 @@ impl Waves {
     }
 
     fn launch(&mut self, cu_mask: u32) -> Option<(Lease, Workgroup)> {
-        let (lease, placement) = self.plan_launch(cu_mask)?;
-        let packet = &mut self.in_flight[(lease.packet - self.retired) as usize];
-        let dispatch = packet.dispatch.as_mut()?;
-        let workgroup = Workgroup::new(&dispatch.program, &placement).ok()?;
-        dispatch.grid.advance();
+        let (lease, mut placement) = self.plan_launch(cu_mask)?;
+        let mut dispatch = self.dispatch_of(lease)?.lock();
+        // A worker may have taken the one that was planned.
+        placement.id = dispatch.grid.take(placement.size)?;
+        let program = dispatch.program;
+        drop(dispatch);
+        let workgroup = Workgroup::new(&program, &placement).ok()?;
         self.admit(lease)?;
-        self.launched = self.launched.wrapping_add(1);
+        self.compute_unit = placement.compute_unit;
         self.waits = 0;
         Some((lease, workgroup))
     }

@@ -123,6 +123,48 @@ impl HostSlice {
         unsafe { ptr::copy(source.start.as_ptr(), self.start.as_ptr(), self.len) };
     }
 
+    /// Copies each pair's first slice to its second, as part of a copy that is too large to be
+    /// worth caching. The targets are written without being read first, as `memcpy` does.
+    #[cfg(target_arch = "x86_64")]
+    pub fn stream(pairs: &[(Self, Self)]) {
+        use std::arch::x86_64::*;
+        const LINE: usize = 64;
+
+        for (index, &(source, target)) in pairs.iter().enumerate() {
+            let (from, to, len) = (source.start.as_ptr(), target.start.as_ptr(), target.len);
+            assert_eq!(source.len, len);
+            if from.addr().abs_diff(to.addr()) < len {
+                target.copy_from(source);
+                continue;
+            }
+            // The host cannot guess which page comes next.
+            let coming = pairs
+                .get(index + 1)
+                .map_or(from, |pair| pair.0.start.as_ptr());
+            let head = to.align_offset(LINE).min(len);
+            let tail = len - (len - head) % LINE;
+            // SAFETY: all offsets are within both slices, from `head` on the target is aligned,
+            // and a prefetch may name any address.
+            unsafe {
+                ptr::copy(from, to, head);
+                for line in (head..tail).step_by(LINE) {
+                    _mm_prefetch::<_MM_HINT_T0>(coming.wrapping_add(line).cast());
+                    for at in (line..line + LINE).step_by(size_of::<__m128i>()) {
+                        _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
+                    }
+                }
+                ptr::copy(from.add(tail), to.add(tail), len - tail);
+            }
+        }
+        // SAFETY: every x86-64 has it. It orders the stores before whatever announces them.
+        unsafe { _mm_sfence() };
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    pub fn stream(pairs: &[(Self, Self)]) {
+        pairs.iter().for_each(|(from, to)| to.copy_from(*from));
+    }
+
     /// Zeroes the slice. If it consists of whole pages, they go back to the host.
     pub fn discard(self) {
         let start = self.start.as_ptr();

@@ -4,8 +4,8 @@
 //!
 //! Registers go by GFXHUB's numbers in both hubs.
 
-use super::walk::{Entry, Tables};
-use super::Physical;
+use super::walk::{Entry, Leaf, Tables, LARGE_SHIFT};
+use super::{Extent, Physical};
 use crate::bits::{pair, split, Bits};
 use crate::chip::{FB_BASE, PAGE_SIZE, VMIDS};
 use crate::regs::*;
@@ -16,7 +16,8 @@ pub const REGISTERS: RangeInclusive<u32> = VM_L2_CNTL..=MC_VM_MX_L1_TLB_CNTL;
 const INVALIDATE_REQUESTS: Range<u32> = VM_INVALIDATE_ENG0_REQ..VM_INVALIDATE_ENG0_ACK;
 const CONTEXT_CNTL_DEFAULT: u32 = 0x007f_fe80;
 const APERTURE_SHIFT: u32 = 24;
-const TLB_ENTRIES: usize = 4096;
+const SMALL_TLB_ENTRIES: usize = 4096;
+const LARGE_TLB_ENTRIES: usize = 512;
 
 /// Why a hub refused an access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +37,8 @@ struct Cached {
 
 pub struct Hub {
     registers: Vec<u32>,
-    /// Direct-mapped, for each VMID. An entry counts while its epoch is the VMID's.
+    /// For each VMID, direct-mapped entries for small pages and then for large ones. An entry
+    /// counts while its epoch is the VMID's.
     tlbs: [Vec<Cached>; VMIDS],
     epochs: [u64; VMIDS],
 }
@@ -100,11 +102,13 @@ impl Hub {
         address: u64,
         access: Access,
         read: impl Fn(Physical) -> Option<u64>,
-    ) -> Result<Physical, Refusal> {
+    ) -> Result<Extent, Refusal> {
         let address = address.bits(47, 0);
+        let rest_of_large = |at: u64| (1 << LARGE_SHIFT) - at.bits(LARGE_SHIFT - 1, 0);
         if vmid == 0 {
-            if let Some(physical) = self.through_aperture(address) {
-                return Ok(physical);
+            if let Some(start) = self.through_aperture(address) {
+                let len = rest_of_large(address);
+                return Ok(Extent { start, len });
             }
         }
 
@@ -124,17 +128,43 @@ impl Hub {
         };
         let epoch = self.epochs[usize::from(vmid)];
         let tlb = &mut self.tlbs[usize::from(vmid)];
-        tlb.resize(TLB_ENTRIES, Cached::default());
-        let cached = &mut tlb[(page ^ page >> 12) as usize % TLB_ENTRIES];
-        if (cached.page, cached.epoch) != (page, epoch) {
-            let entry = tables.walk((page - start) * PAGE_SIZE, read);
-            let entry = entry.ok_or(Refusal::NotPresent)?;
-            *cached = Cached { page, epoch, entry };
-        }
-        if !cached.entry.allows(access) {
+        tlb.resize(SMALL_TLB_ENTRIES + LARGE_TLB_ENTRIES, Cached::default());
+        let offset = (page - start) * PAGE_SIZE;
+        let large_page = offset >> LARGE_SHIFT;
+        let small = (page ^ page >> 12) as usize % SMALL_TLB_ENTRIES;
+        let large = SMALL_TLB_ENTRIES + large_page as usize % LARGE_TLB_ENTRIES;
+        let find = |index: usize, page| {
+            let cached = tlb[index];
+            ((cached.page, cached.epoch) == (page, epoch)).then_some(cached.entry)
+        };
+        let cached = find(small, page).map(Leaf::Small);
+        let leaf = cached.or_else(|| find(large, large_page).map(Leaf::Large));
+        let leaf = leaf.or_else(|| tables.walk(offset, read));
+        let (entry, more_pages) = match leaf.ok_or(Refusal::NotPresent)? {
+            Leaf::Small(entry) => {
+                tlb[small] = Cached { page, epoch, entry };
+                (entry, 0)
+            }
+            Leaf::Large(entry) => {
+                tlb[large] = Cached {
+                    page: large_page,
+                    epoch,
+                    entry,
+                };
+                let pages = rest_of_large(offset) / PAGE_SIZE;
+                let more_pages = (end - page).min(pages - 1);
+                (entry.narrow(offset, LARGE_SHIFT), more_pages)
+            }
+        };
+        if !entry.allows(access) {
             return Err(Refusal::Permission);
         }
-        Ok(cached.entry.page(address % PAGE_SIZE, tables.fb_offset))
+        let len = (1 + more_pages) * PAGE_SIZE - address % PAGE_SIZE;
+        Ok(Extent {
+            start: entry.page(address % PAGE_SIZE, tables.fb_offset),
+            // An aperture may begin at the next boundary.
+            len: len.min(rest_of_large(address)),
+        })
     }
 
     fn aperture(&self, index: u32) -> u64 {

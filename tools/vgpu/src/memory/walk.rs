@@ -52,9 +52,29 @@ impl Entry {
     }
 
     /// The entry for the 4 KiB page at `address`, within this one's page of `1 << shift` bytes.
-    fn narrow(self, address: u64, shift: u32) -> Self {
+    pub fn narrow(self, address: u64, shift: u32) -> Self {
         let page = (self.0 & Self::PAGE_ADDRESS) + (address.bits(shift - 1, 0) & !0xfff);
         Self(self.0 & !Self::PAGE_ADDRESS | page & Self::PAGE_ADDRESS)
+    }
+}
+
+/// Pages of this many bits of size, or more, are looked up in pieces of that size.
+pub const LARGE_SHIFT: u32 = 21;
+
+/// The entry for the page around an address.
+#[derive(Clone, Copy)]
+pub enum Leaf {
+    Small(Entry),
+    Large(Entry),
+}
+
+impl Leaf {
+    /// The part at `address` of `entry`'s page, which has `1 << shift` bytes.
+    fn of(entry: Entry, address: u64, shift: u32) -> Self {
+        match shift {
+            ..LARGE_SHIFT => Self::Small(entry.narrow(address, shift)),
+            _ => Self::Large(entry.narrow(address >> LARGE_SHIFT << LARGE_SHIFT, shift)),
+        }
     }
 }
 
@@ -69,8 +89,8 @@ pub struct Tables {
 }
 
 impl Tables {
-    /// The valid entry for the 4 KiB page at `address`, counted from the context's start.
-    pub fn walk(&self, address: u64, read: impl Fn(Physical) -> Option<u64>) -> Option<Entry> {
+    /// The valid entry for `address`, counted from the context's start.
+    pub fn walk(&self, address: u64, read: impl Fn(Physical) -> Option<u64>) -> Option<Leaf> {
         let child = |table: Entry, index: u64| {
             let at = (table.0 & Entry::TABLE_ADDRESS) + index * 8;
             Entry(read(table.physical(at, self.fb_offset))?).valid()
@@ -83,16 +103,16 @@ impl Tables {
             entry = child(entry, rest >> shift)?;
             rest = rest.bits(shift - 1, 0);
             if entry.directory_entry_is_page() {
-                return Some(entry.narrow(rest, shift));
+                return Some(Leaf::of(entry, rest, shift));
             }
         }
 
         let shift = 12 + entry.block_fragment_size();
         entry = child(entry, rest >> shift)?;
         if entry.translates_further() {
-            child(entry, rest.bits(shift - 1, 0) >> 12)
+            child(entry, rest.bits(shift - 1, 0) >> 12).map(Leaf::Small)
         } else {
-            Some(entry.narrow(rest, shift))
+            Some(Leaf::of(entry, rest, shift))
         }
     }
 }

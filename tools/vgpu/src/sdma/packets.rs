@@ -2,17 +2,17 @@
 
 //! SDMA packets.
 
+use super::transfer::extent;
 use super::{Indirect, QueueId};
-use crate::bits::{compare, pair, split, Bits};
-use crate::chip::{self, PAGE_SIZE};
-use crate::dma::rest_of_page;
+use crate::bits::{compare, pair, Bits};
+use crate::chip;
 use crate::gpu::{Gpu, Stall};
 use crate::ih::source;
-use crate::memory::{HubId, Physical, Space, Target};
-use crate::regs::SDMA0_CNTL;
+use crate::journal::{Place, Step};
+use crate::memory::{HubId, Space};
+use crate::regs::{SDMA0_CNTL, SDMA0_GFX_DOORBELL_OFFSET, SDMA0_GFX_RB_RPTR};
 use crate::report::report;
 use std::sync::atomic::Ordering;
-use vgpu_shader::Access;
 
 const NOP: u32 = 0;
 const COPY: u32 = 1;
@@ -32,8 +32,6 @@ const COPY_RECTANGLE: u32 = 4;
 const COPY_BROADCAST: u32 = 27;
 
 pub const INDIRECT_DWORDS: u64 = 6;
-/// Zeroing VRAM touches none of it, so this much of it costs one page of the budget.
-const DISCARD_BYTES: u64 = 2 << 20;
 
 fn operation(header: u32) -> (u32, u32) {
     (header.bits(7, 0), header.bits(15, 8))
@@ -47,41 +45,37 @@ pub struct Command<'a> {
     pub packet: &'a [u32],
 }
 
-/// One side of a rectangular copy, in elements.
-struct Surface {
-    address: u64,
-    origin: [u64; 3],
-    pitch: u64,
-    slice_pitch: u64,
-}
-
-impl Surface {
-    fn decode(words: &[u32]) -> Self {
-        Self {
-            address: pair(words, 0),
-            origin: extent(&words[2..]),
-            pitch: u64::from(words[3].bits(31, 13)) + 1,
-            slice_pitch: u64::from(words[4].bits(27, 0)) + 1,
+/// The packet as the journal lists it, if it is a copy or a fill.
+fn transfer(packet: &[u32]) -> Option<Step> {
+    let count = |word: u32| u64::from(word.bits(29, 0)) + 1;
+    Some(match operation(packet[0]) {
+        (COPY, COPY_LINEAR) => Step::Copy {
+            bytes: count(packet[1]),
+        },
+        (COPY, COPY_RECTANGLE) => {
+            let elements: u64 = extent(&packet[11..]).iter().map(|last| last + 1).product();
+            Step::Copy {
+                bytes: elements << packet[0].bits(31, 29),
+            }
         }
-    }
-
-    fn row(&self, y: u64, z: u64, element_shift: u32) -> u64 {
-        let [x0, y0, z0] = self.origin;
-        let element = x0 + (y0 + y) * self.pitch + (z0 + z) * self.slice_pitch;
-        self.address.wrapping_add(element << element_shift)
-    }
-}
-
-fn extent(words: &[u32]) -> [u64; 3] {
-    [
-        words[0].bits(13, 0),
-        words[0].bits(29, 16),
-        words[1].bits(10, 0),
-    ]
-    .map(u64::from)
+        (CONST_FILL, _) => Step::Fill {
+            bytes: count(packet[4] | if packet[0].bit(31) { 3 } else { 0 }),
+        },
+        _ => return None,
+    })
 }
 
 impl Gpu {
+    fn log_transfer(&mut self, Command { id, space, .. }: Command<'_>, step: Step) {
+        let queue = self.sdma.queue(id);
+        let place = Place {
+            space,
+            doorbell: queue.get(SDMA0_GFX_DOORBELL_OFFSET).bits(27, 2),
+            packet: Some(queue.get_pair(SDMA0_GFX_RB_RPTR)),
+        };
+        self.log_step(place, step);
+    }
+
     /// Reads the packet at `index` of a ring, or sleeps if it is longer than `available`.
     pub(super) fn fetch_sdma_packet(
         &mut self,
@@ -97,7 +91,8 @@ impl Gpu {
         let header = dword(0)?;
         let length = match operation(header) {
             (NOP, _) => 1 + header.bits(29, 16),
-            (COPY, COPY_LINEAR) if !header.bit(COPY_BROADCAST) => 7,
+            (COPY, COPY_LINEAR) if header.bit(COPY_BROADCAST) => 9,
+            (COPY, COPY_LINEAR) => 7,
             (COPY, COPY_RECTANGLE) => 13,
             (WRITE, 0) => 5 + dword(3)?.bits(19, 0),
             (TRAP, _) => 2,
@@ -126,7 +121,14 @@ impl Gpu {
     ) -> Result<bool, Stall> {
         let Command { id, packet, .. } = command;
         *budget = budget.saturating_sub(packet.len() as u64 * 4).max(1);
+        if let Some(step) = transfer(packet).filter(|_| self.sdma.queue(id).progress == 0) {
+            self.log_transfer(command, step);
+        }
         match self.execute_sdma_operation(command, budget) {
+            Ok(true) if transfer(packet).is_some() => {
+                self.log_transfer(command, Step::End);
+                Ok(true)
+            }
             // The driver's ring has no owner to stop, so it loses the access and goes on.
             Err(Stall::Fault) if id.ring == 0 => {
                 self.sdma.queue(id).progress = 0;
@@ -216,114 +218,5 @@ impl Gpu {
         let word = self.atomic(space, pair(packet, 1))?;
         word.fetch_add(pair(packet, 3), Ordering::SeqCst);
         Ok(())
-    }
-
-    /// Works through `total` bytes, from where the queue had come to. `piece` is given the
-    /// offset and the bytes that remain, and says how many of them it has done.
-    fn in_pieces(
-        &mut self,
-        id: QueueId,
-        total: u64,
-        budget: &mut u64,
-        mut piece: impl FnMut(&mut Self, u64, u64) -> Result<u64, Stall>,
-    ) -> Result<bool, Stall> {
-        let mut done = self.sdma.queue(id).progress;
-        while done < total && *budget > 0 {
-            let bytes = piece(self, done, total - done)?;
-            done += bytes;
-            *budget = budget.saturating_sub(bytes.clamp(256, PAGE_SIZE));
-        }
-        self.sdma.queue(id).progress = if done < total { done } else { 0 };
-        Ok(done >= total)
-    }
-
-    /// Copies up to `limit` bytes, as far as the first page boundary.
-    fn copy_piece(&mut self, space: Space, from: u64, to: u64, limit: u64) -> Result<u64, Stall> {
-        let len = limit.min(rest_of_page(from)).min(rest_of_page(to)) as usize;
-        let source = self.locate(space, from, len, Access::Read)?;
-        match (source, self.locate(space, to, len, Access::Write)?) {
-            (Target::Memory(source), Target::Memory(target)) => target.copy_from(source),
-            _ => {
-                let mut bytes = vec![0; len];
-                self.read(space, from, &mut bytes)?;
-                self.write(space, to, &bytes)?;
-            }
-        }
-        Ok(len as u64)
-    }
-
-    fn copy_linear(&mut self, command: Command<'_>, budget: &mut u64) -> Result<bool, Stall> {
-        let Command { id, space, packet } = command;
-        let (total, from, to) = (packet[1].bits(29, 0) + 1, pair(packet, 3), pair(packet, 5));
-        self.in_pieces(id, total.into(), budget, |gpu, done, left| {
-            gpu.copy_piece(space, from.wrapping_add(done), to.wrapping_add(done), left)
-        })
-    }
-
-    fn copy_rectangle(&mut self, command: Command<'_>, budget: &mut u64) -> Result<bool, Stall> {
-        let Command { id, space, packet } = command;
-        let shift = packet[0].bits(31, 29);
-        let (from, to) = (Surface::decode(&packet[1..]), Surface::decode(&packet[6..]));
-        let [width, height, depth] = extent(&packet[11..]).map(|last| last + 1);
-        let row_bytes = width << shift;
-        self.in_pieces(id, row_bytes * height * depth, budget, |gpu, done, _| {
-            let (row, x) = (done / row_bytes, done % row_bytes);
-            let at = |side: &Surface| side.row(row % height, row / height, shift).wrapping_add(x);
-            gpu.copy_piece(space, at(&from), at(&to), row_bytes - x)
-        })
-    }
-
-    fn fill(&mut self, command: Command<'_>, budget: &mut u64) -> Result<bool, Stall> {
-        let Command { id, space, packet } = command;
-        let (start, last) = (pair(packet, 1), packet[4].bits(29, 0));
-        let (start, last, pattern) = match packet[0].bits(31, 30) {
-            0 => (start, last, [packet[3] as u8; 4]),
-            2 => (start & !3, last | 3, packet[3].to_le_bytes()),
-            _ => return Err(Stall::BadPacket),
-        };
-        let page = [pattern; PAGE_SIZE as usize / 4];
-        self.in_pieces(id, u64::from(last) + 1, budget, |gpu, done, left| {
-            let at = start.wrapping_add(done);
-            if pattern == [0; 4] && at % PAGE_SIZE == 0 {
-                if let Some(bytes) = gpu.discard_vram(space, at, left.min(DISCARD_BYTES)) {
-                    return Ok(bytes);
-                }
-            }
-            let len = left.min(rest_of_page(at));
-            gpu.write(space, at, &page.as_flattened()[..len as usize])?;
-            Ok(len)
-        })
-    }
-
-    /// Zeroes the whole pages of contiguous VRAM at `address`, giving them back to the host.
-    fn discard_vram(&mut self, space: Space, address: u64, limit: u64) -> Option<u64> {
-        let translate = |offset: u64| match self.memory.translate(
-            space,
-            address.wrapping_add(offset),
-            Access::Write,
-        ) {
-            Ok(Physical::Vram(at)) => Some(at),
-            _ => None,
-        };
-        let first = translate(0)?;
-        let offsets = (0..limit / PAGE_SIZE).map(|page| page * PAGE_SIZE);
-        let contiguous = offsets.take_while(|&at| translate(at) == Some(first.wrapping_add(at)));
-        let bytes = contiguous.last()? + PAGE_SIZE;
-        self.memory.vram().get(first, bytes as usize)?.discard();
-        self.count_write(space);
-        Some(bytes)
-    }
-
-    fn write_entries(&mut self, command: Command<'_>, budget: &mut u64) -> Result<bool, Stall> {
-        let Command { id, space, packet } = command;
-        let [table, flags, first, step] = [1, 3, 5, 7].map(|index| pair(packet, index));
-        let total = (u64::from(packet[9].bits(18, 0)) + 1) * 8;
-        self.in_pieces(id, total, budget, |gpu, done, left| {
-            let indices = done / 8..(done + left.min(PAGE_SIZE)) / 8;
-            let entry = |index: u64| split(flags | first.wrapping_add(step.wrapping_mul(index)));
-            let words: Vec<u32> = indices.flat_map(entry).collect();
-            gpu.write_dwords(space, table.wrapping_add(done), &words)?;
-            Ok(words.len() as u64 * 4)
-        })
     }
 }

@@ -41,20 +41,11 @@ fn survives(attempt: impl Fn(&Rig, &mut Rng)) {
         println!("seed {seed}");
         let rig = Rig::new();
         attempt(&rig, &mut Rng::with_seed(seed));
-        rig.reset_function();
-        rig.store(rig.allocate(0), &[0; 0x2000]);
-        rig.start();
+        rig.power_cycle();
         let (kiq, out) = (Queue::kernel(&rig), rig.allocate(4));
         kiq.submit(&write_data(out.kernel(), 0x600d));
         assert_eq!(rig.get(out), 0x600d);
     }
-}
-
-/// Gets a queue past a bad packet.
-fn restart(queue: &Queue) {
-    queue.write(CP_HQD_ACTIVE, 0);
-    queue.set(CP_HQD_PQ_RPTR, &[queue.read(CP_HQD_PQ_WPTR_LO)]);
-    queue.load();
 }
 
 #[test]
@@ -94,7 +85,7 @@ fn in_pm4_packets() {
         let queues = [Queue::kernel(rig), Queue::user(rig, 0, false)];
         for _ in 0..200 {
             let (queue, length) = (&queues[random.usize(..2)], random.usize(1..12));
-            restart(queue);
+            queue.restart();
             queue.submit(&pm4(OPCODES[random.usize(..18)], &[&words(random, length)]));
         }
     });
@@ -115,7 +106,7 @@ fn in_aql_packets_and_descriptors() {
             queue.submit(&packet);
             queue.write(CP_HQD_DEQUEUE_REQUEST, random.u32(RESET..=SAVE));
             rig.set_u64(queue.shared.at(0x80), index + 1);
-            restart(&queue);
+            queue.restart();
         }
     });
 }

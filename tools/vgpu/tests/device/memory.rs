@@ -60,6 +60,25 @@ fn a_huge_page_reaches_vram() {
 }
 
 #[test]
+fn a_huge_page_is_cached_whole() {
+    let rig = Rig::new();
+    let (sdma, page) = (Sdma::new(&rig, VMID), USER + (200 << 20));
+    let map = |vram: u64| rig.set_u64(rig.directory.at(100 * 8), vram | READ_WRITE_EXECUTE | 1);
+    map(4 << 20);
+    sdma.fence(page + 0x5000, 1);
+    map(8 << 20);
+    sdma.fence(page + 0x1f_f000, 2);
+    rig.write(MMHUB_DISTANCE + VM_INVALIDATE_ENG0_REQ, 1 << VMID);
+    sdma.fence(page + 0x1f_f000, 3);
+    let first_byte = |offset| {
+        let mut bytes = [0; 4];
+        rig.device.read_bar(Bar::Vram, offset, &mut bytes);
+        bytes[0]
+    };
+    assert_eq!([0x40_5000, 0x5f_f000, 0x9f_f000].map(first_byte), [1, 2, 3]);
+}
+
+#[test]
 fn a_write_to_a_read_only_page_faults() {
     let rig = Rig::new();
     let page = rig.allocate(4);

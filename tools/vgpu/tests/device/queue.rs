@@ -71,6 +71,14 @@ impl<'a> Gate<'a> {
         }
     }
 
+    /// Runs `code` instead, with 16 vector registers and the workgroup's id in s2.
+    pub fn replace_code(&self, code: &[u32]) {
+        const TGID_X_EN: u32 = 1 << 7;
+        self.rig
+            .store(self.descriptor.at(48), &[1, Self::RSRC2 | TGID_X_EN]);
+        self.rig.store(self.descriptor.at(Self::CODE_OFFSET), code);
+    }
+
     pub fn open(&self) {
         self.rig.store(self.arguments, &[1]);
     }
@@ -203,6 +211,13 @@ impl<'a> Queue<'a> {
             1 << ((self.select & 3) * 8 + (self.select >> 8)),
         );
         self.write(CP_HQD_ACTIVE, 1);
+    }
+
+    /// Gets the queue past a bad packet.
+    pub fn restart(&self) {
+        self.write(CP_HQD_ACTIVE, 0);
+        self.set(CP_HQD_PQ_RPTR, &[self.read(CP_HQD_PQ_WPTR_LO)]);
+        self.load();
     }
 
     /// MAP_QUEUES for this queue and its slot.

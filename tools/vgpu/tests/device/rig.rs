@@ -21,6 +21,8 @@ pub const VMID: u32 = 3;
 pub const PASID: u32 = 0x8001;
 pub const IH_ENTRIES: u32 = 64;
 pub const IH_DOORBELL: u32 = 0x2f0;
+/// What lies below is the rig's own.
+const FIRST_FREE: u64 = 0x10000;
 
 pub const VALID_SYSTEM: u64 = 0x3;
 pub const READ_WRITE_EXECUTE: u64 = 0x70;
@@ -79,31 +81,35 @@ pub struct Rig {
     ih_wptr: Place,
 }
 
-fn scratch_file() -> File {
+pub fn scratch_file(size: u64) -> File {
     let name = format!("vgpu-test-{}-{}", std::process::id(), fastrand::u64(..));
     let path = std::env::temp_dir().join(name);
     let file = File::create_new(&path).unwrap();
     fs::remove_file(path).unwrap();
-    file.set_len(RAM_SIZE).unwrap();
+    file.set_len(size).unwrap();
     file
 }
 
 impl Rig {
     pub fn new() -> Self {
+        Self::with_vram(64 << 20)
+    }
+
+    pub fn with_vram(vram_size: u64) -> Self {
         let config = Config {
-            vram_size: 64 << 20,
+            vram_size,
             threads: 2,
             faults: Vec::new(),
         };
         let rig = Self {
             device: Device::new(config).unwrap(),
-            ram: scratch_file(),
+            ram: scratch_file(RAM_SIZE),
             root: Place(0x1000),
             directory: Place(0x3000),
             ih: Place(0x4000),
             ih_wptr: Place(0x5000),
             entries: Place(0x8000),
-            free: Cell::new(0x10000),
+            free: Cell::new(FIRST_FREE),
         };
         rig.device
             .map_dma(RAM, RAM_SIZE, &rig.ram, 0, true)
@@ -166,6 +172,16 @@ impl Rig {
         self.write(IH_DOORBELL_RPTR, 1 << 28 | IH_DOORBELL);
         // Rearm, interrupts, overflow, write-back, size, enable.
         self.write(IH_RB_CNTL, 0x23_0101 | (IH_ENTRIES * 8).ilog2() << 1);
+    }
+
+    /// Resets the device, and starts over with empty memory.
+    pub fn power_cycle(&self) {
+        self.reset_function();
+        self.ram.set_len(0).unwrap();
+        self.ram.set_len(RAM_SIZE).unwrap();
+        self.free.set(FIRST_FREE);
+        self.build_page_tables();
+        self.start();
     }
 
     pub fn allocate(&self, size: u64) -> Place {

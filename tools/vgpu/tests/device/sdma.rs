@@ -88,6 +88,33 @@ fn a_large_copy_goes_through_vram() {
 }
 
 #[test]
+fn a_large_copy_gets_exactly_as_far_as_its_first_fault() {
+    const HOLE: u64 = 5 * 4096;
+    let rig = Rig::new();
+    let [from, to] = [(); 2].map(|()| rig.allocate(1 << 20));
+    rig.store(from, &[7; 1 << 18]);
+    rig.set_entry(to.at(HOLE), 0);
+    Sdma::new(&rig, VMID).copy(from.at(12).user(), to.user(), (1 << 20) - 12);
+    assert_eq!(rig.only_entry().2, (to.at(HOLE).user() >> 12) as u32);
+    let copied = rig.load(to, 1 << 18).into_iter().filter(|&word| word == 7);
+    assert_eq!(copied.count() as u64, HOLE / 4);
+}
+
+#[test]
+fn a_broadcast_copies_to_both_targets() {
+    const DWORDS: u32 = 200_001;
+    let rig = Rig::new();
+    let data: Vec<u32> = (1..=DWORDS).collect();
+    let [from, first, second] = [4, 12, 2048].map(|offset| rig.allocate(1 << 20).at(offset));
+    rig.store(from, &data);
+    let addresses = [from, first, second].map(|place| split(place.user()));
+    Sdma::new(&rig, VMID).run(&[&[1 << 27 | 1, 4 * DWORDS - 1, 0], addresses.as_flattened()]);
+    for to in [first, second] {
+        assert!(rig.load(to, DWORDS as usize + 1) == [&data[..], &[0]].concat());
+    }
+}
+
+#[test]
 fn zeroed_vram_costs_no_host_memory() {
     let rig = Rig::new();
     let (sdma, out) = (Sdma::new(&rig, 0), rig.allocate(8));

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The workgroups of a dispatch, and which of them have yet to launch.
+
+use crate::chip::COMPUTE_UNITS;
+use std::array;
+use vgpu_shader::Placement;
+
+/// Workgroups of one size that follow each other along the first axis.
+#[derive(Clone, Copy, Default)]
+pub struct Span {
+    pub first: [u32; 3],
+    pub count: u32,
+}
+
+impl Span {
+    /// Takes up to `most` workgroups off the front.
+    pub fn take(&mut self, most: u32) -> Self {
+        let (first, count) = (self.first, self.count.min(most));
+        self.first[0] = first[0].wrapping_add(count);
+        self.count -= count;
+        Self { first, count }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Grid {
+    /// The work-items of a workgroup, and of the last one along each axis.
+    pub full: [u32; 3],
+    pub last: [u32; 3],
+    /// The ids of the workgroups are in `start..end`.
+    pub start: [u32; 3],
+    pub end: [u32; 3],
+    pub next: [u32; 3],
+    /// Full workgroups before `next` that were reserved and not launched. They go first.
+    ///
+    /// A queue has at most one worker for each compute unit, and none reserves more while these
+    /// wait, so there is always room.
+    pub returned: [Span; COMPUTE_UNITS as usize],
+}
+
+impl Grid {
+    /// Covers `items` work-items with workgroups of `group`.
+    pub fn of_items(items: [u32; 3], group: [u32; 3]) -> Self {
+        let side = |axis: usize| group[axis].max(1);
+        Self {
+            full: group,
+            last: array::from_fn(|axis| items[axis].wrapping_sub(1) % side(axis) + 1),
+            start: [0; 3],
+            end: array::from_fn(|axis| items[axis].div_ceil(side(axis))),
+            next: [0; 3],
+            returned: Default::default(),
+        }
+    }
+
+    pub fn workgroups(&self) -> u64 {
+        let sides = (0..3).map(|axis| self.end[axis].saturating_sub(self.start[axis]));
+        sides.map(u64::from).fold(1, u64::saturating_mul)
+    }
+
+    /// The next workgroup to launch.
+    pub fn peek(&self) -> Option<Placement> {
+        let side = |axis: usize| match self.end[axis] - self.next[axis] {
+            1 => self.last[axis].clamp(1, self.full[axis].max(1)),
+            _ => self.full[axis],
+        };
+        let is_inside = |axis: usize| self.next[axis] < self.end[axis];
+        let (id, size) = match self.earliest_returned() {
+            Some(index) => (self.returned[index].first, self.full),
+            None if (0..3).all(is_inside) => (self.next, array::from_fn(side)),
+            None => return None,
+        };
+        Some(Placement {
+            id,
+            size,
+            ..Placement::default()
+        })
+    }
+
+    /// Takes the next workgroup, if it has this size.
+    pub fn take(&mut self, size: [u32; 3]) -> Option<[u32; 3]> {
+        let id = self.peek().filter(|next| next.size == size)?.id;
+        match self.earliest_returned() {
+            Some(index) => _ = self.returned[index].take(1),
+            None => self.advance(1),
+        }
+        Some(id)
+    }
+
+    /// Takes the next workgroups, if they have this size: about `wanted`, and at least one.
+    pub fn reserve(&mut self, size: [u32; 3], wanted: u32) -> Option<Span> {
+        let first = self.peek().filter(|next| next.size == size)?.id;
+        if let Some(index) = self.earliest_returned() {
+            return Some(self.returned[index].take(u32::MAX));
+        }
+        // The last of a row may be partial.
+        let alike = self.end[0] - first[0] - 1;
+        let count = if size == self.full { alike } else { 0 }.min(wanted).max(1);
+        self.advance(count);
+        Some(Span { first, count })
+    }
+
+    /// Takes back what is left of a reservation.
+    pub fn give_back(&mut self, span: Span) {
+        let free = self.returned.iter_mut().find(|span| span.count == 0);
+        *free.expect("a queue has more workers than compute units") = span;
+    }
+
+    fn earliest_returned(&self) -> Option<usize> {
+        let waiting = self.returned.iter().enumerate();
+        let waiting = waiting.filter(|(_, span)| span.count > 0);
+        let (index, _) = waiting.min_by_key(|(_, span)| [2, 1, 0].map(|axis| span.first[axis]))?;
+        Some(index)
+    }
+
+    /// Moves `next` on, within its row or to the start of the following one.
+    fn advance(&mut self, count: u32) {
+        self.next[0] += count;
+        for axis in 0..2 {
+            if self.next[axis] < self.end[axis] {
+                break;
+            }
+            self.next[axis] = self.start[axis];
+            self.next[axis + 1] += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_workgroup_launches_once_however_workers_reserve_and_give_back() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let items = [random.u32(1..300), random.u32(1..8), random.u32(1..4)];
+            let mut grid = Grid::of_items(items, [4, 2, 2]);
+            let mut workers = [(Span::default(), [0; 3]); COMPUTE_UNITS as usize];
+            let mut launched = Vec::new();
+            while grid.peek().is_some() || workers.iter().any(|(span, _)| span.count > 0) {
+                let (span, size) = &mut workers[random.usize(..workers.len())];
+                match grid.peek() {
+                    _ if span.count > 0 && random.u8(..4) == 0 => {
+                        grid.give_back(span.take(u32::MAX));
+                    }
+                    Some(next) if span.count == 0 && random.bool() => {
+                        launched.push((grid.take(next.size).unwrap(), next.size));
+                    }
+                    Some(next) if span.count == 0 => {
+                        assert!(grid.reserve([9; 3], 1).is_none());
+                        (*span, *size) = (
+                            grid.reserve(next.size, random.u32(..20)).unwrap(),
+                            next.size,
+                        );
+                    }
+                    _ => {}
+                }
+                if span.count > 0 {
+                    launched.push((span.take(1).first, *size));
+                }
+            }
+
+            let count = launched.len();
+            launched.sort_unstable();
+            launched.dedup_by_key(|(id, _)| *id);
+            assert_eq!([count, launched.len()], [grid.workgroups() as usize; 2]);
+            for (id, size) in launched {
+                let left = |axis: usize| items[axis] - id[axis] * grid.full[axis];
+                assert_eq!(size, array::from_fn(|axis| left(axis).min(grid.full[axis])));
+            }
+        }
+    }
+}
