@@ -8,7 +8,8 @@ rkfd-y += src/sys/c/events.o
 rkfd-y += src/sys/c/memory.o
 rkfd-y += src/sys/c/trace.o
 
-ccflags-y := -Wall -Werror
+# The kernel gives -Wall itself. With clang, a second one would undo its exceptions.
+ccflags-y := -Werror
 # The tracing headers include trace.h again, by name.
 CFLAGS_src/sys/c/trace.o := -I$(src)/src/sys/c
 RUSTFLAGS_src/lib.o := --crate-name rkfd

@@ -2,7 +2,7 @@
 
 //! What user space sees: the structures and constants of `uapi/rkfd.h` and the headers under it.
 
-use zerocopy_derive::{FromBytes, IntoBytes};
+use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
 pub(crate) use generated::*;
 
@@ -61,8 +61,11 @@ pub(crate) mod mmap_offset {
     }
 }
 
+/// What a buffer's users have noted about it for each other.
+pub(crate) type Metadata = drm_amdgpu_gem_metadata__bindgen_ty_1;
+
 /// `struct drm_amdgpu_info`, whose union the generated type cannot carry as bytes.
-#[derive(FromBytes, IntoBytes)]
+#[derive(FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub(crate) struct DrmInfo {
     pub(crate) return_pointer: u64,

@@ -9,7 +9,7 @@
 //!
 //! A lock may be taken while holding those above it.
 //!
-//! 1. The PCI device's lock, then `Control::held_off`, one each per GPU
+//! 1. The PCI device's lock, then `Control::held_off`, one each per GPU; or `Registry::tree`
 //! 2. `Registry::processes`, then `Registry::gpus`
 //! 3. `Queues::table`, one per process
 //! 4. `Interrupts::setup`, one per GPU
@@ -23,9 +23,10 @@
 //! 12. Allocation, which can enter MMU notifiers. Holders of the locks below never allocate.
 //! 13. `Tracker::state`, one per process
 //! 14. `Scheduler::state`, one per GPU
-//! 15. `Copier::ring`, `Contents::settled` and `Mirror::snapshot`, none of which nest
+//! 15. `Copier::ring`, `Contents::settled`, `Contents::metadata` and `Mirror::snapshot`, none
+//!     of which nest
 //! 16. `Interrupts::state`, one per GPU, which the interrupt handler takes
-//! 17. `Events::state`, one per process
+//! 17. `Events::state`, one per process, or `Audience::listeners`, one per GPU
 //! 18. Other spinlocks, none of which nest.
 
 mod device;
@@ -37,18 +38,24 @@ mod kfd;
 mod log;
 mod memory;
 mod power;
+mod proc_tree;
 mod process;
 mod queue;
 mod recovery;
 mod registry;
 mod render;
 mod sched;
+mod smi;
 mod topology;
 mod usage;
 
 use kernel::{driver, prelude::*, InPlaceModule};
 
-use crate::sys::{exit, power::Adapter, sysfs::ModuleAlias};
+use crate::sys::{
+    exit,
+    power::Adapter,
+    sysfs::{Directory, ModuleAlias},
+};
 
 /// `rocminfo` runs only if a module of this name is live.
 const AMDGPU: &CStr = c"amdgpu";
@@ -59,15 +66,17 @@ pub(crate) struct Driver {
     #[pin]
     _pci: driver::Registration<Adapter<device::PciDriver>>,
     _registry: registry::Registration,
+    _parameters: Directory,
     _alias: ModuleAlias,
-    _exits: exit::Drain,
+    _exits: exit::Reaper,
 }
 
 impl InPlaceModule for Driver {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            _exits: exit::Drain,
+            _exits: exit::Reaper::new()?,
             _alias: claim_amdgpu_name()?,
+            _parameters: show_amdgpu_parameters()?,
             _registry: registry::Registration::new()?,
             _pci <- driver::Registration::new(c"rkfd", module),
         })
@@ -80,4 +89,11 @@ fn claim_amdgpu_name() -> Result<ModuleAlias> {
         return Err(EBUSY);
     }
     ModuleAlias::new(AMDGPU)
+}
+
+/// Clients learn from amdgpu's parameter whether running waves can be saved and restored.
+fn show_amdgpu_parameters() -> Result<Directory> {
+    let mut directory = Directory::of_module(c"parameters")?;
+    directory.file(c"cwsr_enable", |text| Ok(text.write_str("1\n")?))?;
+    Ok(directory)
 }

@@ -7,6 +7,7 @@ pub(crate) mod event;
 pub(crate) mod ids;
 pub(crate) mod ih;
 pub(crate) mod irq;
+pub(crate) mod packet;
 pub(crate) mod pagetable;
 pub(crate) mod residency;
 pub(crate) mod sched;

@@ -23,12 +23,14 @@ pub(crate) mod mmap;
 pub(crate) mod numa;
 pub(crate) mod pages;
 pub(crate) mod pci;
+pub(crate) mod pid;
 pub(crate) mod power;
 pub(crate) mod random;
 pub(crate) mod runs;
 pub(crate) mod sysfs;
 pub(crate) mod task;
 pub(crate) mod trace;
+pub(crate) mod user;
 pub(crate) mod work;
 
 use kernel::prelude::*;

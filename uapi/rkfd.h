@@ -200,6 +200,193 @@ struct rkfd_ioctl_cancel_dispatch_args {
 #define RKFD_IOC_CANCEL_DISPATCH \
 		AMDKFD_IOWR(0xc8, struct rkfd_ioctl_cancel_dispatch_args)
 
+/* Status */
+
+/**
+ * struct rkfd_ioctl_status_args - describe a GPU and the processes that use it
+ * @data_ptr: in: where to store the records
+ * @size: in: bytes of room at @data_ptr; out: bytes in the whole answer
+ * @pid: in: the one process to describe, or 0 for all
+ *
+ * This is an ioctl of the GPU's render node, so asking does not make the caller
+ * one of its processes. It does not wait for a GPU that has hung.
+ *
+ * The answer is a series of records, each a &struct rkfd_record and the
+ * structure that its type names. It is complete if @size has not grown. Skip
+ * unknown types, and expect structures to grow at their end.
+ *
+ * Process IDs are those of the caller's PID namespace, and processes outside it
+ * are left out. Fields marked "private" are zero unless the caller has
+ * CAP_SYS_PTRACE, or the process is dumpable, of the caller's user, and has no
+ * capability that the caller lacks.
+ */
+struct rkfd_ioctl_status_args {
+	__u64 data_ptr;
+	__u32 size;
+	__s32 pid;
+};
+
+#define RKFD_IOC_STATUS \
+	AMDKFD_IOWR(0xd0, struct rkfd_ioctl_status_args)
+
+#define RKFD_RECORD_DEVICE	1	/* struct rkfd_device_status; comes first */
+#define RKFD_RECORD_INTERRUPTS	2	/* struct rkfd_interrupt_info */
+#define RKFD_RECORD_SCHEDULER	3	/* struct rkfd_scheduler_status */
+#define RKFD_RECORD_PROCESS	4	/* struct rkfd_process_status */
+#define RKFD_RECORD_EVENTS	5	/* struct rkfd_event_info, of the last process */
+#define RKFD_RECORD_QUEUE	6	/* struct rkfd_queue_status, of the last process */
+
+/**
+ * struct rkfd_record - what precedes each structure
+ * @type: RKFD_RECORD_*
+ * @size: bytes in the structure, a multiple of 8
+ */
+struct rkfd_record {
+	__u32 type;
+	__u32 size;
+};
+
+#define RKFD_HEALTH_RUNNING		0
+#define RKFD_HEALTH_UNRESPONSIVE	1	/* no scheduler or queue record follows */
+#define RKFD_HEALTH_RESETTING		2
+#define RKFD_HEALTH_SUSPENDED		3
+#define RKFD_HEALTH_LOST		4
+
+/**
+ * struct rkfd_device_status - a GPU
+ * @gpu_id: its ID in the topology
+ * @health: RKFD_HEALTH_*
+ * @vram_size: bytes of VRAM
+ * @vram_used: those of them that hold a buffer
+ */
+struct rkfd_device_status {
+	__u32 gpu_id;
+	__u32 health;
+	__u64 vram_size;
+	__u64 vram_used;
+};
+
+/**
+ * struct rkfd_scheduler_status - what a GPU's scheduler has done since probe
+ * @loads: queues loaded into a slot
+ * @preemptions: queues unloaded to make room for another
+ * @queue_resets: queues that were reset
+ * @device_resets: resets of the whole GPU
+ * @heartbeats: times that the GPU has answered the check that is made once a
+ *	second while a loaded queue has work
+ */
+struct rkfd_scheduler_status {
+	__u64 loads;
+	__u64 preemptions;
+	__u64 queue_resets;
+	__u64 device_resets;
+	__u64 heartbeats;
+};
+
+#define RKFD_PROCESS_PRIVATE		(1 << 0) /* private fields are filled in */
+#define RKFD_PROCESS_STOPPED		(1 << 1) /* for good, by a fault or a reset */
+#define RKFD_PROCESS_MOVING_USERPTR	(1 << 2) /* why its queues are evicted */
+#define RKFD_PROCESS_MOVING_VRAM	(1 << 3) /* likewise */
+#define RKFD_PROCESS_BAD_PACKET		(1 << 4) /* the GPU has refused a packet */
+
+#define RKFD_FAULT_NONE		0
+#define RKFD_FAULT_NOT_PRESENT	1
+#define RKFD_FAULT_READ_ONLY	2
+#define RKFD_FAULT_NO_EXECUTE	3
+#define RKFD_FAULT_UNKNOWN	4
+
+/**
+ * struct rkfd_process_status - a process on one GPU
+ * @pid: its process ID
+ * @pasid: the number by which the GPU knows it
+ * @flags: RKFD_PROCESS_*
+ * @fault: RKFD_FAULT_*: the page fault that stopped it
+ * @fault_address: private: the page at fault
+ * @vram: bytes in its VRAM buffers
+ * @vram_evicted: those of them that are in system memory
+ * @gtt: bytes in its GTT buffers
+ * @userptr: bytes of its own memory that it has registered
+ * @compute_ns: time for which a compute queue was loaded and had work, sampled
+ * @sdma_ns: the same for its SDMA queues
+ * @evicted_ns: time for which its queues were stopped while memory moved
+ * @undelivered: events that a GPU has marked and the driver has yet to fire
+ * @first_undelivered: the lowest of their IDs
+ */
+struct rkfd_process_status {
+	__s32 pid;
+	__u32 pasid;
+	__u32 flags;
+	__u32 fault;
+	__u64 fault_address;
+	__u64 vram;
+	__u64 vram_evicted;
+	__u64 gtt;
+	__u64 userptr;
+	__u64 compute_ns;
+	__u64 sdma_ns;
+	__u64 evicted_ns;
+	__u32 undelivered;
+	__u32 first_undelivered;
+};
+
+#define RKFD_QUEUE_LOADED	0	/* in a hardware slot */
+#define RKFD_QUEUE_PARKED	1	/* may run, but has no slot */
+#define RKFD_QUEUE_PAUSED	2	/* by AMDKFD_IOC_UPDATE_QUEUE */
+#define RKFD_QUEUE_EVICTED	3	/* while the process's memory moves */
+#define RKFD_QUEUE_STOPPED	4	/* with its process or its GPU */
+#define RKFD_QUEUE_RESET	5	/* alone, because it hung */
+
+#define RKFD_PACKET_NONE	0	/* the queue is empty */
+#define RKFD_PACKET_UNREADABLE	1	/* its memory is moving, or gone */
+#define RKFD_PACKET_UNPUBLISHED	2	/* the AQL header is still INVALID */
+#define RKFD_PACKET_DISPATCH	3
+#define RKFD_PACKET_BARRIER	4	/* or any packet that polls memory */
+#define RKFD_PACKET_OTHER	5
+
+#define RKFD_MAX_DEPENDENCIES	5
+
+/**
+ * struct rkfd_dependency - what a barrier waits for
+ * @address: the HSA signal for AQL, or else the 32-bit word that is polled
+ * @value: its present value
+ * @readable: 1 if @value could be read
+ * @pad: zero
+ */
+struct rkfd_dependency {
+	__u64 address;
+	__s64 value;
+	__u32 readable;
+	__u32 pad;
+};
+
+/**
+ * struct rkfd_queue_status - a queue
+ * @queue_id: as returned by AMDKFD_IOC_CREATE_QUEUE
+ * @type: KFD_IOC_QUEUE_TYPE_COMPUTE, _COMPUTE_AQL or _SDMA
+ * @state: RKFD_QUEUE_*
+ * @priority: 0 to 15
+ * @ring_size: in bytes
+ * @packet: RKFD_PACKET_*: the oldest packet that has not finished
+ * @read_pointer: packets for AQL, dwords of the ring for PM4, bytes for SDMA
+ * @write_pointer: in the same unit. Both are 0 if they cannot be read.
+ * @ring_address: private
+ * @kernel_object: private: that of an AQL dispatch
+ * @dependencies: private: those of a barrier; unused entries are zero
+ */
+struct rkfd_queue_status {
+	__u32 queue_id;
+	__u32 type;
+	__u32 state;
+	__u32 priority;
+	__u32 ring_size;
+	__u32 packet;
+	__u64 read_pointer;
+	__u64 write_pointer;
+	__u64 ring_address;
+	__u64 kernel_object;
+	struct rkfd_dependency dependencies[RKFD_MAX_DEPENDENCIES];
+};
+
 /*
  * AMD's ioctls for passing a buffer to another process. They are not in
  * mainline's header, but ROCr's hsa_amd_ipc_* needs them.

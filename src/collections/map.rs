@@ -36,6 +36,22 @@ impl<K: Ord + Copy, V> Map<K, V> {
         self.0.remove(key)
     }
 
+    /// Removes the entries that `keep` rejects.
+    pub(crate) fn retain(&mut self, keep: impl Fn(&K, &V) -> bool) {
+        let mut cursor = self.0.cursor_front_mut();
+        while let Some(at) = cursor {
+            let (key, value) = at.current();
+            cursor = if keep(key, value) {
+                at.move_next()
+            } else if at.peek_next().is_some() {
+                at.remove_current().0
+            } else {
+                // The cursor would step back from the last entry.
+                return drop(at.remove_current());
+            };
+        }
+    }
+
     /// The entries, by rising key.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
         self.0.iter()

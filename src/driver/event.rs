@@ -173,6 +173,24 @@ impl Events {
         }
     }
 
+    /// How many events a GPU has marked that have yet to fire, and the first of them.
+    pub(crate) fn undelivered(&self) -> (u32, EventId) {
+        let (mut count, mut first) = (0, None);
+        for batch in 0.. {
+            let state = self.state.lock();
+            let (Some(page), Some(ids)) = (&state.page, state.table.slotted(batch)) else {
+                break;
+            };
+            for id in ids {
+                if (page.slot(id as usize)).is_some_and(|slot| slot.load(Relaxed) != IDLE_SLOT) {
+                    count += 1;
+                    first = first.or(Some(id));
+                }
+            }
+        }
+        (count, first.unwrap_or(0))
+    }
+
     /// Adopts `page`, which has room for `slots`, unless the process has had a signal page.
     pub(crate) fn set_page(&self, page: SignalPage, slots: usize) -> Result {
         let mut state = self.state.lock();

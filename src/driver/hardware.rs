@@ -9,13 +9,17 @@ use kernel::{
     new_mutex,
     pci::{self, DevresBar},
     prelude::*,
-    sync::{atomic::Relaxed, Arc, Mutex},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, Mutex,
+    },
 };
 
-use super::log::ratelimited;
+use super::{log::ratelimited, smi::Audience};
 use crate::{
     hw::{gfx, gmc, nbio, sdma, Doorbell, Dwords, Mmio, Reg},
     sys::{
+        clock,
         coherent::SharedDwords,
         pci::{Entered, Function},
         work::Work,
@@ -34,6 +38,10 @@ pub(crate) struct Hardware {
     pub(crate) vram_size: u64,
     /// Resets the device, on behalf of those who cannot take the scheduler's lock.
     pub(crate) reset_work: Arc<Work>,
+    /// Those who listen for its SMI events.
+    pub(super) audience: Arc<Audience>,
+    /// Until when the device counts as overdue.
+    overdue_until: Atomic<u64>,
     #[pin]
     clock_latch: Mutex<()>,
 }
@@ -52,6 +60,7 @@ impl Hardware {
             return Err(ENODEV);
         }
 
+        let audience = Audience::new(gpu_id)?;
         let hardware = try_pin_init!(Self {
             function,
             gpu_id,
@@ -59,6 +68,8 @@ impl Hardware {
             doorbells: device.iomap_region_sized(nbio::DOORBELL_BAR, c"rkfd")?.into_devres()?,
             vram_size,
             reset_work: Work::new()?,
+            audience,
+            overdue_until: Atomic::new(0),
             clock_latch <- new_mutex!(()),
         });
         Arc::pin_init(hardware, GFP_KERNEL)
@@ -90,6 +101,18 @@ impl Hardware {
     pub(crate) fn request_reset(&self, engine: &str) {
         ratelimited!(dev_err!(self.device(), "{engine} does not answer\n"));
         self.reset_work.run_now();
+    }
+
+    /// Records that the caller is still waiting for what the device should have done long ago.
+    pub(crate) fn note_overdue(&self) {
+        const VALID_NS: u64 = 50_000_000;
+        self.overdue_until
+            .store(clock::monotonic_ns() + VALID_NS, Relaxed);
+    }
+
+    /// Whether anyone is in such a wait.
+    pub(crate) fn is_overdue(&self) -> bool {
+        clock::monotonic_ns() < self.overdue_until.load(Relaxed)
     }
 
     /// The clock that stamps dispatches.

@@ -7,9 +7,17 @@ use kernel::{
     prelude::*,
     uaccess::UserSlice,
 };
+use zerocopy::Immutable;
+
+use crate::{abi::AMDKFD_IOC_WAIT_EVENTS, sys::user};
 
 const COPY_IN: u32 = 1;
 const COPY_OUT: u32 = 2;
+
+/// A structure that can cross to and from user space as it is.
+pub(super) trait Arguments: FromBytes + IntoBytes + Immutable {}
+
+impl<T: FromBytes + IntoBytes + Immutable> Arguments for T {}
 
 /// Runs `handler` on a copy of the arguments.
 ///
@@ -17,25 +25,33 @@ const COPY_OUT: u32 = 2;
 /// `command` and missing fields are zero, while the direction is that of `declared`. Results are
 /// copied out even with an error, because some report how far the call got.
 #[inline(never)]
-pub(super) fn serve<C, T: FromBytes + IntoBytes>(
+pub(super) fn serve<C, T: Arguments>(
     context: &C,
     declared: u32,
     command: u32,
     argument: UserPtr,
     handler: fn(&C, &mut T) -> Result,
 ) -> Result {
-    let size = _IOC_SIZE(command).min(size_of::<T>());
-    let mut arguments = T::new_zeroed();
-    if _IOC_DIR(declared) & COPY_IN != 0 {
-        let mut reader = UserSlice::new(argument, size).reader();
-        reader.read_slice(&mut arguments.as_mut_bytes()[..size])?;
+    let place = || UserSlice::new(argument, _IOC_SIZE(command));
+    let (copies_in, copies_out) = (
+        _IOC_DIR(declared) & COPY_IN != 0,
+        _IOC_DIR(declared) & COPY_OUT != 0,
+    );
+    let mut arguments = if copies_in {
+        user::read(&mut place().reader())?
+    } else {
+        T::new_zeroed()
+    };
+    // What a call makes would be lost if its name could not be returned. A wait makes nothing.
+    if copies_in && copies_out && declared != AMDKFD_IOC_WAIT_EVENTS {
+        user::write(&mut place().writer(), &arguments)?;
     }
     let result = handler(context, &mut arguments);
-    if _IOC_DIR(declared) & COPY_OUT != 0 {
-        let mut writer = UserSlice::new(argument, _IOC_SIZE(command)).writer();
-        writer.write_slice(&arguments.as_mut_bytes()[..size])?;
+    if copies_out {
+        let mut writer = place().writer();
+        user::write(&mut writer, &arguments)?;
         // Outputs that only a newer header knows read as zero.
-        while _IOC_DIR(declared) & COPY_IN == 0 && !writer.is_empty() {
+        while !copies_in && !writer.is_empty() {
             writer.write(&0u8)?;
         }
     }

@@ -32,6 +32,7 @@ use crate::{
     sys::{
         clock,
         irq::Line,
+        trace,
         work::{Work, Worker},
     },
 };
@@ -288,6 +289,7 @@ impl Interrupts {
 
 impl Handler for Interrupts {
     fn handle(&self) -> IrqReturn {
+        trace::interrupt(self.hardware.gpu_id, 0);
         let state = &mut *self.state.lock();
         let owed = state.ring.as_ref().is_some_and(Ring::owes_interrupt);
         let batch = self.drain(state);

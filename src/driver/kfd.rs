@@ -8,6 +8,7 @@ mod memory;
 mod process;
 mod query;
 mod queue;
+mod smi;
 
 use kernel::{
     fs::File, ioctl::_IOC_NR, mm::virt::VmaNew, prelude::*, sync::Arc, uaccess::UserSlice,
@@ -69,6 +70,8 @@ ioctls! {
     AMDKFD_IOC_WAIT_EVENTS => event::wait,
     RKFD_IOC_SET_SIGNAL_PAGE => event::set_signal_page,
     RKFD_IOC_EVENT_FD => event::open_file,
+
+    AMDKFD_IOC_SMI_EVENTS => smi::open_file,
     RKFD_IOC_QUERY => query::query,
 }
 
@@ -93,7 +96,7 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
-    fn serve<T: FromBytes + IntoBytes>(
+    fn serve<T: ioctl::Arguments>(
         &self,
         declared: u32,
         handler: fn(&Process, &mut T) -> Result,
@@ -126,13 +129,13 @@ impl chrdev::Operations for Process {
     }
 
     fn ioctl(&self, command: u32, argument: UserPtr) -> Result {
-        check_caller(self)?;
-        trace::ioctl_enter(_IOC_NR(command));
-        let result = dispatch(Call {
+        let call = Call {
             process: self,
             command,
             argument,
-        });
+        };
+        trace::ioctl_enter(_IOC_NR(command));
+        let result = check_caller(self).and_then(|()| dispatch(call));
         trace::ioctl_exit(_IOC_NR(command), result.err().map_or(0, Error::to_errno));
         result
     }

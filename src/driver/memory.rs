@@ -14,6 +14,7 @@ mod buffer;
 mod copier;
 mod device;
 mod eviction;
+mod footprint;
 mod hold;
 mod mapping;
 mod portal;

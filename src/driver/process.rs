@@ -10,6 +10,7 @@ use kernel::{
     new_mutex,
     prelude::*,
     sync::{aref::ARef, atomic::AtomicFlag, Arc, Mutex},
+    task::Pid,
 };
 use zerocopy::IntoBytes;
 
@@ -44,6 +45,8 @@ struct Attachment {
 #[pin_data]
 pub(crate) struct Process {
     mm: ARef<Mm>,
+    /// In the initial PID namespace.
+    pub(super) pid: Pid,
     /// One for each GPU that the process could use when it first opened the device.
     pub(crate) contexts: KVec<Context>,
     pub(crate) events: Arc<Events>,
@@ -72,6 +75,7 @@ impl Process {
         }
         let process = try_pin_init!(Self {
             mm: mm.into(),
+            pid: current!().tgid(),
             events: Events::new()?,
             memory: ProcessMemory::new(mm, &contexts)?,
             contexts,
@@ -143,6 +147,12 @@ impl Process {
         self.contexts
             .iter()
             .find(|context| context.gpu.id == gpu_id)
+    }
+
+    /// Its part on `gpu`, and not on an earlier GPU that had the same ID.
+    pub(super) fn context_on(&self, gpu: &Arc<Gpu>) -> Option<&Context> {
+        let mut contexts = self.contexts.iter();
+        contexts.find(|context| Arc::ptr_eq(&context.gpu, gpu))
     }
 
     /// Has traps on a GPU go to the code at `handler`, which is passed `data`.

@@ -10,6 +10,7 @@ use kernel::{
 use super::{
     log::reject,
     memory::QueueBuffer,
+    proc_tree,
     sched::{Gws, QueueHandle, Settings},
 };
 use crate::{logic::ids::IdSet, module_parameters, sys::cgroup::GFP_CHARGED};
@@ -55,6 +56,11 @@ impl Queues {
         self.by_id.is_empty()
     }
 
+    /// The queues, by rising number.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&u32, &UserQueue)> {
+        self.by_id.iter()
+    }
+
     /// Adds the queue that `make` builds for the lowest free number.
     pub(crate) fn insert(&mut self, make: impl FnOnce(u32) -> Result<UserQueue>) -> Result {
         let limit = module_parameters::max_queues_per_process
@@ -65,6 +71,7 @@ impl Queues {
         let node = RBTreeNodeReservation::new(GFP_CHARGED)?;
         self.by_id.insert(node.into_node(id, make(id)?));
         self.ids.insert(id);
+        proc_tree::expire();
         Ok(())
     }
 
@@ -72,6 +79,7 @@ impl Queues {
     pub(crate) fn remove(&mut self, id: u32) -> Result {
         self.by_id.remove(&id).ok_or_else(|| unknown(id, EINVAL))?;
         self.ids.remove(id);
+        proc_tree::expire();
         Ok(())
     }
 

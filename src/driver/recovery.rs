@@ -105,7 +105,7 @@ pub(super) fn tell_losers(registry: &Registry, gpu: &Arc<Gpu>, device_was_reset:
     });
 }
 
-/// Counts a process among those that lose by a reset of a GPU, before it gets a queue or VRAM there.
+/// Counts a process among those that lose by a GPU's reset, before it gets a queue or VRAM there.
 ///
 /// `ACQUIRE_VM` is no sign of that, since ROCm calls it for every GPU. A reset that is under way is
 /// waited out, so that a newcomer is not taken for one that lost its memory.

@@ -15,6 +15,7 @@ use super::{
     device::Gpu,
     log::reject,
     memory::statistics,
+    proc_tree::{self, ProcTree},
     process::{Context, Process},
     topology::Topology,
     usage,
@@ -23,6 +24,7 @@ use crate::sys::{
     chrdev, exit,
     global::{Global, Published},
     task,
+    work::{Work, Worker},
 };
 
 static REGISTRY: Global<Registry> = Global::new();
@@ -62,6 +64,11 @@ pub(crate) struct Registry {
     processes: Mutex<RBTree<usize, Arc<Process>>>,
     #[pin]
     gpus: Mutex<Gpus>,
+    /// `None` while `/dev/kfd` is not registered.
+    #[pin]
+    pub(super) tree: Mutex<Option<ProcTree>>,
+    /// Brings `tree` up to date.
+    pub(super) tree_work: Arc<Work>,
     debugfs: debugfs::Dir,
 }
 
@@ -96,7 +103,7 @@ impl Registry {
         listed
     }
 
-    /// Makes `process` that of `mm`, unless another thread has been quicker. Returns the one that is.
+    /// Makes `process` that of `mm`, unless another thread was quicker. Returns the one that is.
     fn list_process(
         self: &Arc<Self>,
         mm: &MmWithUser,
@@ -108,6 +115,7 @@ impl Registry {
             let listed = registry.processes.lock().remove(&key);
             if let Some(process) = listed {
                 process.release();
+                proc_tree::expire();
             }
         })?;
 
@@ -116,6 +124,7 @@ impl Registry {
             return Ok(first.clone());
         }
         processes.insert(node);
+        proc_tree::expire();
         Ok(process.clone())
     }
 
@@ -135,11 +144,22 @@ impl Registry {
         Ok(gpus)
     }
 
+    /// Each process, with the lock dropped in between. It may exit at any moment.
+    pub(super) fn processes(&self) -> impl Iterator<Item = Arc<Process>> + '_ {
+        let mut next = 0;
+        core::iter::from_fn(move || {
+            let processes = self.processes.lock();
+            let cursor = processes.cursor_lower_bound(&next)?;
+            let (key, process) = cursor.current();
+            next = key + 1;
+            Some(process.clone())
+        })
+    }
+
     /// Calls `action` for each process that can use `gpu`.
     pub(super) fn for_each_context(&self, gpu: &Arc<Gpu>, action: impl Fn(&Process, &Context)) {
         for process in self.processes.lock().values() {
-            let mut contexts = process.contexts.iter();
-            if let Some(context) = contexts.find(|context| Arc::ptr_eq(&context.gpu, gpu)) {
+            if let Some(context) = process.context_on(gpu) {
                 action(process, context);
             }
         }
@@ -221,8 +241,9 @@ impl Drop for Listing {
 /// The registry and `/dev/kfd`, for as long as the module is loaded.
 pub(super) struct Registration {
     registry: Arc<Registry>,
+    _tree_worker: Worker,
     _files: [Pin<KBox<debugfs::File<()>>>; 2],
-    _device: chrdev::Registration,
+    device: chrdev::Registration,
     _published: Published<Registry>,
 }
 
@@ -235,6 +256,8 @@ impl Registration {
                 listed: KVec::new(),
                 topology: None,
             }),
+            tree <- new_mutex!(None),
+            tree_work: Work::new()?,
             debugfs: debugfs::Dir::new(c"rkfd"),
         });
         let registry = Arc::pin_init(registry, GFP_KERNEL)?;
@@ -249,21 +272,27 @@ impl Registration {
             GFP_KERNEL,
         )?;
 
-        let published = REGISTRY.publish(registry.clone());
-        let device = chrdev::Registration::new::<Process>(c"kfd")?;
-        registry.gpus.lock().topology = Some(Topology::new(device.directory(c"topology")?)?);
-        Ok(Self {
-            registry,
+        let for_worker = registry.clone();
+        let this = Self {
+            _tree_worker: Worker::start(&registry.tree_work, move || {
+                proc_tree::update(&for_worker)
+            })?,
             _files: [usage, memory],
-            _device: device,
-            _published: published,
-        })
+            _published: REGISTRY.publish(registry.clone()),
+            device: chrdev::Registration::new::<Process>(c"kfd")?,
+            registry,
+        };
+        let topology = Topology::new(this.device.directory(c"topology")?)?;
+        this.registry.gpus.lock().topology = Some(topology);
+        *this.registry.tree.lock() = Some(ProcTree::new(this.device.directory(c"proc")?));
+        Ok(this)
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        // It lies in the device's directory, so it has to go first.
+        // They lie in the device's directory, so they have to go first.
+        *self.registry.tree.lock() = None;
         self.registry.gpus.lock().topology = None;
     }
 }

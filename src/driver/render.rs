@@ -4,9 +4,12 @@
 //!
 //! The thunk learns about the chip here and maps every buffer for the CPU through it. ROCr's
 //! virtual memory API imports dma-bufs as handles and maps them at addresses of its choice.
+//! Other clients of libdrm make buffers here, and hand them to ROCm as dma-bufs.
 
+mod fdinfo;
 mod gem;
 mod info;
+mod status;
 
 use core::any::Any;
 use kernel::{
@@ -14,6 +17,7 @@ use kernel::{
     mm::virt::VmaNew,
     new_mutex,
     prelude::*,
+    seq_file::SeqFile,
     sync::{Arc, Mutex},
 };
 
@@ -45,7 +49,10 @@ impl Node {
 
 impl drm::Driver for Arc<DeviceMemory> {
     fn open(&self) -> Result<Arc<dyn drm::Operations>> {
-        let file = try_pin_init!(File { portal: Portal::new(self)?, handles <- new_mutex!(gem::Handles::new()) });
+        let file = try_pin_init!(File {
+            portal: Portal::new(self)?,
+            handles <- new_mutex!(gem::Handles::new()),
+        });
         Ok(Arc::<File>::pin_init(file, GFP_CHARGED)?)
     }
 }
@@ -79,16 +86,23 @@ impl drm::Operations for File {
         }
         ioctls! {
             DRM_IOCTL_AMDGPU_INFO => info::query,
+            DRM_IOCTL_AMDGPU_GEM_CREATE => gem::create,
+            DRM_IOCTL_AMDGPU_GEM_METADATA => gem::metadata,
             DRM_IOCTL_PRIME_FD_TO_HANDLE => gem::import,
             DRM_IOCTL_PRIME_HANDLE_TO_FD => gem::export,
             DRM_IOCTL_GEM_CLOSE => gem::close,
             DRM_IOCTL_AMDGPU_GEM_MMAP => gem::mmap_offset,
             DRM_IOCTL_AMDGPU_GEM_VA => gem::change_mapping,
+            RKFD_IOC_STATUS => status::describe,
         }
     }
 
     fn mmap(&self, vma: &VmaNew) -> Result {
         self.portal.mmap(vma)
+    }
+
+    fn show_fdinfo(&self, out: &SeqFile) {
+        fdinfo::show(&self.portal, out);
     }
 
     fn as_any(&self) -> &dyn Any {

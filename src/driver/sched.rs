@@ -7,19 +7,23 @@
 //! that does not obey. Whatever the device does, a call that takes a queue or a translation away
 //! returns only when the hardware can no longer use it.
 
+mod activity;
 mod client;
 mod handle;
 mod hang;
 mod kiq;
 mod queue;
+mod report;
 mod slots;
 mod state;
 mod tick;
 
+pub(crate) use activity::Move;
 pub(crate) use client::{Client, Gws, Pause};
 pub(crate) use handle::{QueueHandle, Stopped};
 pub(crate) use hang::Incident;
 pub(crate) use queue::{Engine, Settings, Spec};
+pub(crate) use report::QueueReport;
 
 use kernel::{
     fmt, new_mutex, new_spinlock,

@@ -23,8 +23,10 @@ use crate::{
 static GENERATION: Atomic<u32> = Atomic::new(0);
 
 const AMD_VENDOR_ID: u32 = 0x1002;
-/// The capability of 64-bit doorbells that hold a packet index. Every other bit is off.
+/// The capability of 64-bit doorbells that hold a packet index.
 const DOORBELL_TYPE_2: u32 = 2 << 12;
+/// The registers have ECC, so a 16-bit load clears the other half. ROCm's compiler must know.
+const SRAM_ECC: u32 = 1 << 26;
 
 const HEAP_SYSTEM: u32 = 0;
 const HEAP_VRAM_PUBLIC: u32 = 1;
@@ -310,7 +312,7 @@ impl Machine<'_> {
             max_engine_clk_fcompute: chip::ENGINE_CLOCK_MHZ,
             local_mem_size: 0,
             fw_version: chip::MEC_FIRMWARE_VERSION,
-            capability: DOORBELL_TYPE_2,
+            capability: DOORBELL_TYPE_2 | SRAM_ECC,
             capability2: 0,
             debug_prop: 0,
             sdma_fw_version: chip::SDMA_FIRMWARE_VERSION,

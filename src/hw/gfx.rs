@@ -41,7 +41,7 @@ pub(crate) const SCRATCH_APERTURE: Range<u64> = 2 << 48..(2 << 48) + (1 << 32);
 /// The addresses at which a process may map memory: those that the CPU has, less the driver's.
 pub(crate) const GPUVM_APERTURE: Range<u64> = 0x10000..1 << 47;
 
-/// Sets up the shader state of `vmid` for a process that holds the global wave sync resources `gws`.
+/// Sets up the shader state of `vmid` for a process with the global wave sync resources `gws`.
 pub(crate) fn bind(batch: &mut impl Batch, vmid: u32, gws: Range<u32>) {
     use regs::{GDS_GWS_VMID0 as GWS, SH_MEM_BASES as BASES, SH_MEM_CONFIG as CONFIG, *};
     const UNALIGNED: u32 = 3;

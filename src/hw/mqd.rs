@@ -242,7 +242,7 @@ impl<M: Dwords> Mqd<'_, M> {
         self.set(CP_HQD_PQ_RPTR, low(offset / 4));
     }
 
-    /// What the last preemption saved. The control stack grows down, and wave state up from its end.
+    /// What the last preemption saved. The control stack grows down, wave state up from its end.
     pub(crate) fn saved_waves(&self) -> SavedWaves {
         let end = chip::CONTROL_STACK_SIZE;
         SavedWaves {

@@ -9,6 +9,7 @@
 //! 1. An idle resident gives way at once, and a busy one when its time slice is over.
 //! 2. Waiters go in order of arrival. Priority is a head start and a longer slice, so it can delay
 //!    a queue but not starve it.
+//! 3. Idle queues leave the last free slot to whichever is made or given work next.
 //!
 //! A round is [`Planner::victims`], then [`Planner::park`] for each victim, then
 //! [`Planner::place`] until nothing fits. Nothing allocates after [`Planner::new`].
@@ -74,7 +75,15 @@ enum Claim {
     Waiting {
         turn: u64,
     },
+    /// It has no work yet, but is likely to get some.
+    New,
     Idle,
+}
+
+impl Claim {
+    fn has_work(self) -> bool {
+        self < Self::New
+    }
 }
 
 struct Parked {
@@ -83,16 +92,25 @@ struct Parked {
 }
 
 impl Parked {
-    fn new(queue: Runnable, has_work: bool, now: u64) -> Self {
+    /// A queue that waits its turn if it has work, and otherwise has the claim `workless`.
+    fn new(queue: Runnable, has_work: bool, workless: Claim, now: u64) -> Self {
         let handicap = u64::from(TOP_PRIORITY.saturating_sub(queue.priority.into()));
         let turn = now.saturating_add(handicap * HEAD_START_STEP_NS);
         let claim = if has_work {
             Claim::Waiting { turn }
         } else {
-            Claim::Idle
+            workless
         };
         Self { queue, claim }
     }
+}
+
+/// A free slot.
+#[derive(Clone, Copy)]
+struct Vacancy {
+    slot: u32,
+    /// It is the last of its pool, and filling it would still leave a queue of that pool parked.
+    is_spare: bool,
 }
 
 /// What is left of the hardware while a round's residents are being picked.
@@ -174,10 +192,7 @@ impl Planner {
 
     /// Adds a queue, parked until the next round. The caller keeps to the capacity.
     pub(crate) fn add(&mut self, queue: Runnable, has_work: bool, now: u64) {
-        // The capacity covers every queue, so there is no error to pass on.
-        let _ = self
-            .parked
-            .push_within_capacity(Parked::new(queue, has_work, now));
+        self.push(Parked::new(queue, has_work, Claim::New, now));
     }
 
     /// Forgets a queue if it is parked, and tells whether it was.
@@ -197,14 +212,14 @@ impl Planner {
         if self.residents().all(|(_, other)| other.vmid != left.vmid) {
             self.set_holder(left.vmid, None);
         }
-        self.add(left.queue, has_work, now);
+        self.push(Parked::new(left.queue, has_work, Claim::Idle, now));
     }
 
     /// Finds the parked queues that have been given work since they were last looked at.
     pub(crate) fn poll(&mut self, now: u64, has_work: impl Fn(u32) -> bool) {
         for parked in self.parked.iter_mut() {
-            if parked.claim == Claim::Idle && has_work(parked.queue.key) {
-                *parked = Parked::new(parked.queue, true, now);
+            if !parked.claim.has_work() {
+                *parked = Parked::new(parked.queue, has_work(parked.queue.key), Claim::Idle, now);
             }
         }
     }
@@ -212,7 +227,7 @@ impl Planner {
     /// Chooses the waiters whose turn it is, and returns the slots to empty for them.
     pub(crate) fn victims(&mut self, now: u64, has_work: impl Fn(u32) -> bool) -> Slots {
         let mut victims = Slots::EMPTY;
-        if self.parked.iter().all(|parked| parked.claim == Claim::Idle) {
+        if !self.parked.iter().any(|parked| parked.claim.has_work()) {
             return victims;
         }
 
@@ -264,16 +279,20 @@ impl Planner {
 
     /// Moves the most pressing parked queue that fits into a free slot.
     pub(crate) fn place(&mut self, now: u64) -> Option<Placement> {
-        let mut free_slots = [None; MAX_POOLS];
-        for (free, pool) in free_slots.iter_mut().zip(self.pools) {
-            *free = pool.clone().find(|&slot| self.resident(slot).is_none());
+        if self.parked.is_empty() {
+            return None;
+        }
+        let mut vacancies = [None; MAX_POOLS];
+        for (pool, vacancy) in (0..).zip(&mut vacancies) {
+            *vacancy = self.vacancy(pool);
         }
         let is_free = |vmid: &u32| self.holders.get(*vmid as usize) == Some(&None);
         let free_vmid = self.vmids.clone().find(is_free);
 
         let (index, parked, slot, held) = (self.parked.iter().enumerate())
             .filter_map(|(index, parked)| {
-                let slot = (*free_slots.get(usize::from(parked.queue.pool))?)?;
+                let Vacancy { slot, .. } = (*vacancies.get(usize::from(parked.queue.pool))?)
+                    .filter(|vacancy| !vacancy.is_spare || parked.claim != Claim::Idle)?;
                 let held = self.vmid(parked.queue.process);
                 held.or(free_vmid).map(|_| (index, parked, slot, held))
             })
@@ -282,7 +301,7 @@ impl Planner {
         // One that only fills a gap gets no slice, and so cannot hold up a waiter.
         let slice = match parked.claim {
             Claim::Chosen => (u64::from(parked.queue.priority) + 1) * SLICE_STEP_NS,
-            Claim::Waiting { .. } | Claim::Idle => 0,
+            Claim::Waiting { .. } | Claim::New | Claim::Idle => 0,
         };
         let (queue, vmid) = (parked.queue, held.or(free_vmid)?);
         *self.slots.get_mut(slot as usize)? = Some(Resident {
@@ -306,6 +325,24 @@ impl Planner {
             .filter(|(_, resident)| test(resident))
             .map(|(slot, _)| slot)
             .collect()
+    }
+
+    fn push(&mut self, parked: Parked) {
+        // The capacity covers every queue, so there is no error to pass on.
+        let _ = self.parked.push_within_capacity(parked);
+    }
+
+    fn vacancy(&self, pool: u8) -> Option<Vacancy> {
+        let slots = self.pools.get(usize::from(pool))?.clone();
+        let mut free = slots.filter(|&slot| self.resident(slot).is_none());
+        let mut rivals = self
+            .parked
+            .iter()
+            .filter(|parked| parked.queue.pool == pool);
+        Some(Vacancy {
+            slot: free.next()?,
+            is_spare: free.next().is_none() && rivals.nth(1).is_some(),
+        })
     }
 
     fn set_holder(&mut self, vmid: u32, process: Option<u8>) {

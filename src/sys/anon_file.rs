@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Anonymous files that can be read and polled.
+//! Anonymous files that can be read, polled and perhaps written.
 
 use core::{marker::PhantomData, ptr::NonNull};
 use kernel::{
     bindings,
     error::{from_err_ptr, from_result},
     fs::{file::flags, File, Kiocb},
-    iov::IovIterDest,
+    iov::{IovIterDest, IovIterSource},
     prelude::*,
     sync::{aref::ARef, poll::PollTable},
     types::ForeignOwnable,
@@ -33,6 +33,14 @@ pub(crate) struct Readiness {
 
 /// What an anonymous file refers to. It is dropped when the file is closed.
 pub(crate) trait Operations: Send + Sync + Sized + 'static {
+    /// The mode in which the file is open.
+    const ACCESS: u32 = flags::O_RDONLY;
+
+    /// Returns the number of bytes taken, without sleeping for room.
+    fn write(&self, _: &mut IovIterSource<'_>) -> Result<usize> {
+        Err(EINVAL)
+    }
+
     /// Returns the number of bytes read, or `EAGAIN` rather than sleep unless `may_block`.
     fn read(&self, buffer: &mut IovIterDest<'_>, may_block: bool) -> Result<usize>;
 
@@ -47,6 +55,7 @@ impl<T: Operations> Vtable<T> {
         owner: this_module().as_ptr(),
         release: Some(Self::release),
         read_iter: Some(Self::read_iter),
+        write_iter: Some(Self::write_iter),
         poll: Some(Self::poll),
         ..pin_init::zeroed()
     };
@@ -81,6 +90,23 @@ impl<T: Operations> Vtable<T> {
 
     /// # Safety
     ///
+    /// `kiocb` is a request on an open file that came from [`open`], and `iter` is its source.
+    unsafe extern "C" fn write_iter(
+        kiocb: *mut bindings::kiocb,
+        iter: *mut bindings::iov_iter,
+    ) -> isize {
+        // SAFETY: By the function's contract.
+        let (private, buffer) = unsafe {
+            (
+                Kiocb::<KBox<T>>::from_raw(kiocb).file(),
+                IovIterSource::from_raw(iter),
+            )
+        };
+        from_result(|| Ok(isize::try_from(private.write(buffer)?)?))
+    }
+
+    /// # Safety
+    ///
     /// `file` is open and came from [`open`]. `table` is null or valid during the call.
     unsafe extern "C" fn poll(
         file: *mut bindings::file,
@@ -97,14 +123,14 @@ impl<T: Operations> Vtable<T> {
     }
 }
 
-/// Makes a read-only file that has no descriptor yet. `name` shows in `/proc/PID/fd`.
+/// Makes a file that has no descriptor yet. `name` shows in `/proc/PID/fd`.
 pub(crate) fn open<T: Operations>(
     name: &CStr,
     private: T,
     nonblocking: bool,
 ) -> Result<ARef<File>> {
     let operations: &'static bindings::file_operations = &Vtable::<T>::OPERATIONS;
-    let flags = flags::O_RDONLY | if nonblocking { flags::O_NONBLOCK } else { 0 };
+    let flags = T::ACCESS | if nonblocking { flags::O_NONBLOCK } else { 0 };
     let private = KBox::new(private, GFP_KERNEL)?.into_foreign();
 
     // SAFETY: The name is copied, and the operations live as long as the module, which they pin.

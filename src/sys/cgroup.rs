@@ -12,7 +12,6 @@ use kernel::{
     error::{from_err_ptr, to_result},
     mm::Mm,
     prelude::*,
-    sync::Arc,
 };
 
 use super::dma::as_raw;
@@ -67,24 +66,17 @@ unsafe impl Sync for Region {}
 
 impl Region {
     /// Registers `size` bytes as `drm/<device>/vram`.
-    pub(crate) fn new(device: &Device, size: u64) -> Result<Arc<Self>> {
+    pub(crate) fn new(device: &Device, size: u64) -> Result<Self> {
         // SAFETY: The device is valid, and its name is copied.
-        let region = Self(from_err_ptr(unsafe {
-            rkfd_dmem_register(as_raw(device), size)
-        })?);
-        Ok(Arc::new(region, GFP_KERNEL)?)
+        from_err_ptr(unsafe { rkfd_dmem_register(as_raw(device), size) }).map(Self)
     }
 
-    /// Charges the calling task's group, or fails with `ENOMEM`.
-    pub(crate) fn charge(self: &Arc<Self>, size: u64) -> Result<Charge> {
+    /// Charges the calling task's group, or fails with `EAGAIN` at its limit.
+    pub(crate) fn charge(&self, size: u64) -> Result<Charge> {
         let mut pool = ptr::null_mut();
         // SAFETY: The region is registered.
-        to_result(unsafe { rkfd_dmem_charge(self.0, size, &mut pool) }).map_err(|_| ENOMEM)?;
-        Ok(Charge {
-            pool,
-            size,
-            _region: self.clone(),
-        })
+        to_result(unsafe { rkfd_dmem_charge(self.0, size, &mut pool) })?;
+        Ok(Charge { pool, size })
     }
 }
 
@@ -95,7 +87,8 @@ impl Drop for Region {
     }
 }
 
-/// Device memory that counts against a group.
+/// Device memory that counts against a group. It has a reference to its pool, and so may outlive
+/// the region.
 ///
 /// # Invariants
 ///
@@ -103,7 +96,6 @@ impl Drop for Region {
 pub(crate) struct Charge {
     pool: *mut c_void,
     size: u64,
-    _region: Arc<Region>,
 }
 
 // SAFETY: A charge can be given back from any thread.

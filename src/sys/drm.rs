@@ -9,6 +9,7 @@ use kernel::{
     fs::{File, LocalFile},
     mm::virt::VmaNew,
     prelude::*,
+    seq_file::SeqFile,
     str::as_char_ptr_in_const_context,
     sync::{
         aref::ARef,
@@ -32,6 +33,9 @@ pub(crate) trait Operations: Send + Sync {
 
     fn mmap(&self, vma: &VmaNew) -> Result;
 
+    /// Adds to the lines that the DRM core writes in `/proc/PID/fdinfo`.
+    fn show_fdinfo(&self, out: &SeqFile);
+
     fn as_any(&self) -> &dyn Any;
 }
 
@@ -49,6 +53,7 @@ static FILE_OPERATIONS: Table<bindings::file_operations> = Table(bindings::file_
     release: Some(bindings::drm_release),
     unlocked_ioctl: Some(ioctl),
     mmap: Some(mmap),
+    show_fdinfo: Some(show_fdinfo),
     ..pin_init::zeroed()
 });
 
@@ -278,4 +283,18 @@ unsafe extern "C" fn mmap(file: *mut bindings::file, vma: *mut bindings::vm_area
     // SAFETY: By the caller's promise.
     let (operations, vma) = unsafe { (operations(file), VmaNew::from_raw(vma)) };
     from_result(|| operations.mmap(vma).map(|()| 0))
+}
+
+/// # Safety
+///
+/// `file` has `FILE_OPERATIONS` and is open. `out` is being filled by this thread.
+unsafe extern "C" fn show_fdinfo(out: *mut bindings::seq_file, file: *mut bindings::file) {
+    // SAFETY: By the caller's promise. An open file keeps its minor and its device.
+    unsafe {
+        let minor = (*(*file).private_data.cast::<bindings::drm_file>()).minor;
+        if let Some(_plugged) = Plugged::enter((*minor).dev) {
+            bindings::drm_show_fdinfo(out, file);
+            operations(file).show_fdinfo(SeqFile::from_raw(out));
+        }
+    }
 }

@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Notice that an address space is going away, by exit, exec or kill.
+//!
+//! The exit then waits for an SRCU grace period, which is expedited only if no other is under way.
+//! Putting a notifier starts one, so that is done later, for many notifiers at once.
 
+use core::ptr;
 use kernel::{
     bindings, container_of,
     error::to_result,
@@ -11,21 +15,35 @@ use kernel::{
         atomic::{Acquire, Atomic, Relaxed, Release},
         rcu,
     },
+    time::Msecs,
     types::Opaque,
 };
 
-use super::this_module;
+use super::{
+    global::{Global, Published},
+    this_module,
+    work::{Work, Worker},
+};
+
+/// How long a subscription that has ended waits for others to be put with.
+const PUT_DELAY: Msecs = 200;
 
 /// Subscriptions that the kernel has yet to hand back.
 static OUTSTANDING: Atomic<usize> = Atomic::new(0);
+/// The top of a stack of subscriptions that have been released and not yet put.
+static ENDED: Atomic<*mut c_void> = Atomic::new(ptr::null_mut());
+/// Asks for [`put_ended`].
+static PUT_WORK: Global<Work> = Global::new();
 
-struct Subscription<F> {
+struct Subscription {
     notifier: Opaque<bindings::mmu_notifier>,
     /// Taken by `release`, because `free` may not sleep and so may not drop it.
-    action: Option<F>,
+    action: Option<KBox<dyn Fn() + Send>>,
+    /// The one below it in [`ENDED`].
+    next: *mut c_void,
 }
 
-impl<F: FnOnce() + Send + 'static> Subscription<F> {
+impl Subscription {
     const OPERATIONS: bindings::mmu_notifier_ops = bindings::mmu_notifier_ops {
         release: Some(Self::release),
         free_notifier: Some(Self::free),
@@ -39,58 +57,67 @@ impl<F: FnOnce() + Send + 'static> Subscription<F> {
         notifier: *mut bindings::mmu_notifier,
         _: *mut bindings::mm_struct,
     ) {
-        // SAFETY: The subscription lives until `free`, and nothing else uses `action`.
-        let action = unsafe {
-            (*container_of!(
-                notifier.cast::<Opaque<bindings::mmu_notifier>>(),
-                Self,
-                notifier
-            ))
-            .action
-            .take()
-        };
-        if let Some(action) = action {
+        // SAFETY: By the caller's promise, the notifier is that of a live subscription.
+        let this = unsafe { container_of!(Opaque::cast_from(notifier), Self, notifier) }.cast_mut();
+        // SAFETY: The subscription lives until it is put, and nothing else uses `action`.
+        if let Some(action) = unsafe { (*this).action.take() } {
             action();
         }
-        // SAFETY: These undo `on_exit`. `Drain` keeps the code in place until this has returned.
-        unsafe {
-            bindings::mmu_notifier_put(notifier);
-            bindings::module_put(this_module().as_ptr());
+
+        let mut top = ENDED.load(Relaxed);
+        loop {
+            // SAFETY: Nothing else uses `next` until the subscription is on the stack.
+            unsafe { (*this).next = top };
+            match ENDED.cmpxchg(top, this.cast(), Release) {
+                Ok(_) => break,
+                Err(newer) => top = newer,
+            }
         }
+        if let Ok(work) = PUT_WORK.get() {
+            work.run_unless_due(PUT_DELAY);
+        }
+        // SAFETY: This undoes `on_exit`. `Reaper` keeps the code in place until this has returned.
+        unsafe { bindings::module_put(this_module().as_ptr()) };
     }
 
     /// # Safety
     ///
-    /// `notifier` was put by [`Self::release`], and is no longer in use.
+    /// `notifier` was put by [`put_ended`], and is no longer in use.
     unsafe extern "C" fn free(notifier: *mut bindings::mmu_notifier) {
         // SAFETY: `on_exit` leaked this box.
         drop(unsafe {
-            KBox::from_raw(container_of!(
-                notifier.cast::<Opaque<bindings::mmu_notifier>>(),
-                Self,
-                notifier
-            ))
+            KBox::from_raw(container_of!(Opaque::cast_from(notifier), Self, notifier).cast_mut())
         });
         OUTSTANDING.fetch_sub(1, Release);
     }
 }
 
-/// Runs `action` when the last user of `mm` leaves, before its pages are freed. It may sleep.
+fn put_ended() {
+    let mut next = ENDED.xchg(ptr::null_mut(), Acquire);
+    while !next.is_null() {
+        let ended = next.cast::<Subscription>();
+        // SAFETY: Taking the stack made each of its subscriptions ours, to be put once.
+        unsafe {
+            next = (*ended).next;
+            bindings::mmu_notifier_put((*ended).notifier.get());
+        }
+    }
+}
+
+/// Runs `action` once, when the last user of `mm` leaves, before its pages are freed. It may sleep.
 ///
 /// The module cannot be unloaded until then.
-pub(crate) fn on_exit<F: FnOnce() + Send + 'static>(mm: &MmWithUser, action: F) -> Result {
-    let operations: &'static bindings::mmu_notifier_ops = &Subscription::<F>::OPERATIONS;
-    let notifier = Opaque::new(bindings::mmu_notifier {
-        ops: operations,
-        ..pin_init::zeroed()
-    });
-    let subscription = KBox::new(
-        Subscription {
-            notifier,
-            action: Some(action),
-        },
-        GFP_KERNEL,
-    )?;
+pub(crate) fn on_exit(mm: &MmWithUser, action: impl Fn() + Send + 'static) -> Result {
+    let operations: &'static bindings::mmu_notifier_ops = &Subscription::OPERATIONS;
+    let subscription = Subscription {
+        notifier: Opaque::new(bindings::mmu_notifier {
+            ops: operations,
+            ..pin_init::zeroed()
+        }),
+        action: Some(KBox::new(action, GFP_KERNEL)?),
+        next: ptr::null_mut(),
+    };
+    let subscription = KBox::new(subscription, GFP_KERNEL)?;
 
     // SAFETY: `mm` has a user, which also holds `release` off. The box is leaked on success.
     to_result(unsafe {
@@ -103,11 +130,25 @@ pub(crate) fn on_exit<F: FnOnce() + Send + 'static>(mm: &MmWithUser, action: F) 
     Ok(())
 }
 
-/// Held by the module, so that unloading waits for the last callbacks to return.
-pub(crate) struct Drain;
+/// Disposes of subscriptions that have ended. Dropping it waits for the last callbacks to return.
+pub(crate) struct Reaper {
+    _work: Published<Work>,
+    _worker: Worker,
+}
 
-impl Drop for Drain {
+impl Reaper {
+    pub(crate) fn new() -> Result<Self> {
+        let work = Work::new()?;
+        Ok(Self {
+            _worker: Worker::start(&work, put_ended)?,
+            _work: PUT_WORK.publish(work),
+        })
+    }
+}
+
+impl Drop for Reaper {
     fn drop(&mut self) {
+        put_ended();
         while OUTSTANDING.load(Acquire) != 0 {
             // SAFETY: It can be called from any context that may sleep.
             unsafe { bindings::mmu_notifier_synchronize() };

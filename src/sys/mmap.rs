@@ -108,7 +108,7 @@ pub(crate) struct Window<B> {
 }
 
 impl<B: Backing> Window<B> {
-    /// Creates a window of `size` bytes. `position` is a page number that sets it apart from others.
+    /// Creates a window of `size` bytes. `position` is a page number that no other window has.
     pub(crate) fn new(
         device: drm::Device,
         position: u64,

@@ -7,7 +7,7 @@ use kernel::{
     bindings,
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
-    sync::atomic::Atomic,
+    sync::atomic::{Atomic, Relaxed},
 };
 
 use super::{
@@ -16,7 +16,8 @@ use super::{
 };
 
 extern "C" {
-    fn rkfd_alloc_pages(order: c_uint) -> *mut c_void;
+    fn rkfd_alloc_pages(order: c_uint, zero: bool) -> *mut c_void;
+    fn rkfd_all_pages_come_zeroed() -> bool;
     fn rkfd_virt_to_phys(address: *mut c_void) -> u64;
     fn rkfd_phys_to_virt(address: u64) -> *mut c_void;
     fn rkfd_totalram_pages() -> c_ulong;
@@ -53,14 +54,16 @@ pub(super) fn linear(address: u64) -> *mut u8 {
 }
 
 /// Allocates a block and returns its physical address.
-fn allocate(order: u32) -> Option<u64> {
+fn allocate(order: u32, zero: bool) -> Option<u64> {
     // SAFETY: Any order may be asked for, and what comes back is in the linear map.
-    unsafe { NonNull::new(rkfd_alloc_pages(order)).map(|block| rkfd_virt_to_phys(block.as_ptr())) }
+    unsafe {
+        NonNull::new(rkfd_alloc_pages(order, zero)).map(|block| rkfd_virt_to_phys(block.as_ptr()))
+    }
 }
 
 /// # Safety
 ///
-/// `address` came from `allocate(order)` and is not used again.
+/// `address` came from `allocate` with `order`, and is not used again.
 unsafe fn free(address: u64, order: u32) {
     // SAFETY: By the caller's promise.
     unsafe { bindings::free_pages(linear(address) as c_ulong, order) };
@@ -70,12 +73,12 @@ unsafe fn free(address: u64, order: u32) {
 ///
 /// # Invariants
 ///
-/// The address came from `allocate(0)` and is owned.
+/// The address came from `allocate` with order 0, and is owned.
 pub(crate) struct Page(u64);
 
 impl Page {
     pub(crate) fn new() -> Result<Self> {
-        allocate(0).map(Self).ok_or(ENOMEM)
+        allocate(0, true).map(Self).ok_or(ENOMEM)
     }
 
     pub(crate) fn words(&self) -> &[Atomic<u64>; PAGE_SIZE / 8] {
@@ -106,13 +109,39 @@ pub(crate) struct Pages(Runs);
 impl Pages {
     /// Allocates `size` bytes, rounded up to pages. Running out never kills a process.
     pub(crate) fn new(size: u64) -> Result<Self> {
+        Self::allocate(size, true)
+    }
+
+    /// As [`Self::new`], but has a device do the zeroing, unless the kernel does so anyway.
+    ///
+    /// `clear` returns only when the device has let go. If it fails, or the device has evidently
+    /// not done the work, the CPU does.
+    pub(crate) fn cleared_by(size: u64, clear: impl FnOnce(&Runs) -> Result) -> Result<Self> {
+        // SAFETY: It only tests static keys.
+        if unsafe { rkfd_all_pages_come_zeroed() } {
+            return Self::new(size);
+        }
+        let pages = Self::allocate(size, false)?;
+        let last_words = || {
+            let ends = pages.0.iter().map(|run| (run.offset + run.size) as usize);
+            ends.filter_map(|end| pages.word(end / 8 - 1))
+        };
+        last_words().for_each(|word| word.store(u64::MAX, Relaxed));
+        if clear(&pages.0).is_ok() && last_words().all(|word| word.load(Relaxed) == 0) {
+            return Ok(pages);
+        }
+        drop(pages);
+        Self::new(size)
+    }
+
+    fn allocate(size: u64, zero: bool) -> Result<Self> {
         let count = size.div_ceil(PAGE_SIZE as u64);
         let mut pages = Self(Runs::new());
         let mut order = LARGEST_ORDER;
         let mut done = 0;
         while done < count {
             order = order.min((count - done).checked_ilog2().unwrap_or(0));
-            let Some(address) = allocate(order) else {
+            let Some(address) = allocate(order, zero) else {
                 order = order.checked_sub(1).ok_or(ENOMEM)?;
                 continue;
             };

@@ -22,7 +22,7 @@ pub(super) fn as_raw(device: &pci::Device) -> *mut bindings::pci_dev {
     core::ptr::from_ref(device).cast_mut().cast()
 }
 
-/// Resets a function that the caller has locked, restores its configuration space, and gives it DMA.
+/// Resets a function that is locked, restores its configuration space, and gives it DMA.
 pub(crate) fn reset(device: &pci::Device<Core<'_>>) -> Result {
     // SAFETY: `Core` means that the device lock is held.
     to_result(unsafe { bindings::pci_reset_function_locked(as_raw(device)) })?;
@@ -149,6 +149,8 @@ impl<'bound> Enabled<'bound> {
 
 impl Drop for Enabled<'_> {
     fn drop(&mut self) {
+        // Disabling would leave DMA on if someone else has enabled the function too.
+        self.function.stop_dma();
         self.function.bound.store(false, Relaxed);
         self.function.users.synchronize_expedited();
         // SAFETY: `new` enabled the device, which is still bound.

@@ -9,7 +9,7 @@ use kernel::{
     fmt,
     page::PAGE_SIZE,
     prelude::*,
-    str::Formatter,
+    str::{CString, Formatter},
     types::Opaque,
 };
 
@@ -25,6 +25,7 @@ type Show = dyn Fn(&mut dyn fmt::Write) -> Result + Send + Sync;
 struct File {
     attribute: Opaque<bindings::kobj_attribute>,
     show: KBox<Show>,
+    _name: CString,
 }
 
 impl File {
@@ -77,6 +78,12 @@ impl Directory {
         })
     }
 
+    /// Creates a directory in this module's own, under `/sys/module`.
+    pub(crate) fn of_module(name: &CStr) -> Result<Self> {
+        // SAFETY: A module is in sysfs from before its `init` until after its `exit`.
+        unsafe { Self::under(rkfd_module_kobject(), name) }
+    }
+
     /// Creates a directory inside this one, which the caller owns.
     pub(crate) fn detached_child(&self, name: &CStr) -> Result<Self> {
         // SAFETY: By the type invariant.
@@ -93,9 +100,10 @@ impl Directory {
     /// Creates a file that anyone may read.
     pub(crate) fn file(
         &mut self,
-        name: &'static CStr,
+        name: &CStr,
         show: impl Fn(&mut dyn fmt::Write) -> Result + Send + Sync + 'static,
     ) -> Result {
+        let name = CString::try_from(name)?;
         let mut attribute: bindings::kobj_attribute = pin_init::zeroed();
         attribute.attr.name = name.as_char_ptr();
         attribute.attr.mode = 0o444;
@@ -108,6 +116,7 @@ impl Directory {
             File {
                 attribute: Opaque::new(attribute),
                 show,
+                _name: name,
             },
             GFP_KERNEL,
         )?;

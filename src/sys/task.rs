@@ -29,6 +29,12 @@ pub(crate) fn may_use_char_device(major: u32, minor: u32) -> Result {
     to_result(unsafe { rkfd_devcgroup_check_char(major, minor) })
 }
 
+/// Whether the caller has `CAP_SYS_ADMIN` over the whole machine.
+pub(crate) fn is_administrator() -> bool {
+    // SAFETY: It only reads the current task's credentials.
+    unsafe { kernel::bindings::capable_noaudit(kernel::bindings::CAP_SYS_ADMIN as c_int) }
+}
+
 /// A process as logs name it. The name is the user's choice, so it is shown quoted and escaped.
 #[derive(Clone, Copy)]
 pub(crate) struct Identity {
@@ -47,15 +53,16 @@ impl Identity {
             name,
         }
     }
+
+    /// The name, which is formatted with its control characters escaped.
+    pub(crate) fn name(&self) -> &BStr {
+        let name = self.name.split(|&byte| byte == 0).next();
+        BStr::from_bytes(name.unwrap_or_default())
+    }
 }
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self
-            .name
-            .split(|&byte| byte == 0)
-            .next()
-            .unwrap_or_default();
-        write!(f, "pid {} {:?}", self.pid, BStr::from_bytes(name))
+        write!(f, "pid {} {:?}", self.pid, self.name())
     }
 }

@@ -41,8 +41,8 @@ tracepoints! {
     fn ioctl_enter(number: u32);
     /// It ends, with 0 or a negative errno.
     fn ioctl_exit(number: u32, result: i32);
-    /// A queue is loaded into a hardware slot.
-    fn queue_map(gpu_id: u32, tgid: Pid, queue_id: u32, slot: u32);
+    /// A queue is loaded into a hardware slot. The device knows it by `pasid` and `doorbell`.
+    fn queue_map(gpu_id: u32, tgid: Pid, queue_id: u32, slot: u32, pasid: u32, doorbell: u32);
     /// A queue is asked to leave its slot to another.
     fn queue_preempt(gpu_id: u32, tgid: Pid, queue_id: u32, slot: u32);
     /// A queue has left its slot, for whatever reason.
@@ -55,6 +55,8 @@ tracepoints! {
     fn queue_reset(gpu_id: u32, tgid: Pid);
     /// The device is reset. `tgid` is the suspect, or 0.
     fn device_reset(gpu_id: u32, tgid: Pid);
+    /// The interrupt handler begins. `tgid` is 0.
+    fn interrupt(gpu_id: u32, tgid: Pid);
     /// An entry is read from the interrupt ring. `tgid` is 0 if it names no process.
     fn ring_entry(gpu_id: u32, tgid: Pid, header: u32, context: u32);
     /// An event fires. `gpu_id` is 0 if the CPU fired it.

@@ -41,7 +41,7 @@ pub(crate) struct Work {
 
 // SAFETY: A work item can be used from any thread, and the job is `Send`.
 unsafe impl Send for Work {}
-// SAFETY: The workqueue locks `inner`, and by the type invariant no write races with a read of `job`.
+// SAFETY: The workqueue locks `inner`. By the type invariant no write of `job` races with a read.
 unsafe impl Sync for Work {}
 
 impl Work {

@@ -7,5 +7,6 @@ mod hardware;
 mod ids;
 mod irq;
 mod memory;
+mod packet;
 mod pagetable;
 mod sched;

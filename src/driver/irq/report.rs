@@ -4,7 +4,7 @@
 
 use kernel::{fmt, prelude::*, sync::Arc};
 
-use super::Interrupts;
+use super::{route::Errors, Interrupts};
 use crate::{
     abi,
     driver::sched::Client,
@@ -66,10 +66,17 @@ impl Interrupts {
             faulted: state
                 .routes
                 .get(&pasid)
-                .is_some_and(|target| target.faulted)
+                .is_some_and(|target| target.errors.fault.is_some())
                 .into(),
             pad: 0,
         }
+    }
+
+    /// What the GPU has held against `client`.
+    pub(crate) fn errors(&self, client: &Client) -> Errors {
+        let state = self.state.lock();
+        let target = state.routes.get(&client.pasid().into());
+        target.map(|target| target.errors).unwrap_or_default()
     }
 
     /// Creates `interrupts/state` in the device's directory in sysfs.

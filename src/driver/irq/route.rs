@@ -11,7 +11,7 @@ use kernel::{
 
 use super::{Interrupts, State, BATCH};
 use crate::{
-    driver::{event::Events, log::ratelimited, sched::Client},
+    driver::{event::Events, log::ratelimited, sched::Client, smi},
     hw,
     logic::ih::{Entry, Fault, FaultCause, Message, RawEntry, RING_ENTRIES},
     sys::trace,
@@ -23,7 +23,15 @@ pub(super) struct Target {
     events: Arc<Events>,
     /// Its signal page may hold a mark that no entry will name.
     needs_scan: bool,
-    pub(super) faulted: bool,
+    pub(super) errors: Errors,
+}
+
+/// What the GPU has held against a process.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Errors {
+    /// The page fault that stopped it.
+    pub(crate) fault: Option<Fault>,
+    pub(crate) bad_packet: bool,
 }
 
 /// Processes by PASID.
@@ -72,7 +80,7 @@ impl Interrupts {
             client: client.clone(),
             events: events.clone(),
             needs_scan: false,
-            faulted: false,
+            errors: Errors::default(),
         };
         let node = RBTreeNode::new(pasid, target, GFP_KERNEL)?;
         events.link(self.hardware.gpu_id, &self.demand)?;
@@ -148,6 +156,7 @@ impl Interrupts {
                 collected
             }
             (Message::BadPacket { doorbell_id }, Some(target)) => {
+                target.errors.bad_packet = true;
                 ratelimited!(dev_warn!(
                     self.hardware.device(),
                     "bad packet on the queue with doorbell {} of {}\n",
@@ -157,6 +166,7 @@ impl Interrupts {
                 false
             }
             (Message::BadSdmaPacket, Some(target)) => {
+                target.errors.bad_packet = true;
                 let (device, owner) = (self.hardware.device(), target.client.owner);
                 ratelimited!(dev_warn!(
                     device,
@@ -166,9 +176,10 @@ impl Interrupts {
                 false
             }
             // Other waves go on faulting until the queues have stopped. The first says why.
-            (Message::Fault(_), Some(target)) if target.faulted => false,
+            (Message::Fault(_), Some(target)) if target.errors.fault.is_some() => false,
             (Message::Fault(fault), Some(target)) => {
-                target.faulted = true;
+                target.errors.fault = Some(fault);
+                target.client.announce(smi::Event::PageFault);
                 trace::page_fault(gpu_id, tgid, fault.address);
                 target.client.halt();
                 self.log_fault(target, fault);
@@ -234,7 +245,9 @@ impl Interrupts {
     /// again, so this reloads them all.
     pub(super) fn repeat_lost_faults(&self) {
         if hw::gmc::take_fault_status(&*self.hardware) {
-            for client in self.select(|target| (!target.faulted).then(|| target.client.clone())) {
+            for client in
+                self.select(|target| target.errors.fault.is_none().then(|| target.client.clone()))
+            {
                 drop(client.pause());
             }
         }

@@ -7,7 +7,6 @@ use kernel::{
     prelude::*,
     uaccess::UserSlice,
 };
-use zerocopy::IntoBytes;
 
 use crate::{
     abi,
@@ -17,7 +16,7 @@ use crate::{
         process::Process,
     },
     logic::event::{Entry, Kind, Outcome},
-    sys::{anon_file, cgroup::GFP_CHARGED},
+    sys::{anon_file, cgroup::GFP_CHARGED, user},
 };
 
 /// The size of the signal page that amdkfd's own ABI sets up.
@@ -27,7 +26,7 @@ const DEFAULT_SLOTS: usize = abi::KFD_SIGNAL_EVENT_LIMIT as usize;
 const SHORT_LIST: usize = 16;
 
 /// `struct kfd_event_data`, with its union seen as the one member that goes to the driver.
-#[derive(Clone, Copy, Default, FromBytes, zerocopy_derive::IntoBytes)]
+#[derive(FromBytes, zerocopy_derive::IntoBytes)]
 #[repr(C)]
 struct Record {
     last_event_age: u64,
@@ -140,12 +139,13 @@ fn read_list(list: UserPtr, entries: &mut [Entry]) -> Result {
     const RECORDS_PER_COPY: usize = 8;
 
     let mut reader = UserSlice::new(list, entries.len() * size_of::<Record>()).reader();
-    let mut records = [Record::default(); RECORDS_PER_COPY];
-    for entries in entries.chunks_mut(RECORDS_PER_COPY) {
-        reader.read_slice(records[..entries.len()].as_mut_bytes())?;
-        for (entry, record) in entries.iter_mut().zip(&records) {
-            *entry = Entry::new(record.event_id, record.last_event_age);
-        }
+    let entry = |record: Record| Entry::new(record.event_id, record.last_event_age);
+    let mut chunks = entries.chunks_exact_mut(RECORDS_PER_COPY);
+    for chunk in &mut chunks {
+        chunk.copy_from_slice(&user::read::<[Record; RECORDS_PER_COPY]>(&mut reader)?.map(entry));
+    }
+    for last in chunks.into_remainder() {
+        *last = entry(user::read(&mut reader)?);
     }
     Ok(())
 }
@@ -154,17 +154,13 @@ fn read_list(list: UserPtr, entries: &mut [Entry]) -> Result {
 fn write_results(events: &Events, list: UserPtr, entries: &[Entry]) -> Result {
     for (index, entry) in entries.iter().enumerate() {
         let record = list.wrapping_byte_add(index * size_of::<Record>());
-        let write = |data: &[u8]| {
-            UserSlice::new(record, data.len())
-                .writer()
-                .write_slice(data)
-        };
+        let record = &mut UserSlice::new(record, size_of::<Record>()).writer();
         match (entry.fired(), entry.age()) {
-            (Some(Kind::Memory), _) => write(events.last_memory_exception().as_bytes())?,
+            (Some(Kind::Memory), _) => user::write(record, &events.last_memory_exception())?,
             (Some(Kind::HardwareException), _) => {
-                write(events.last_hardware_exception().as_bytes())?
+                user::write(record, &events.last_hardware_exception())?
             }
-            (Some(_), Some(age)) => write(age.as_bytes())?,
+            (Some(_), Some(age)) => record.write(&age)?,
             _ => {}
         }
     }

@@ -2,6 +2,7 @@
 
 //! The ioctls for buffers and GPU mappings.
 
+use core::mem;
 use kernel::{
     fs::{file::flags::O_CLOEXEC, LocalFile},
     prelude::*,
@@ -194,8 +195,6 @@ pub(super) fn dmabuf_info(_: &Process, args: &mut kfd_ioctl_get_dmabuf_info_args
     let buffer = Buffer::import(args.dmabuf_fd)?;
     args.size = buffer.size;
     args.gpu_id = buffer.device.gpu_id;
-    // Only graphics buffers have metadata.
-    args.metadata_size = 0;
     args.flags = match buffer.kind {
         Kind::Vram { public: true } => {
             KFD_IOC_ALLOC_MEM_FLAGS_VRAM | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC
@@ -203,7 +202,23 @@ pub(super) fn dmabuf_info(_: &Process, args: &mut kfd_ioctl_get_dmabuf_info_args
         Kind::Vram { public: false } => KFD_IOC_ALLOC_MEM_FLAGS_VRAM,
         _ => KFD_IOC_ALLOC_MEM_FLAGS_GTT,
     };
-    Ok(())
+
+    let metadata = buffer.metadata();
+    let room = mem::replace(&mut args.metadata_size, metadata.data_size_bytes);
+    // This is how the thunk learns the size, so it is not logged.
+    if room < metadata.data_size_bytes {
+        return Err(EINVAL);
+    }
+    let bytes = zerocopy::IntoBytes::as_bytes(&metadata.data);
+    match bytes.get(..metadata.data_size_bytes as usize) {
+        Some(bytes @ [_, ..]) if args.metadata_ptr != 0 => {
+            user_slice(args.metadata_ptr, bytes.len())
+                .writer()
+                .write_slice(bytes)
+                .map_err(|error| reject!(error, "metadata_ptr cannot be written"))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(super) fn import_dmabuf(process: &Process, args: &mut kfd_ioctl_import_dmabuf_args) -> Result {

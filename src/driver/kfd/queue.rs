@@ -10,6 +10,7 @@ use crate::{
     driver::{
         log::reject,
         memory::QueueBuffer,
+        proc_tree,
         process::Process,
         queue::{Format, UserQueue},
         recovery,
@@ -275,6 +276,7 @@ pub(super) fn update(process: &Process, args: &mut kfd_ioctl_update_queue_args) 
     queue.settings = settings;
     if let Some(ring) = new_ring {
         queue.ring = ring;
+        proc_tree::expire();
     }
     Ok(())
 }

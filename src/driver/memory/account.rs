@@ -45,6 +45,11 @@ impl Account {
         Ok(Arc::new(account, GFP_CHARGED)?)
     }
 
+    /// The bytes that are charged.
+    pub(super) fn used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
     /// The bytes that may still be charged.
     pub(super) fn remaining(&self) -> u64 {
         self.limit.saturating_sub(self.used.load(Relaxed))
@@ -53,7 +58,7 @@ impl Account {
     /// Charges the process and the caller's dmem cgroup, or fails with `ENOMEM`.
     pub(super) fn charge(self: &Arc<Self>, device: &DeviceMemory, size: u64) -> Result<Charge> {
         // The controller's counter is signed, and must not see a size that would wrap it.
-        let group = device.cgroup_region.charge(size.min(self.limit))?;
+        let group = device.charge_cgroup(size.min(self.limit))?;
         let mut used = self.used.load(Relaxed);
         while size <= self.limit - used {
             match self.used.cmpxchg(used, used + size, Relaxed) {

@@ -21,8 +21,9 @@ use super::{
     DeviceMemory,
 };
 use crate::{
+    abi::Metadata,
     driver::{
-        sched::Client,
+        sched::{Client, Move},
         usage::{self, Counted},
     },
     logic::va::PAGE_SIZE,
@@ -76,6 +77,8 @@ pub(crate) struct Contents {
     pub(crate) kind: Kind,
     pub(crate) device: Arc<DeviceMemory>,
     pub(super) extra: Extra,
+    /// The files of render nodes that it has been granted to.
+    pub(super) files: Atomic<u32>,
     _counted: Counted,
     #[pin]
     pub(super) layout: Mutex<Layout>,
@@ -84,6 +87,8 @@ pub(crate) struct Contents {
     /// The storage for the driver's own accesses, unless it is being exchanged.
     #[pin]
     settled: Mutex<Option<Arc<Storage>>>,
+    #[pin]
+    pub(super) metadata: Mutex<Option<KBox<Metadata>>>,
 }
 
 impl Contents {
@@ -95,6 +100,14 @@ impl Contents {
     /// Whether some buffer has, or has had, `offset` among its own.
     pub(super) fn was_issued(offset: u64) -> bool {
         (FIRST_PAGE..NEXT_PAGE.load(Relaxed)).contains(&(offset / PAGE_SIZE))
+    }
+
+    /// Whether it is in VRAM, and not on its way out.
+    pub(super) fn is_in_vram(&self) -> bool {
+        self.settled
+            .lock()
+            .as_ref()
+            .is_some_and(|storage| storage.is_vram())
     }
 
     /// Reads or writes without allocating or faulting. Fails with `EAGAIN` during a move.
@@ -127,9 +140,13 @@ impl Contents {
             }
         }
 
+        let cause = match self.kind {
+            Kind::User(_) => Move::Userptr,
+            _ => Move::Vram,
+        };
         let mut window = self.window.close();
         for mapping in &layout.mappings {
-            pauses.push_within_capacity(mapping.space.client.pause())?;
+            pauses.push_within_capacity(mapping.space.client.evict(cause))?;
         }
         *self.settled.lock() = None;
         let result = fill();
@@ -174,7 +191,7 @@ impl Buffer {
             device,
             Kind::System,
             size,
-            Storage::system(size)?,
+            Storage::system(device, size)?,
             Extra::None,
         )
     }
@@ -239,8 +256,10 @@ impl Buffer {
             kind,
             device: device.clone(),
             extra,
+            files: Atomic::new(0),
             _counted: usage::BUFFERS.count(1),
             settled <- new_mutex!(Some(storage.clone())),
+            metadata <- new_mutex!(None),
             layout <- new_mutex!(Layout { storage, mappings: KVec::new() }),
         });
         Ok(Arc::new(

@@ -15,8 +15,11 @@ use kernel::{
 
 use crate::{
     driver::hardware::Hardware,
-    hw::copy::{self, Command, CopyRing},
-    sys::coherent::SharedDwords,
+    hw::{
+        copy::{self, Command, CopyRing},
+        gmc,
+    },
+    sys::{coherent::SharedDwords, dma, runs::Runs},
 };
 
 /// How long one batch may take before the engine counts as hung.
@@ -54,6 +57,17 @@ impl Copier {
     /// Runs `commands` to their end. Even after a failure, the engine is done with their memory.
     pub(super) fn run(&self, commands: impl Iterator<Item = Command>) -> Result {
         self.drain((*self.ring.lock()).as_mut().ok_or(ENODEV)?, commands)
+    }
+
+    /// Zeroes runs of system memory.
+    pub(super) fn clear_ram(&self, pages: &Runs) -> Result {
+        let device = self.hardware.enter()?;
+        let bus = dma::Mapping::of_ram(device.as_ref(), pages)?;
+        self.run(bus.runs().iter().map(|run| Command {
+            to: gmc::system_address(run.address),
+            from: None,
+            size: run.size,
+        }))
     }
 
     /// Gives the ring back to a device that has been reset, and runs `first` before all else.

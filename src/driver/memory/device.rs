@@ -11,7 +11,7 @@ use kernel::{
 use super::{buffer::Contents, share::Shares, space::AddressSpace, vram::Vram};
 use crate::{
     collections::Map,
-    driver::{hardware::Hardware, render, sched::Client},
+    driver::{hardware::Hardware, log::reject, render, sched::Client},
     hw::nbio,
     logic::{residency::Ledger, va::PAGE_SIZE},
     sys::{
@@ -21,8 +21,9 @@ use crate::{
     },
 };
 
-/// What refers back to the device, and so has to go at unbind.
+/// What refers back to the device or bears its name, and so has to go at unbind.
 struct Bound {
+    cgroup_region: cgroup::Region,
     spaces: Map<u64, Arc<AddressSpace>>,
     _workers: [Worker; 2],
 }
@@ -35,7 +36,6 @@ pub(crate) struct DeviceMemory {
     /// The render node, in whose address space all CPU mappings lie.
     pub(crate) node: drm::Device,
     pub(super) vram: Arc<Vram>,
-    pub(super) cgroup_region: Arc<cgroup::Region>,
     pub(super) restore_work: Arc<Work>,
     /// Held by whoever evicts for room or restores, so that the one does not undo the other.
     /// It says whether VRAM is being kept empty.
@@ -56,7 +56,6 @@ impl DeviceMemory {
             gpu_id,
             hardware: hardware.clone(),
             node: drm::Device::new(hardware.device(), &render::DESCRIPTION)?,
-            cgroup_region: cgroup::Region::new(hardware.device(), hardware.vram_size)?,
             restore_work: Work::new()?,
             vram: Vram::new(hardware)?,
             pressure <- new_mutex!(false),
@@ -72,6 +71,7 @@ impl DeviceMemory {
             Worker::start(&memory.restore_work, move || device.restore())?,
         ];
         *memory.bound.lock() = Some(Bound {
+            cgroup_region: cgroup::Region::new(hardware.device(), hardware.vram_size)?,
             spaces: Map::new(),
             _workers: workers,
         });
@@ -107,6 +107,16 @@ impl DeviceMemory {
         for (_, space) in bound.iter().flat_map(|bound| bound.spaces.iter()) {
             space.close();
         }
+    }
+
+    /// Charges `size` bytes of VRAM to the caller's dmem cgroup.
+    pub(super) fn charge_cgroup(&self, size: u64) -> Result<cgroup::Charge> {
+        let bound = self.bound.lock();
+        let charge = bound.as_ref().ok_or(ENODEV)?.cgroup_region.charge(size);
+        charge.map_err(|error| match error {
+            EAGAIN => reject!(ENOMEM, "size {size} is more than dmem.max leaves"),
+            _ => error,
+        })
     }
 
     pub(super) fn add_space(&self, space: &Arc<AddressSpace>) -> Result {

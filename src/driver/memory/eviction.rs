@@ -46,7 +46,7 @@ impl DeviceMemory {
             breathe()?;
             let needed = size.saturating_sub(self.vram.available());
             let Some(victim) = self.ledger.lock().victim(needed, &spared).cloned() else {
-                return Storage::system(size);
+                return Storage::system(self, size);
             };
             let evicted = victim.evict(&mut victim.layout.lock());
             if let (Err(_), Some(key)) = (evicted, victim.key()) {
@@ -148,7 +148,7 @@ impl Contents {
             return Ok(());
         };
         cgroup::on_behalf_of(&account.mm, || {
-            self.move_to(layout, Storage::system(self.size)?)
+            self.move_to(layout, Storage::system(&self.device, self.size)?)
         })?;
         statistics::EVICTIONS.count();
         Ok(())

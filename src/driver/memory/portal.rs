@@ -7,7 +7,10 @@ use kernel::{
     mm::{virt::VmaNew, Mm},
     new_mutex,
     prelude::*,
-    sync::{Arc, Mutex, SetOnce},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, Mutex, SetOnce,
+    },
 };
 
 use super::{buffer::Contents, space::AddressSpace, Buffer, DeviceMemory, Mapped};
@@ -22,10 +25,12 @@ use crate::{
 #[pin_data]
 pub(crate) struct Portal {
     pub(crate) device: Arc<DeviceMemory>,
-    space: SetOnce<Arc<AddressSpace>>,
+    pub(super) space: SetOnce<Arc<AddressSpace>>,
+    /// The bytes of USERPTR buffers, which need no grant.
+    pub(super) user_bytes: Atomic<u64>,
     /// By `mmap` offset, each with the number of its grants.
     #[pin]
-    buffers: Mutex<Map<u64, (Arc<Buffer>, usize)>>,
+    pub(super) buffers: Mutex<Map<u64, (Arc<Buffer>, usize)>>,
 }
 
 impl Portal {
@@ -33,6 +38,7 @@ impl Portal {
         let portal = pin_init!(Self {
             device: device.clone(),
             space: SetOnce::new(),
+            user_bytes: Atomic::new(0),
             buffers <- new_mutex!(Map::new()),
         });
         Arc::pin_init(portal, GFP_CHARGED)
@@ -66,6 +72,21 @@ impl Portal {
         ))
     }
 
+    fn space(&self) -> Result<&Arc<AddressSpace>> {
+        let space = self.space.as_ref();
+        space.ok_or_else(|| reject!(ENODEV, "ACQUIRE_VM must come first"))
+    }
+
+    /// Allocates zeroed VRAM, which the file's process pays for.
+    pub(crate) fn allocate_vram(&self, size: u64, public: bool) -> Result<Arc<Buffer>> {
+        Buffer::vram(&self.device, &self.space()?.account, size, public)
+    }
+
+    /// Allocates zeroed system memory.
+    pub(crate) fn allocate_system(&self, size: u64) -> Result<Arc<Buffer>> {
+        Buffer::system(&self.space()?.device, size)
+    }
+
     /// Lets the file map a buffer of its own GPU for the CPU while the result lives.
     pub(crate) fn grant(self: &Arc<Self>, buffer: &Arc<Buffer>) -> Result<Option<Grant>> {
         if !Arc::ptr_eq(&self.device, &buffer.device) || buffer.user_range().is_some() {
@@ -77,7 +98,10 @@ impl Portal {
             Some((granted, count)) if Arc::ptr_eq(granted, buffer) => *count += 1,
             // Offsets repeat only after an exbibyte has been allocated.
             Some(_) => return Err(EAGAIN),
-            None => buffers.insert(offset, (buffer.clone(), 1))?,
+            None => {
+                buffers.insert(offset, (buffer.clone(), 1))?;
+                buffer.files.add(1, Relaxed);
+            }
         }
         Ok(Some(Grant {
             portal: self.clone(),
@@ -118,10 +142,7 @@ impl Portal {
         size: u64,
         access: Access,
     ) -> Result<Mapped> {
-        let space = self
-            .space
-            .as_ref()
-            .ok_or_else(|| reject!(ENODEV, "ACQUIRE_VM must come first"))?;
+        let space = self.space()?;
         va::pages_within(0..buffer.size, offset, size).ok_or_else(|| {
             reject!(
                 EINVAL,
@@ -150,7 +171,11 @@ impl Drop for Grant {
         let mut buffers = self.portal.buffers.lock();
         match buffers.get_mut(&self.offset) {
             Some((_, count)) if *count > 1 => *count -= 1,
-            _ => drop(buffers.remove(&self.offset)),
+            _ => {
+                if let Some((buffer, _)) = buffers.remove(&self.offset) {
+                    buffer.files.fetch_sub(1, Relaxed);
+                }
+            }
         }
     }
 }

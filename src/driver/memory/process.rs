@@ -3,6 +3,7 @@
 //! The memory of one process: an address space on each GPU, and its buffers by handle.
 
 mod allocation;
+mod report;
 mod revalidate;
 
 use kernel::{
@@ -17,7 +18,7 @@ pub(crate) use self::allocation::{Placing, Request};
 use super::{space::AddressSpace, userptr::Tracker, Buffer, Mapped, Portal, QueueBuffer};
 use crate::{
     abi::mmap_offset::Target,
-    driver::{log::reject, process::Context},
+    driver::{log::reject, process::Context, smi},
     logic::{
         pagetable::{Access, LARGE_PAGE_SIZE},
         va::{self, PAGE_SIZE},
@@ -99,7 +100,9 @@ impl ProcessMemory {
         drop(worker);
         for gpu in &self.gpus {
             gpu.space.close();
-            *gpu.acquired.lock() = None;
+            if gpu.acquired.lock().take().is_some() {
+                gpu.space.client.announce(smi::Event::End);
+            }
         }
         *self.handles.lock() = Handles::new();
         self.tracker.release();
@@ -131,6 +134,7 @@ impl ProcessMemory {
             (None, Some((file, portal))) => {
                 portal.acquire(&gpu.space)?;
                 *acquired = Some(Acquired { file, portal });
+                gpu.space.client.announce(smi::Event::Start);
                 Ok(())
             }
         }

@@ -4,9 +4,11 @@
 
 use core::any::Any;
 use kernel::{mm::virt::VmaNew, prelude::*, sync::Arc};
+use zerocopy::FromZeros;
 
 use super::{Buffer, DeviceMemory, Kind};
 use crate::{
+    abi::Metadata,
     collections::Map,
     driver::{
         log::reject,
@@ -14,6 +16,7 @@ use crate::{
     },
     logic::pagetable::Access,
     sys::{
+        cgroup::GFP_CHARGED,
         dmabuf::{self, DmaBuf},
         mmap, random,
     },
@@ -59,6 +62,21 @@ impl Buffer {
             })?
             .0
             .clone())
+    }
+
+    /// What was last given to [`Self::set_metadata`], or zeros.
+    pub(crate) fn metadata(&self) -> Metadata {
+        let metadata = self.0.metadata.lock();
+        metadata
+            .as_deref()
+            .map_or_else(Metadata::new_zeroed, |set| *set)
+    }
+
+    /// Keeps a description for the buffer's importers. The driver gives it no meaning.
+    pub(crate) fn set_metadata(&self, metadata: Metadata) -> Result {
+        let metadata = KBox::new(metadata, GFP_CHARGED)?;
+        *self.0.metadata.lock() = Some(metadata);
+        Ok(())
     }
 
     fn check_shareable(&self) -> Result {

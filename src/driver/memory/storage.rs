@@ -4,7 +4,7 @@
 
 use kernel::{prelude::*, sync::Arc};
 
-use super::vram::Blocks;
+use super::{vram::Blocks, DeviceMemory};
 use crate::{
     driver::{
         sched::Client,
@@ -18,6 +18,9 @@ use crate::{
         runs::{Runs, Transfer},
     },
 };
+
+/// Below this size the CPU clears system memory sooner than the GPU could be asked to.
+const LEAST_FOR_GPU_TO_CLEAR: u64 = 2 << 20;
 
 /// Memory that never changes its place. A buffer that moves gets another storage.
 pub(crate) enum Storage {
@@ -37,7 +40,7 @@ pub(crate) enum Storage {
 
 impl Storage {
     /// Allocates zeroed system memory.
-    pub(super) fn system(size: u64) -> Result<Arc<Self>> {
+    pub(super) fn system(device: &DeviceMemory, size: u64) -> Result<Arc<Self>> {
         // The kernel cannot reclaim these pages, so all processes together leave it a quarter.
         let limit = total_ram() / 4 * 3;
         if size > limit {
@@ -47,8 +50,13 @@ impl Storage {
         if usage::SYSTEM_BYTES.value() > limit {
             return Err(ENOMEM);
         }
+        let pages = if size < LEAST_FOR_GPU_TO_CLEAR {
+            Pages::new(size)?
+        } else {
+            Pages::cleared_by(size, |pages| device.vram.copier.clear_ram(pages))?
+        };
         Self::System {
-            pages: Pages::new(size)?,
+            pages,
             _counted: counted,
         }
         .shared()

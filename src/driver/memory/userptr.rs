@@ -10,7 +10,7 @@ use kernel::{
     new_mutex,
     prelude::*,
     sync::{
-        atomic::{AtomicFlag, Full, Relaxed},
+        atomic::{Atomic, AtomicFlag, Full, Relaxed},
         Arc, Mutex,
     },
     time::Msecs,
@@ -22,17 +22,30 @@ use super::{
     storage::Storage,
 };
 use crate::{
-    driver::sched::{Client, Pause},
+    driver::{
+        log::reject,
+        sched::{Client, Move, Pause},
+    },
     logic::stale::{Backoff, Stale},
     sys::{
         cgroup::GFP_CHARGED,
         mirror::{Holes, Mirror, Observer},
+        pages::total_ram,
         work::Work,
     },
 };
 
 /// How long a pass waits for more invalidations, which come in bursts.
 const BATCH_DELAY: Msecs = 1;
+
+/// The most bytes that one process may have in all its ranges.
+///
+/// Their pages are faulted in, and come back whenever they are reclaimed. So a program that
+/// allocates until it is refused has to be refused while RAM is left, or the OOM killer ends it.
+pub(super) fn limit() -> u64 {
+    let ram = total_ram();
+    ram - (ram / 4).min((1 << 30) + ram / 64)
+}
 
 /// The user's range behind a buffer.
 pub(super) type UserRange = Pin<KBox<Mirror<Watcher>>>;
@@ -41,6 +54,8 @@ pub(super) type UserRange = Pin<KBox<Mirror<Watcher>>>;
 pub(super) struct Watcher {
     tracker: Arc<Tracker>,
     handle: u64,
+    /// Counted in [`Tracker::watched`].
+    size: u64,
     /// A GPU may have the range mapped. While none has, its pages may go unannounced.
     in_use: AtomicFlag,
 }
@@ -51,6 +66,12 @@ impl Observer for Watcher {
             statistics::USERPTR_INVALIDATIONS.count();
             self.tracker.note(self.handle);
         }
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.tracker.watched.fetch_sub(self.size, Relaxed);
     }
 }
 
@@ -65,6 +86,8 @@ struct State {
 #[pin_data]
 pub(super) struct Tracker {
     clients: KVec<Arc<Client>>,
+    /// The bytes of all ranges, whether or not they overlap.
+    watched: Atomic<u64>,
     /// Asks for a pass.
     pub(super) work: Arc<Work>,
     /// Notifiers take this lock, so its holder never allocates.
@@ -77,6 +100,7 @@ impl Tracker {
         let pauses = KVec::with_capacity(clients.len(), GFP_CHARGED)?;
         let tracker = try_pin_init!(Self {
             clients,
+            watched: Atomic::new(0),
             work: Work::new()?,
             state <- new_mutex!(State { stale: Stale::new(), pauses, backoff: Backoff::new() }),
         });
@@ -84,6 +108,8 @@ impl Tracker {
     }
 
     /// Starts to follow a range of the calling process, for the buffer with `handle`.
+    ///
+    /// `size` is within the [`limit`]. Fails with `ENOMEM` if all ranges together would not be.
     pub(super) fn watch(
         self: &Arc<Self>,
         handle: u64,
@@ -91,11 +117,21 @@ impl Tracker {
         size: u64,
         writable: bool,
     ) -> Result<UserRange> {
+        let others = self.watched.fetch_add(size, Relaxed);
         let watcher = Watcher {
             tracker: self.clone(),
             handle,
+            size,
             in_use: AtomicFlag::new(false),
         };
+        if others.saturating_add(size) > limit() {
+            return Err(reject!(
+                ENOMEM,
+                "size {} does not fit in RAM beside {} bytes of USERPTR",
+                size,
+                others
+            ));
+        }
         Mirror::new(start, size, writable, watcher)
     }
 
@@ -106,7 +142,9 @@ impl Tracker {
             statistics::USERPTR_PAUSES.count();
             for client in &self.clients {
                 // There is room for one of each.
-                let _ = state.pauses.push_within_capacity(client.pause());
+                let _ = state
+                    .pauses
+                    .push_within_capacity(client.evict(Move::Userptr));
             }
         }
         if state.stale.is_empty() {

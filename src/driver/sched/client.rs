@@ -13,12 +13,12 @@ use kernel::{
     },
 };
 
-use super::{Engine, Scheduler};
+use super::{activity::Activity, Engine, Move, Scheduler};
 use crate::{
-    driver::{log::reject, usage},
+    driver::{log::reject, smi, usage},
     hw::{chip, nbio},
     logic::ids::IdSet,
-    sys::{task::Identity, trace},
+    sys::{pid::ThreadGroup, task::Identity, trace},
 };
 
 /// The doorbell ranges. The first is the driver's.
@@ -63,6 +63,8 @@ impl Drop for Lease {
 pub(crate) struct Client {
     pub(super) scheduler: Arc<Scheduler>,
     pub(crate) owner: Identity,
+    pub(crate) group: ThreadGroup,
+    pub(crate) activity: Activity,
     /// Its doorbell range, which is also its number in the planner.
     pub(super) index: u8,
     pasid: u16,
@@ -90,6 +92,8 @@ impl Client {
         let client = pin_init!(Self {
             scheduler: scheduler.clone(),
             owner: Identity::current(),
+            group: ThreadGroup::current(),
+            activity: Activity::new(),
             index,
             pasid,
             page_table: Atomic::new(0),
@@ -134,12 +138,29 @@ impl Client {
     /// Keeps the client's queues off the hardware, with their waves saved, while the result lives.
     /// It never allocates, so MMU notifiers may call it.
     pub(crate) fn pause(self: &Arc<Self>) -> Pause {
+        self.pause_for(None)
+    }
+
+    /// As [`Self::pause`], because memory moves. This is what user space knows as an eviction.
+    pub(crate) fn evict(self: &Arc<Self>, cause: Move) -> Pause {
+        self.pause_for(Some(cause))
+    }
+
+    fn pause_for(self: &Arc<Self>, cause: Option<Move>) -> Pause {
         let mut state = self.scheduler.state.lock();
+        if let Some(cause) = cause.filter(|&cause| self.activity.begin_move(cause)) {
+            self.announce(smi::Event::Eviction(cause.trigger()));
+        }
         if self.pauses.fetch_add(1, Relaxed) == 0 {
             trace::evict(state.hardware.gpu_id, self.owner.pid);
         }
         state.reconcile(self.keys());
-        Pause(self.clone())
+        Pause(self.clone(), cause)
+    }
+
+    /// Reports an SMI event of this process. Any context may call this.
+    pub(crate) fn announce(&self, event: smi::Event) {
+        (self.scheduler.hardware.audience).announce(event, &self.group, &self.owner);
     }
 
     /// Stops the client's queues for good, soon. Any context may call this.
@@ -231,11 +252,14 @@ impl Client {
 }
 
 /// Keeps a client's queues off the hardware. Pauses nest.
-pub(crate) struct Pause(Arc<Client>);
+pub(crate) struct Pause(Arc<Client>, Option<Move>);
 
 impl Drop for Pause {
     fn drop(&mut self) {
         let mut state = self.0.scheduler.state.lock();
+        if self.1.is_some_and(|cause| self.0.activity.end_move(cause)) {
+            self.0.announce(smi::Event::Restore);
+        }
         if self.0.pauses.fetch_sub(1, Relaxed) == 1 {
             trace::restore(state.hardware.gpu_id, self.0.owner.pid);
         }

@@ -170,6 +170,7 @@ impl State {
             suspect.map_or(0, |suspect| suspect.process.pid),
         );
         self.history.device_resets += 1;
+        self.hardware.audience.announce_reset(cause);
         self.report("device reset", cause, suspect);
 
         // The reset itself may allocate and needs the device lock, so it is left to recovery.

@@ -63,6 +63,8 @@ impl Patience {
     const LONGEST_SLEEP_NS: u64 = 2_000_000;
     /// Any more between two looks means that this CPU stood still, and perhaps the device too.
     const LONGEST_GAP_NS: u64 = 20_000_000;
+    /// From here on, observers are told that the device does not answer.
+    const OVERDUE_NS: u64 = 400_000_000;
 
     /// The `hang_timeout_ms` parameter, divided by `share`.
     pub(super) fn new(share: u64) -> Self {
@@ -75,7 +77,10 @@ impl Patience {
     }
 
     /// Waits a little, unless time is up.
-    pub(super) fn wait(&mut self) -> Result<(), Hung> {
+    pub(super) fn wait(&mut self, hardware: &Hardware) -> Result<(), Hung> {
+        if self.waited >= Self::OVERDUE_NS {
+            hardware.note_overdue();
+        }
         if self.waited >= self.limit {
             return Err(Hung);
         } else if self.waited < Self::SPIN_NS {
@@ -144,7 +149,7 @@ impl Kiq {
         compute::stop(&*self.hardware);
         let mut patience = Patience::new(1);
         while !compute::has_stopped(&*self.hardware) {
-            patience.wait()?;
+            patience.wait(&self.hardware)?;
         }
         Ok(())
     }
@@ -166,7 +171,7 @@ impl Kiq {
     fn finish(&self) -> Result<(), Hung> {
         let mut patience = Patience::new(1);
         while self.memory.get(FENCE) != self.batch {
-            patience.wait()?;
+            patience.wait(&self.hardware)?;
         }
         // What the batch wrote is read only after its fence.
         dma_mb(Read);

@@ -6,7 +6,7 @@ use kernel::{prelude::*, sync::Arc};
 
 use super::Client;
 use crate::{
-    driver::{memory::QueueBuffer, usage},
+    driver::{memory::QueueBuffer, queue::Format, usage},
     hw::{
         compute::Waves,
         low,
@@ -48,7 +48,6 @@ pub(crate) struct Spec {
 pub(super) enum Descriptor {
     Compute {
         mqd: SharedDwords,
-        aql: bool,
     },
     Sdma {
         engine: u32,
@@ -62,6 +61,7 @@ pub(super) enum Descriptor {
 pub(super) struct Queue {
     pub(super) client: Arc<Client>,
     pub(super) id: u32,
+    pub(super) format: Format,
     pub(super) doorbell: Doorbell,
     pub(super) descriptor: Descriptor,
     pub(super) settings: Settings,
@@ -73,6 +73,8 @@ pub(super) struct Queue {
     pub(super) doomed: bool,
     /// The planner knows it.
     pub(super) planned: bool,
+    /// When the planner learnt of it.
+    pub(super) planned_at: u64,
     /// Waves were saved when it last left its slot.
     pub(super) has_waves: bool,
     /// The read pointer when last seen, and the time on the hardware for which it has not moved.
@@ -97,7 +99,7 @@ impl Queue {
                     .allocate_dwords(mqd::USER_DWORDS, GFP_CHARGED)?;
                 Mqd(&mqd).init_user(aql, &spec.settings.ring, doorbell, areas);
                 Mqd(&mqd).set_priority(spec.settings.priority);
-                Descriptor::Compute { mqd, aql }
+                Descriptor::Compute { mqd }
             }
             Engine::Sdma(_) => Descriptor::Sdma {
                 engine: sdma_engine,
@@ -107,6 +109,11 @@ impl Queue {
         Ok(Self {
             client,
             id: spec.id,
+            format: match spec.engine {
+                Engine::Aql(_) => Format::Aql,
+                Engine::Pm4(_) => Format::Pm4,
+                Engine::Sdma(_) => Format::Sdma,
+            },
             doorbell,
             descriptor,
             settings: spec.settings,
@@ -115,6 +122,7 @@ impl Queue {
             holds: 0,
             doomed: false,
             planned: false,
+            planned_at: 0,
             has_waves: false,
             stall: (None, 0),
             _counted: usage::QUEUES.count(1),
@@ -158,7 +166,7 @@ impl Queue {
     }
 
     fn is_pm4(&self) -> bool {
-        matches!(self.descriptor, Descriptor::Compute { aql: false, .. })
+        self.format == Format::Pm4
     }
 
     /// How far the device has got: in packets for AQL, dwords of the ring for PM4, bytes for SDMA.
@@ -184,7 +192,13 @@ impl Queue {
 
     /// Whether the queue would use a slot. A process that lies about it fools only itself.
     pub(super) fn has_work(&self) -> bool {
-        self.has_waves || !matches!((self.consumed(), self.submitted()), (Ok(a), Ok(b)) if a == b)
+        self.has_waves || self.has_packets()
+    }
+
+    /// Whether any packet may be unfinished. `has_waves` stays set while a queue is loaded, so it
+    /// says nothing of the present.
+    pub(super) fn has_packets(&self) -> bool {
+        !matches!((self.consumed(), self.submitted()), (Ok(a), Ok(b)) if a == b)
     }
 
     /// Adds `elapsed` to the time that a compute queue has spent on one packet. Each time that

@@ -52,6 +52,8 @@ pub(super) struct History {
     pub(super) preemptions: u64,
     pub(super) queue_resets: u64,
     pub(super) device_resets: u64,
+    /// Checks of a busy command processor that it has answered.
+    pub(super) heartbeats: u64,
 }
 
 pub(super) struct State {
@@ -59,7 +61,7 @@ pub(super) struct State {
     pub(super) device: Device,
     pub(super) planner: Planner,
     pub(super) queues: RBTree<u32, Queue>,
-    queue_count: usize,
+    pub(super) queue_count: usize,
     /// The global wave sync resources that clients hold.
     pub(super) gws: IdSet<1>,
     pub(super) history: History,
@@ -101,6 +103,7 @@ impl State {
                     return Err(EIO);
                 }
                 self.device = Device::Running(kiq);
+                self.hardware.audience.announce_restart();
                 self.balance();
                 Ok(())
             }
@@ -176,6 +179,7 @@ impl State {
                 Some(runnable) if !queue.planned => {
                     self.planner.add(runnable, queue.has_work(), now);
                     queue.planned = true;
+                    queue.planned_at = now;
                 }
                 None if queue.planned => queue.planned = !self.planner.remove(key),
                 _ => {}
@@ -229,6 +233,8 @@ impl State {
                     queue.client.owner.pid,
                     queue.id,
                     placement.slot,
+                    queue.client.pasid().into(),
+                    queue.doorbell.0,
                 );
                 self.history.loads += 1;
             }
@@ -276,7 +282,7 @@ impl State {
                 slots.remove(slot);
                 self.park(slot);
             }
-            if slots.is_empty() || patience.wait().is_err() {
+            if slots.is_empty() || patience.wait(&self.hardware).is_err() {
                 break;
             }
         }

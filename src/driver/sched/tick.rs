@@ -4,7 +4,7 @@
 
 use kernel::sync::Arc;
 
-use super::state::{has_work, State};
+use super::state::{has_work, Device, State};
 use crate::{
     logic::sched::Planner,
     module_parameters,
@@ -15,6 +15,10 @@ use crate::{
 const POLL_MS: u32 = 4;
 /// How often running dispatches are timed, when there is a limit on them.
 const TIMING_MS: u32 = 50;
+/// How often busy queues are sampled while somebody reads the result.
+const SAMPLING_MS: u32 = 12;
+/// For how long after a reading that goes on.
+const WATCH_MS: u32 = 3000;
 /// How often a command processor that has work must show that it is alive.
 const HEARTBEAT_MS: u32 = 1000;
 
@@ -28,6 +32,8 @@ pub(super) struct Ticker {
     /// When the wait for the next tick began, and when it ends.
     armed: Option<(u64, u64)>,
     next_heartbeat: u64,
+    pub(super) sampled_at: u64,
+    watched_until: u64,
 }
 
 impl Ticker {
@@ -36,21 +42,31 @@ impl Ticker {
             work,
             armed: None,
             next_heartbeat: 0,
+            sampled_at: 0,
+            watched_until: 0,
         }
+    }
+
+    /// Has busy queues sampled often for a while.
+    pub(super) fn watch(&mut self, planner: &Planner) {
+        self.watched_until = clock::monotonic_ns() + nanoseconds(WATCH_MS);
+        self.arm(planner);
     }
 
     /// Sees to it that a tick comes as soon as `planner`'s queues need one.
     pub(super) fn arm(&mut self, planner: &Planner) {
+        let now = clock::monotonic_ns();
         let delay = if planner.is_oversubscribed() {
             POLL_MS
         } else if planner.residents().next().is_none() {
             return;
+        } else if now < self.watched_until {
+            SAMPLING_MS
         } else if module_parameters::dispatch_timeout_ms.value() != 0 {
             TIMING_MS
         } else {
             HEARTBEAT_MS
         };
-        let now = clock::monotonic_ns();
         let (since, due) = self.armed.unwrap_or((now, u64::MAX));
         if now + nanoseconds(delay) < due {
             self.armed = Some((since, now + nanoseconds(delay)));
@@ -68,6 +84,8 @@ impl State {
             .take()
             .map_or(0, |(since, _)| now.saturating_sub(since));
 
+        self.sample_activity(now);
+
         // A dispatch may run for ever, but the command processor must still answer.
         if now >= self.ticker.next_heartbeat {
             self.ticker.next_heartbeat = now + nanoseconds(HEARTBEAT_MS - POLL_MS);
@@ -77,6 +95,7 @@ impl State {
                 .any(|(_, at)| has_work(&self.queues, at.queue.key))
             {
                 self.run(|_| {});
+                self.history.heartbeats += u64::from(matches!(self.device, Device::Running(_)));
             }
         }
         if let limit @ 1.. = module_parameters::dispatch_timeout_ms.value() {

@@ -2,6 +2,8 @@
 
 //! The event table, and everything that can happen to an event except being waited for.
 
+use core::ops::Range;
+
 use super::{
     channels::{ChannelSet, Channels},
     pool::{Growth, Pool, Spare},
@@ -141,12 +143,23 @@ impl Table {
         page: &impl Slots,
         waker: &impl Waker,
     ) -> Option<usize> {
-        let indices = batch * SCAN_BATCH..self.signals.end().min((batch + 1) * SCAN_BATCH);
-        (!indices.is_empty()).then(|| {
+        self.batch(batch).map(|indices| {
             indices
                 .filter(|&index| self.collect(FIRST_SIGNAL_ID + index as EventId, page, waker))
                 .count()
         })
+    }
+
+    /// The events in part number `batch` of the signal page, or `None` past the last part.
+    pub(crate) fn slotted(&self, batch: usize) -> Option<impl Iterator<Item = EventId> + '_> {
+        let indices = self.batch(batch)?;
+        let live = indices.filter(|&index| self.signals.get(index).is_some());
+        Some(live.map(|index| FIRST_SIGNAL_ID + index as EventId))
+    }
+
+    fn batch(&self, batch: usize) -> Option<Range<usize>> {
+        let indices = batch * SCAN_BATCH..self.signals.end().min((batch + 1) * SCAN_BATCH);
+        (!indices.is_empty()).then_some(indices)
     }
 
     /// Fires every event of a kind that has no slot.

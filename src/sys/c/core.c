@@ -8,6 +8,7 @@
 #include <linux/module.h>
 #include <linux/pci.h>
 #include <linux/sched.h>
+#include <linux/sched/exec_state.h>
 #include <linux/smp.h>
 #include <linux/sysfs.h>
 #include <linux/topology.h>
@@ -30,6 +31,17 @@ shim bool rkfd_access_ok(unsigned long address, size_t size)
 shim void rkfd_current_name(char *name, size_t size)
 {
 	strscpy_pad(name, current->group_leader->comm, size);
+}
+
+shim bool rkfd_task_is_dumpable(struct task_struct *task)
+{
+	guard(rcu)();
+	return READ_ONCE(rcu_dereference(task->exec_state)->dumpable) == TASK_DUMPABLE_OWNER;
+}
+
+shim bool rkfd_current_has_caps_of(const struct cred *cred)
+{
+	return cap_issubset(cred->cap_permitted, current_cred()->cap_permitted);
 }
 
 shim int rkfd_devcgroup_check_char(u32 major, u32 minor)
@@ -75,7 +87,8 @@ shim void rkfd_dev_coredump_put(struct device *dev)
 
 shim int rkfd_next_online_node(int after)
 {
-	return next_node(after, node_online_map) < MAX_NUMNODES ? next_node(after, node_online_map) : -1;
+	return next_node(after, node_online_map) < MAX_NUMNODES ?
+		next_node(after, node_online_map) : -1;
 }
 
 shim unsigned int rkfd_node_cpus(int node)

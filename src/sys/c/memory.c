@@ -14,11 +14,18 @@
 #include "shim.h"
 
 /* Neither kind of request calls the OOM killer, and a large one does not even reclaim. */
-#define RKFD_GFP (GFP_USER | __GFP_ACCOUNT | __GFP_ZERO | __GFP_COMP | __GFP_NOWARN)
+#define RKFD_GFP_BASE (GFP_USER | __GFP_ACCOUNT | __GFP_COMP | __GFP_NOWARN)
+#define RKFD_GFP(order) \
+	((order) ? RKFD_GFP_BASE & ~__GFP_RECLAIM : RKFD_GFP_BASE | __GFP_RETRY_MAYFAIL)
 
-shim void *rkfd_alloc_pages(unsigned int order)
+shim void *rkfd_alloc_pages(unsigned int order, bool zero)
 {
-	return (void *)__get_free_pages(order ? RKFD_GFP & ~__GFP_RECLAIM : RKFD_GFP | __GFP_RETRY_MAYFAIL, order);
+	return (void *)__get_free_pages(RKFD_GFP(order) | (zero ? __GFP_ZERO : 0), order);
+}
+
+shim bool rkfd_all_pages_come_zeroed(void)
+{
+	return want_init_on_alloc(0) || want_init_on_free();
 }
 
 shim u64 rkfd_virt_to_phys(void *address)

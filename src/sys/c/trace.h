@@ -3,6 +3,8 @@
  * The trace events. src/sys/trace.rs declares the same prototypes.
  *
  * "tgid" is the process concerned, which need not be the one that is running.
+ * Every event has "tgid" and "gpu_id", 0 if there is none: a filter that names
+ * a field that an event lacks lets all of that event through.
  */
 #undef TRACE_SYSTEM
 #define TRACE_SYSTEM rkfd
@@ -18,8 +20,10 @@ TRACE_EVENT(rkfd_ioctl_enter,
 	TP_STRUCT__entry(
 		__field(pid_t, tgid)
 		__field(u32, number)
+		__field(u32, gpu_id)
 	),
 	TP_fast_assign(
+		__entry->gpu_id = 0;
 		__entry->tgid = current->tgid;
 		__entry->number = number;
 	),
@@ -33,13 +37,40 @@ TRACE_EVENT(rkfd_ioctl_exit,
 		__field(pid_t, tgid)
 		__field(u32, number)
 		__field(int, result)
+		__field(u32, gpu_id)
 	),
 	TP_fast_assign(
+		__entry->gpu_id = 0;
 		__entry->tgid = current->tgid;
 		__entry->number = number;
 		__entry->result = result;
 	),
-	TP_printk("tgid=%d number=0x%02x result=%d", __entry->tgid, __entry->number, __entry->result)
+	TP_printk("tgid=%d number=0x%02x result=%d", __entry->tgid, __entry->number,
+		  __entry->result)
+);
+
+TRACE_EVENT(rkfd_queue_map,
+	TP_PROTO(u32 gpu_id, pid_t tgid, u32 queue_id, u32 slot, u32 pasid, u32 doorbell),
+	TP_ARGS(gpu_id, tgid, queue_id, slot, pasid, doorbell),
+	TP_STRUCT__entry(
+		__field(u32, gpu_id)
+		__field(pid_t, tgid)
+		__field(u32, queue_id)
+		__field(u32, slot)
+		__field(u32, pasid)
+		__field(u32, doorbell)
+	),
+	TP_fast_assign(
+		__entry->gpu_id = gpu_id;
+		__entry->tgid = tgid;
+		__entry->queue_id = queue_id;
+		__entry->slot = slot;
+		__entry->pasid = pasid;
+		__entry->doorbell = doorbell;
+	),
+	TP_printk("gpu_id=%u tgid=%d queue_id=%u slot=%u pasid=%u doorbell=%u", __entry->gpu_id,
+		  __entry->tgid, __entry->queue_id, __entry->slot, __entry->pasid,
+		  __entry->doorbell)
 );
 
 DECLARE_EVENT_CLASS(rkfd_queue,
@@ -66,7 +97,6 @@ DECLARE_EVENT_CLASS(rkfd_queue,
 		     TP_PROTO(u32 gpu_id, pid_t tgid, u32 queue_id, u32 slot),	\
 		     TP_ARGS(gpu_id, tgid, queue_id, slot))
 
-RKFD_QUEUE_EVENT(rkfd_queue_map);
 RKFD_QUEUE_EVENT(rkfd_queue_preempt);
 RKFD_QUEUE_EVENT(rkfd_queue_unmap);
 
@@ -91,6 +121,7 @@ RKFD_PROCESS_EVENT(rkfd_evict);
 RKFD_PROCESS_EVENT(rkfd_restore);
 RKFD_PROCESS_EVENT(rkfd_queue_reset);
 RKFD_PROCESS_EVENT(rkfd_device_reset);
+RKFD_PROCESS_EVENT(rkfd_interrupt);
 
 TRACE_EVENT(rkfd_ring_entry,
 	TP_PROTO(u32 gpu_id, pid_t tgid, u32 header, u32 context),
@@ -139,8 +170,10 @@ DECLARE_EVENT_CLASS(rkfd_wait,
 		__field(pid_t, tgid)
 		__field(u32, first_event_id)
 		__field(u32, events)
+		__field(u32, gpu_id)
 	),
 	TP_fast_assign(
+		__entry->gpu_id = 0;
 		__entry->tgid = current->tgid;
 		__entry->first_event_id = first_event_id;
 		__entry->events = events;
@@ -169,7 +202,8 @@ TRACE_EVENT(rkfd_page_fault,
 		__entry->tgid = tgid;
 		__entry->address = address;
 	),
-	TP_printk("gpu_id=%u tgid=%d address=0x%llx", __entry->gpu_id, __entry->tgid, __entry->address)
+	TP_printk("gpu_id=%u tgid=%d address=0x%llx", __entry->gpu_id, __entry->tgid,
+		  __entry->address)
 );
 
 #endif

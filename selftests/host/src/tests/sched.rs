@@ -180,6 +180,25 @@ fn idle_queues_cost_a_busy_one_nothing_and_start_within_a_tick() {
 }
 
 #[test]
+fn idle_queues_leave_a_slot_for_the_next_new_one() {
+    let mut machine = Machine::real();
+    (0..40).for_each(|key| machine.add(key, 0, 0, 7, false));
+    machine.run(1);
+    machine.remove(0);
+    for _ in 0..3 {
+        machine.run(10);
+        machine.add(99, 1, 0, 7, false);
+        assert!(machine.slot_of(99).is_some());
+        machine.remove(99);
+    }
+    assert_eq!(machine.preemptions, 0);
+
+    // Once all fit, none is left to be polled.
+    (1..8).for_each(|key| machine.remove(key));
+    assert!(!machine.planner.is_oversubscribed());
+}
+
+#[test]
 fn equal_queues_share_equally_when_short_of_vmids_or_of_slots() {
     for (queues, processes) in [(60, 60), (128, 4), (128, 64)] {
         let mut machine = Machine::real();

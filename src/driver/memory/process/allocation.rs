@@ -16,15 +16,16 @@ use crate::{
     driver::{
         log::reject,
         memory::{
+            footprint::Registered,
             share::{Offer, Secret, Share},
-            Buffer, Grant, Kind, Mapped, SignalPage,
+            userptr, Buffer, Grant, Kind, Mapped, SignalPage,
         },
     },
     logic::{
         pagetable::Access,
         va::{self, PAGE_SIZE},
     },
-    sys::{cgroup::GFP_CHARGED, pages::total_ram, task},
+    sys::{cgroup::GFP_CHARGED, task},
 };
 
 /// The most handles that one process may have.
@@ -56,6 +57,7 @@ pub(super) struct Allocation {
     share: Option<Share>,
     signal_page: Option<Arc<AtomicFlag>>,
     _grant: Option<Grant>,
+    _registered: Option<Registered>,
 }
 
 /// A process's allocations.
@@ -117,8 +119,8 @@ impl ProcessMemory {
             Kind::System => Buffer::system(device, size),
             Kind::Doorbells => Buffer::doorbells(device, &space.client),
             Kind::FlushPage => Buffer::flush_page(device),
-            Kind::User(_) if size > total_ram() => {
-                Err(reject!(ENOMEM, "size {} is more than all RAM", size))
+            Kind::User(_) if size > userptr::limit() => {
+                Err(reject!(ENOMEM, "size {} is more than RAM can hold", size))
             }
             Kind::User(start) if start == 0 || start % PAGE_SIZE != 0 => Err(reject!(
                 EINVAL,
@@ -172,6 +174,7 @@ impl ProcessMemory {
         let grant = portal.grant(&buffer)?;
         let allocation = Allocation {
             mappings: KVec::new(),
+            _registered: Registered::new(portal, &buffer),
             buffer,
             placing,
             share,
