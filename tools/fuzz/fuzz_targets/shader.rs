@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Machine code: instruction by instruction on both kinds of core, which must agree, or as a
+//! program from damaged saved state, which must keep to its budget.
+
+#![no_main]
+
+use std::cell::RefCell;
+use vgpu_fuzz::support::memory::{Memory, Port, CONTEXT};
+use vgpu_fuzz::twins::{restore, words_of, Twins, SAVED_EXEC, SAVED_MODE, SAVED_REGISTERS};
+use vgpu_fuzz::Input;
+use vgpu_shader::{Context, Core, Placement, Program, Stop, Workgroup};
+
+const VGPRS: usize = 48;
+const SAVED_VGPRS: usize = SAVED_EXEC + 2;
+
+/// The saved state of new waves that have 32 vector and 16 accumulation registers, and LDS.
+fn launch(entry: u64, waves: u32) -> Vec<u32> {
+    let mut program = Program {
+        entry,
+        rsrc1: VGPRS as u32 / 8 - 1,
+        rsrc3: 7,
+        ..Program::default()
+    };
+    program.set_lds_bytes(1024).unwrap();
+    let placement = Placement {
+        size: [64 * waves, 1, 1],
+        ..Placement::default()
+    };
+    words_of(&Workgroup::new(&program, &placement).unwrap())
+}
+
+/// Makes the low register pairs point into `data`, and fills the others with any bits.
+fn fill_registers(saved: &mut [u32], data: u64, input: &mut Input<'_>) {
+    let mut random = fastrand::Rng::with_seed(input.byte().into());
+    saved[SAVED_REGISTERS..][..128 + 64 * VGPRS]
+        .fill_with(|| random.u32(..) >> (8 * random.u32(..6).saturating_sub(2)));
+    let (offset, stride) = (input.dword() % 0x4100, input.below(80));
+    for pair in saved[SAVED_REGISTERS..][..4].chunks_mut(2) {
+        pair.copy_from_slice(&[data as u32, (data >> 32) as u32]);
+    }
+    for (lane, step) in (0..64).zip((0..).map(|lane| lane * stride)) {
+        let values = [
+            data as u32 + offset + step,
+            (data >> 32) as u32,
+            offset + step,
+            step,
+        ];
+        for (register, value) in values.into_iter().enumerate() {
+            saved[SAVED_VGPRS + 64 * register + lane] = value;
+        }
+    }
+    saved[SAVED_MODE] = 0x3f0 ^ input.dword();
+    saved[SAVED_EXEC..][..2].fill_with(|| !input.dword());
+}
+
+fn in_steps(twins: &mut Twins, input: &mut Input<'_>) {
+    const MOST_INSTRUCTIONS: usize = 4;
+
+    twins.reset_memory();
+    let mut saved = launch(twins.entry, 1);
+    fill_registers(&mut saved, twins.data, input);
+    for _ in 0..MOST_INSTRUCTIONS.min(input.0.len() / 8) {
+        let after = twins.step(&saved, [input.dword(), input.dword()]);
+        saved[SAVED_REGISTERS..].copy_from_slice(&after[SAVED_REGISTERS..]);
+    }
+}
+
+fn as_program(input: &mut Input<'_>) {
+    const BUDGET: u32 = 300;
+    /// A block is not interrupted.
+    const OVERRUN: u32 = 128;
+
+    let (memory, mut core) = (Memory::new(1 << 15), Core::new());
+    let (code, data) = (memory.allocate(8192), memory.allocate(16384));
+    // The code crosses into its second page.
+    let entry = code + 4096 - 32;
+    let mut saved = launch(entry, 2);
+    fill_registers(&mut saved, data, input);
+    if input.byte() & 1 != 0 {
+        saved[input.below(SAVED_REGISTERS as u32) as usize] ^= input.dword();
+    }
+    let context = Context {
+        tba: Some(code + 4096),
+        ..CONTEXT
+    };
+    memory.write(entry, &input.0[..input.0.len().min(4096)]);
+
+    let Some(mut group) = restore(&saved) else {
+        return;
+    };
+    for _ in 0..3 {
+        let before = core.instructions();
+        if let Stop::Fault { .. } = core.run(&mut group, &context, &mut Port::new(&memory), BUDGET)
+        {
+            group.abandon_access(&context);
+        }
+        assert!(core.instructions() - before <= (BUDGET + OVERRUN).into());
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    thread_local!(static TWINS: RefCell<Twins> = RefCell::new(Twins::new()));
+
+    let mut input = Input(bytes);
+    match input.below(4) {
+        0 => as_program(&mut input),
+        _ => TWINS.with_borrow_mut(|twins| in_steps(twins, &mut input)),
+    }
+});

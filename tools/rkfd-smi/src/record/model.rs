@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The models' journals of dispatches and copies, read through their control ports.
+
+use anyhow::{bail, Context, Result};
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::{lock, now, Time};
+
+const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
+/// The clocks are compared until the error is this small, or this often.
+const GOOD_ERROR: Time = 100_000;
+const MAX_SAMPLES: usize = 200;
+const PORT_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The beginning or the end of a dispatch, a copy or a fill.
+#[derive(Clone)]
+pub struct Entry {
+    pub time: Time,
+    pub pasid: u32,
+    pub doorbell: u32,
+    pub packet: Option<u64>,
+    pub what: String,
+    pub size: u64,
+    pub kernel: String,
+}
+
+impl Entry {
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut fields = text.split(',');
+        Some(Self {
+            time: fields.next()?.parse().ok()?,
+            pasid: fields.next()?.parse().ok()?,
+            doorbell: fields.next()?.parse().ok()?,
+            packet: fields.next()?.parse().ok(),
+            what: fields.next()?.into(),
+            size: fields.next()?.parse().ok()?,
+            kernel: fields.next()?.into(),
+        })
+    }
+}
+
+/// One moment on both clocks.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub gpu: Time,
+    pub cpu: Time,
+    pub error: Time,
+}
+
+/// Our time for the GPU's `time`. The clocks drift apart, evenly between two moments.
+pub fn convert(time: Time, [first, last]: [Moment; 2]) -> Time {
+    let part = (time - first.gpu) as f64 / (last.gpu - first.gpu).max(1) as f64;
+    first.cpu + (part * (last.cpu - first.cpu) as f64).round() as Time
+}
+
+fn port_path(index: usize) -> PathBuf {
+    format!("/dev/virtio-ports/vgpu{index}").into()
+}
+
+/// A port admits one opener, and the command may want it, so it is open only briefly.
+struct Port {
+    file: BufReader<File>,
+    /// What `vgpuctl` waits for.
+    _turn: Option<File>,
+}
+
+impl Port {
+    fn open(index: usize) -> Result<Self> {
+        let turn = File::create(format!("/run/vm/vgpu{index}.lock")).ok();
+        turn.iter().try_for_each(|file| lock(file, 0))?;
+        let (path, start) = (port_path(index), Instant::now());
+        let file = loop {
+            match File::options().read(true).write(true).open(&path) {
+                Err(error)
+                    if error.raw_os_error() == Some(libc::EBUSY)
+                        && start.elapsed() < PORT_PATIENCE =>
+                {
+                    std::thread::sleep(Duration::from_millis(1))
+                }
+                result => break result.with_context(|| path.display().to_string())?,
+            }
+        };
+        Ok(Self {
+            file: BufReader::new(file),
+            _turn: turn,
+        })
+    }
+
+    fn ask(&mut self, request: &str) -> Result<String> {
+        let mut reply = String::new();
+        let line = format!("{request}\n");
+        self.file.get_mut().write_all(line.as_bytes())?;
+        self.file.read_line(&mut reply)?;
+        match reply.strip_prefix("ok") {
+            Some(result) => Ok(result.trim().into()),
+            None => bail!("the model answers {request:?} with {:?}", reply.trim()),
+        }
+    }
+
+    /// The middle of one round trip.
+    fn sample(&mut self) -> Result<Moment> {
+        let before = now();
+        let gpu = self.ask("clock")?.parse()?;
+        let error = (now() - before) / 2;
+        let cpu = before + error;
+        Ok(Moment { gpu, cpu, error })
+    }
+
+    fn moment(&mut self) -> Result<Moment> {
+        let mut best = self.sample()?;
+        for _ in 1..MAX_SAMPLES {
+            if best.error <= GOOD_ERROR {
+                break;
+            }
+            best = std::cmp::min_by_key(best, self.sample()?, |moment| moment.error);
+        }
+        Ok(best)
+    }
+}
+
+/// The ids of all GPUs in the order of their ports, which is that of the bus. Those that rkfd does
+/// not drive have none.
+fn gpu_ids() -> Result<Vec<Option<u32>>> {
+    let read = |directory: &Path, name| fs::read_to_string(directory.join(name)).ok();
+    let mut bound = Vec::new();
+    for node in fs::read_dir(NODES).context(NODES)? {
+        let node = node?.path();
+        let properties = read(&node, "properties").unwrap_or_default();
+        let number = |text: &str| text.trim().parse::<u32>().ok();
+        let mut lines = properties.lines();
+        let location = lines.find_map(|line| number(line.strip_prefix("location_id ")?));
+        let id = read(&node, "gpu_id").and_then(|id| number(&id));
+        if let (Some(at), Some(id @ 1..)) = (location, id) {
+            let address = format!(":{:02x}:{:02x}.{}", at >> 8, (at >> 3) & 31, at & 7);
+            bound.push((address, id));
+        }
+    }
+
+    let mut devices = Vec::new();
+    for device in fs::read_dir("/sys/bus/pci/devices")? {
+        let device = device?.path();
+        let has = |name, value| read(&device, name).is_some_and(|text| text.trim() == value);
+        if has("vendor", "0x1002") && has("subsystem_vendor", "0x1af4") {
+            devices.push(device.display().to_string());
+        }
+    }
+    devices.sort();
+    let id_of = |device: &String| Some(bound.iter().find(|(at, _)| device.ends_with(at))?.1);
+    Ok(devices.iter().map(id_of).collect())
+}
+
+/// A model whose journal has been started.
+pub struct Model {
+    pub gpu_id: u32,
+    index: usize,
+    /// At the start and at the stop.
+    moments: [Moment; 2],
+    running: bool,
+}
+
+impl Model {
+    pub fn start_all() -> Result<Vec<Self>> {
+        let ids = gpu_ids()?;
+        if (0..).take_while(|&i| port_path(i).exists()).count() != ids.len() {
+            eprintln!(
+                "rkfd-smi: dispatches and copies are left out: they take one port \
+                 /dev/virtio-ports/vgpuN for each GPU"
+            );
+            return Ok(Vec::new());
+        }
+        let bound = ids.into_iter().enumerate();
+        let bound = bound.filter_map(|(index, id)| Some((index, id?)));
+        bound.map(|(index, id)| Self::start(index, id)).collect()
+    }
+
+    fn start(index: usize, gpu_id: u32) -> Result<Self> {
+        let mut port = Port::open(index)?;
+        let moment = port.moment()?;
+        port.ask("journal start")?;
+        Ok(Self {
+            gpu_id,
+            index,
+            moments: [moment; 2],
+            running: true,
+        })
+    }
+
+    /// Returns the number of entries that found no room.
+    pub fn stop(&mut self) -> Result<u64> {
+        self.running = false;
+        let mut port = Port::open(self.index)?;
+        let lost = port.ask("journal stop")?.parse()?;
+        self.moments[1] = port.moment()?;
+        Ok(lost)
+    }
+
+    /// How far the time of an entry may be from the truth.
+    pub fn clock_error(&self) -> Time {
+        self.moments[0].error.max(self.moments[1].error)
+    }
+
+    /// The journal, in our time.
+    pub fn read(&self) -> Result<Vec<Entry>> {
+        let (mut port, mut entries) = (Port::open(self.index)?, Vec::new());
+        loop {
+            let reply = port.ask("journal read")?;
+            if reply.is_empty() {
+                return Ok(entries);
+            }
+            for text in reply.split(' ') {
+                let entry = Entry::parse(text);
+                let mut entry = entry.with_context(|| format!("bad journal entry {text:?}"))?;
+                entry.time = convert(entry.time, self.moments);
+                entries.push(entry);
+            }
+        }
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        if self.running {
+            // Another error is on its way to the user.
+            let _ = self.stop();
+        }
+    }
+}

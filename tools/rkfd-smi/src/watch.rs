@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The live view.
+
+use crate::{driver, show};
+use anyhow::Result;
+use clap::Args;
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
+
+#[derive(Args)]
+pub struct Watch {
+    /// Show only this process
+    #[arg(value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Option<i32>,
+    /// The time between updates
+    #[arg(short, long, value_name = "SECONDS", default_value = "1", value_parser = parse_interval)]
+    interval: Duration,
+    /// Stop after this many updates
+    #[arg(short = 'n', long, value_name = "N")]
+    count: Option<u64>,
+}
+
+fn parse_interval(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text
+        .parse()
+        .ok()
+        .filter(|seconds| (0.01..=86_400.0).contains(seconds));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or("expected a number from 0.01 to 86400")
+}
+
+/// The rows of the terminal that standard output is, if it knows.
+fn terminal_rows() -> Option<usize> {
+    let mut size = libc::winsize {
+        ws_row: 0,
+        ws_col: 0,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
+    // SAFETY: The request writes one `winsize`, or nothing.
+    unsafe { libc::ioctl(libc::STDOUT_FILENO, libc::TIOCGWINSZ, &mut size) };
+    (size.ws_row > 2).then_some(size.ws_row.into())
+}
+
+/// As much of `text` as leaves a screen of `rows` unscrolled.
+fn fit(text: &str, rows: usize) -> String {
+    let count = text.lines().count();
+    if count < rows {
+        return text.to_owned();
+    }
+    let shown: String = text.split_inclusive('\n').take(rows - 2).collect();
+    format!("{shown}({} more lines)\n", count - (rows - 2))
+}
+
+impl Watch {
+    pub fn run(&self, json: bool) -> Result<()> {
+        let (mut out, mut earlier) = (io::stdout().lock(), None);
+        for _ in 0..self.count.unwrap_or(u64::MAX) {
+            if earlier.is_some() {
+                std::thread::sleep(self.interval);
+            }
+            let status = driver::status(self.pid)?;
+            if json {
+                show::json(&mut out, &status)?;
+            } else {
+                let mut text = Vec::new();
+                show::tables(&mut text, &status, earlier.as_ref())?;
+                let text = String::from_utf8(text)?;
+                if out.is_terminal() {
+                    let rows = terminal_rows().unwrap_or(usize::MAX);
+                    write!(out, "{CLEAR_SCREEN}{}", fit(&text, rows))?;
+                } else {
+                    writeln!(out, "{text}")?;
+                }
+            }
+            out.flush()?;
+            earlier = Some(status);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_long_view_is_cut_to_the_screen() {
+        assert_eq!(super::fit("a\nb\nc\n", 4), "a\nb\nc\n");
+        assert_eq!(super::fit("a\nb\nc\nd\n", 4), "a\nb\n(2 more lines)\n");
+    }
+}
