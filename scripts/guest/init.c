@@ -100,7 +100,8 @@ static void switch_root(void)
 	mount_at("/layers", "tmpfs", "layers", NULL);
 	make_directories("/layers/upper");
 	make_directories("/layers/work");
-	mount_at("/new", "overlay", "root", "lowerdir=/lower,upperdir=/layers/upper,workdir=/layers/work");
+	mount_at("/new", "overlay", "root",
+		 "lowerdir=/lower,upperdir=/layers/upper,workdir=/layers/work");
 	mount_at("/new/run", "tmpfs", "tmpfs", "mode=755");
 	make_directories("/new/run/vm");
 	check(mount("/vm", "/new/run/vm", NULL, MS_BIND, NULL), "/run/vm");
@@ -187,7 +188,7 @@ static void add_user(void)
 static void start_loopback(void)
 {
 	struct ifreq request = { .ifr_name = "lo", .ifr_flags = IFF_UP };
-	int fd = check(socket(AF_INET, SOCK_DGRAM, 0), "socket");
+	int fd = check(socket(AF_UNIX, SOCK_DGRAM, 0), "socket");
 
 	check(ioctl(fd, SIOCSIFFLAGS, &request), "lo");
 	close(fd);

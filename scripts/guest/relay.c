@@ -198,7 +198,8 @@ static int run_guest(int port, bool terminal, char **command)
 	if (fork_input_process()) {
 		do
 			receive_frame(port, &frame);
-		while (frame.header.length && write_all(fds[INPUT], frame.data, frame.header.length));
+		while (frame.header.length &&
+		       write_all(fds[INPUT], frame.data, frame.header.length));
 		_exit(0);
 	}
 	if (!terminal)

@@ -11,21 +11,25 @@ digest() {
 	)
 }
 
+# The kernel that the module is built for, and what its build needs; see use_debug_kernel.
+kernel_tree=$kernel/stock kernel_stamp=$kernel/release module_dir=$build/module
+module_flags=(CONFIG_DEBUG_INFO_BTF_MODULES=)
+
 compile_module() {
-	rm -f "$build/module/digest"
-	make -s -C "$kernel/stock" M="$RKFD_SOURCE" MO="$build/module" -j"$(nproc)" \
-		CONFIG_DEBUG_INFO_BTF_MODULES= KRUSTFLAGS=-Cdebuginfo=line-tables-only modules >&2
-	echo "$1" >"$build/module/digest"
+	rm -f "$module_dir/digest"
+	make -s -C "$kernel_tree" M="$RKFD_SOURCE" MO="$module_dir" -j"$(nproc)" \
+		"${module_flags[@]}" KRUSTFLAGS=-Cdebuginfo=line-tables-only modules >&2
+	echo "$1" >"$module_dir/digest"
 }
 
 refresh_module() {
 	local wanted
-	wanted=$(digest "$checkout" Kbuild src uapi)-$(<"$kernel/release")
-	if [[ ! -e $build/module/digest || $(<"$build/module/digest") != "$wanted" ]]; then
+	wanted=$(digest "$checkout" Kbuild src uapi "$kernel_stamp")
+	if [[ ! -e $module_dir/digest || $(<"$module_dir/digest") != "$wanted" ]]; then
 		say "building rkfd.ko"
 		compile_module "$wanted"
 	fi
-	"$@" "$build/module/rkfd.ko"
+	"$@" "$module_dir/rkfd.ko"
 }
 
 # ensure_module CMD...: bring rkfd.ko up to date, and give it to CMD before it can change again.
@@ -33,28 +37,45 @@ ensure_module() {
 	locked "module-${build##*/}" refresh_module "$@"
 }
 
-# All checkouts build in one copy of the sources, so they share compiled crates.
+# tool_path PART PACKAGE DIR: where the program that is built from the workspace in DIR is kept.
+tool_path() {
+	echo "$cache/$1/bin/$2-$(cd "$3" && digest . Cargo.* usage.rs "$2"*)"
+}
+
+# All checkouts build a part in one copy of the sources, and all parts share compiled crates.
 # Only files whose contents differ get a new time, which is what cargo looks at.
-compile_model() {
-	local dir=$cache/model
-	[[ ! -e $model ]] || return 0
-	say "building the device model"
+compile_tool() {
+	local dir=$cache/$1 target=$cache/model/target
+	[[ ! -e $tool ]] || return 0
+	say "building $2"
 	mkdir -p "$dir/bin"
 	rsync --recursive --checksum --delete --exclude target "$checkout/tools/" "$dir/source"
 	# The checkout may have changed while this run waited for the lock.
-	model=$dir/bin/vgpu-$(digest "$dir/source" .)
-	cargo build --quiet --release --package vgpu \
-		--manifest-path "$dir/source/Cargo.toml" --target-dir "$dir/target" >&2
+	tool=$(tool_path "$@" "$dir/source")
+	cargo build --quiet --release --package "$2" \
+		--manifest-path "$dir/source/Cargo.toml" --target-dir "$target" >&2
 	find "$dir/bin" -type f -mtime +7 -delete
-	cp "$dir/target/release/vgpu" "$model.new"
-	mv "$model.new" "$model"
+	cp "$target/release/$2" "$tool.new"
+	mv "$tool.new" "$tool"
+}
+
+# ensure_tool PART PACKAGE: set tool to the path of that program of tools/, up to date.
+ensure_tool() {
+	tool=$(tool_path "$@" "$checkout/tools")
+	[[ -e $tool ]] || locked "$1" compile_tool "$@"
+	touch --no-create "$tool"
 }
 
 # Sets model to the path of an up-to-date vgpu.
 ensure_model() {
-	model=$cache/model/bin/vgpu-$(digest "$checkout/tools" .)
-	[[ -e $model ]] || locked model compile_model
-	touch --no-create "$model"
+	ensure_tool model vgpu
+	model=$tool
+}
+
+# Sets smi to the path of an up-to-date rkfd-smi.
+ensure_smi() {
+	ensure_tool smi rkfd-smi
+	smi=$tool
 }
 
 compile_helpers() {

@@ -4,7 +4,7 @@
 # Files go to $run, and arguments to the array qemu.
 
 # Everything that programs use, without the features that are slow to emulate.
-readonly emulated_cpu=max,la57=off,smap=off,pku=off,pks=off,mpx=off,erms=off,fsrm=off,svm=off
+readonly emulated_cpu=max,la57=off,smap=off,pku=off,pks=off,mpx=off,erms=off,fsrm=off,fsrs=off,svm=off
 
 # QEMU's option syntax doubles a comma.
 escaped() {
@@ -19,8 +19,9 @@ quoted() {
 	done
 }
 
+# Without the CPU's help, /dev/kvm may be PVM's, which is made for kernels built for it.
 kvm_works() {
-	[[ -r /dev/kvm && -w /dev/kvm ]] &&
+	[[ -r /dev/kvm && -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo &&
 		qemu-system-x86_64 -accel kvm -cpu host -nodefaults -display none -S -monitor stdio \
 			<<<quit &>/dev/null
 }
@@ -109,15 +110,20 @@ write_environment() {
 		[[ $name == RKFD_IN_ROOT ]] || printf '%s\0' "$name=${!name}"
 	done
 	printf '%s\0' HOME=/root LANG=C.UTF-8 "TERM=${TERM:-dumb}" \
-		"PATH=$checkout/scripts/guest/bin:/usr/local/bin:/usr/sbin:/usr/bin" \
+		"PATH=$checkout/scripts/guest/bin:/run/vm/bin:/usr/local/bin:/usr/sbin:/usr/bin" \
 		"RKFD_DRIVER=$driver" "RKFD_PARAMS=${params[*]}" "RKFD_GPUS=$gpus" "RKFD_SWAP=$swap" \
-		"RKFD_DIRECTORY=$PWD" "RKFD_STREAMS=$streams" "RKFD_TERMINAL_SIZE=$terminal_size"
+		"RKFD_KERNEL=$kernel_name" "RKFD_DIRECTORY=$PWD" "RKFD_STREAMS=$streams" "RKFD_TERMINAL_SIZE=$terminal_size"
 }
 
 add_kernel() {
 	local dir=$run/initramfs
 	cp "$helpers/init" "$dir"
-	cp -r "$kernel/boot/modules" "$dir/modules"
+	if [[ $kernel_name == stock ]]; then
+		cp -r "$kernel/boot/modules" "$dir/modules"
+		qemu+=(-kernel "$kernel/boot/vmlinux")
+	else
+		qemu+=(-kernel "$kernel/debug/vmlinux")
+	fi
 	cp "$helpers/relay" "$checkout"/scripts/guest/{start,amdgpu.params} "$dir/vm"
 	ln -s "$kernel/debian/usr/lib/modules" "$dir/vm/modules"
 	write_environment >"$dir/vm/environment"
@@ -129,7 +135,6 @@ add_kernel() {
 	kernel_args+=(init_on_alloc=0)
 	# The rest only saves time.
 	kernel_args+=(mitigations=off cryptomgr.notests audit=0 lsm=capability i8042.noaux)
-	qemu+=(-kernel "$kernel/boot/vmlinux")
 	qemu+=(-initrd "$run/initramfs.cpio" -append "${kernel_args[*]}")
 }
 
