@@ -2,6 +2,7 @@
 /* What it costs to start: a process, and the driver itself. */
 #include <fcntl.h>
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -13,10 +14,20 @@
 #define PCI_BUS "/sys/bus/pci"
 #define AMD_VENDOR 0x1002
 
+/* What a process would read from the topology. Reading it is not what is measured. */
+static struct {
+	char render_node[32];
+	uint32_t id;
+} gpu;
+
+static int do_nothing(void *unused)
+{
+	return EXIT_SUCCESS;
+}
+
 static int open_device(void *unused)
 {
-	kt_gpu(0);
-	return EXIT_SUCCESS;
+	return -KT_IOCTL(ACQUIRE_VM, acquire_vm, open(gpu.render_node, O_RDWR), gpu.id);
 }
 
 static int start_runtime(void *unused)
@@ -34,10 +45,41 @@ static uint64_t start_and_exit(void *body)
 	return kt_now_ns() - start;
 }
 
+/* Forking and exiting cost more than either driver adds to them. */
+static uint64_t drivers_share(void *unused)
+{
+	uint64_t plain = start_and_exit(do_nothing), whole = start_and_exit(open_device);
+
+	return whole > plain ? whole - plain : 0;
+}
+
+static void find_gpu(void)
+{
+	gpu.id = kt_node_gpu_id(kt_gpu_node(0));
+	snprintf(gpu.render_node, sizeof(gpu.render_node), "/dev/dri/renderD%lu",
+		 kt_node_property(kt_gpu_node(0), "drm_render_minor"));
+}
+
+static void add_processes(unsigned int more)
+{
+	while (more--)
+		bench_neighbour_start(bench_open_gpu);
+}
+
+void bench_many_processes(void)
+{
+	find_gpu();
+	bench_growth("A process's life: beside 40 over beside 4", start_and_exit, open_device,
+		     add_processes, 4);
+}
+
 void bench_process(void)
 {
+	find_gpu();
 	bench_repeat("Process: fork, open, acquire VM, exit", start_and_exit, open_device);
-	bench_repeat("Process: fork, start ROCr, make a queue, exit", start_and_exit, start_runtime);
+	bench_repeat("The same, less a fork and exit alone", drivers_share, NULL);
+	bench_repeat("Process: fork, start ROCr, make a queue, exit", start_and_exit,
+		     start_runtime);
 }
 
 static void probe_gpu(void)

@@ -52,10 +52,12 @@ function figure(driver, row,    unit, series, spread) {
 	return with_unit(quantile(series, 0.5), unit) " +-" spread
 }
 
-function ratio(row) {
-	if (!has("rkfd", row, "us") || !has("amdgpu", row, "us"))
+function ratio(row,    unit) {
+	unit = units[row]
+	if (unit !~ /^(us|KiB)$/ || !has("rkfd", row, unit) || !has("amdgpu", row, unit))
 		return ""
-	return sprintf("%.2f", median("rkfd", row, "us") / median("amdgpu", row, "us"))
+	return median("amdgpu", row, unit) > 0 ? \
+	       sprintf("%.2f", median("rkfd", row, unit) / median("amdgpu", row, unit)) : ""
 }
 
 function counts(row, quantity) {

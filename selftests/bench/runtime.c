@@ -7,6 +7,7 @@
 #include "rt.h"
 
 #define KERNEL_MS 5000
+#define BATCH 32
 
 static void await_completion(hsa_signal_t done)
 {
@@ -27,12 +28,27 @@ static uint64_t round_trip(void *context)
 	return BENCH_TIME(await_completion(rt_submit(dispatch->queue, dispatch->packet)));
 }
 
+static uint64_t batch(void *context)
+{
+	struct dispatch *dispatch = context;
+	hsa_kernel_dispatch_packet_t silent = dispatch->packet;
+	uint64_t start = kt_now_ns();
+
+	silent.completion_signal.handle = 0;
+	for (int i = 1; i < BATCH; i++)
+		rt_submit(dispatch->queue, silent);
+	round_trip(dispatch);
+	return kt_now_ns() - start;
+}
+
 void bench_dispatch(void)
 {
 	struct dispatch dispatch = { rt_queue(rt_start()) };
 
-	dispatch.packet = RT_PACKET(dispatch.queue, "increment", 1, RT_ARG(rt_host_memory(KT_PAGE)));
+	dispatch.packet = RT_PACKET(dispatch.queue, "increment", 1,
+				    RT_ARG(rt_host_memory(KT_PAGE)));
 	bench_repeat("Dispatch round trip through ROCr", round_trip, &dispatch);
+	bench_repeat("A batch of 32 dispatches through ROCr", batch, &dispatch);
 }
 
 static void *release_later(void *context)
@@ -66,5 +82,6 @@ void bench_blocked(void)
 	used = process_cpu_ms();
 	await_completion(done);
 	used = process_cpu_ms() - used;
-	bench_sample("CPU use of a process blocked on a 5 s kernel", "%", 100 * used / (kt_now_ms() - start));
+	bench_sample("CPU use of a process blocked on a 5 s kernel", "%",
+		     100 * used / (kt_now_ms() - start));
 }

@@ -27,7 +27,8 @@ void bench_sample_counts(const char *row, struct bench_counts before, size_t ope
 	struct bench_counts after = bench_counts();
 
 	bench_sample(row, "registers", (double)(after.registers - before.registers) / operations);
-	bench_sample(row, "preemptions", (double)(after.preemptions - before.preemptions) / operations);
+	bench_sample(row, "preemptions",
+		     (double)(after.preemptions - before.preemptions) / operations);
 }
 
 static int ascending(const void *left, const void *right)
@@ -58,4 +59,15 @@ struct bench_summary bench_repeat(const char *row, bench_operation *operation, v
 	}
 	qsort(samples, count, sizeof(*samples), ascending);
 	return (struct bench_summary){ samples[count / 2], samples[count * 99 / 100] };
+}
+
+void bench_growth(const char *row, bench_operation *operation, void *context,
+		  void (*grow)(unsigned int more), unsigned int usual)
+{
+	double few;
+
+	grow(usual);
+	few = bench_repeat(NULL, operation, context).median;
+	grow(9 * usual);
+	bench_sample(row, "x", bench_repeat(NULL, operation, context).median / few);
 }
