@@ -3,10 +3,12 @@
 
 ENV := scripts/env --
 CRATES := $(wildcard tools/Cargo.toml selftests/host/Cargo.toml)
-SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples $(wildcard .ci))
+SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples packaging tools $(wildcard .ci))
 
-.PHONY: module demo test test-long test-completions test-examples test-oracle bench bench-shader lint lint-format lint-module lint-crates lint-shell \
-	fmt clean help
+.PHONY: module demo install deb kselftest-install fmt clean help
+.PHONY: test test-long test-completions test-examples test-rocm test-debug test-install test-oracle
+.PHONY: fuzz fuzz-host soak bench bench-shader bench-intx
+.PHONY: lint lint-format lint-module lint-crates lint-shell
 
 ifdef KDIR
 MO ?= $(shell scripts/build directory)/module-$(shell echo '$(abspath $(KDIR))' | cksum | cut -d' ' -f1)
@@ -22,6 +24,15 @@ endif
 
 demo: ## run rocminfo and a vector copy on rkfd, with MSI and without
 	@scripts/demo
+
+install: $(if $(KDIR),module) ## install all; takes DESTDIR, PREFIX, SUDO and KDIR
+	@packaging/install $(if $(KDIR),'$(abspath $(MO))/rkfd.ko')
+
+deb: ## build Debian packages, in DEBDIR if that is given
+	@packaging/deb $(if $(DEBDIR),'$(DEBDIR)')
+
+kselftest-install: ## install the guest's tests and run_kselftest.sh in INSTALL_PATH
+	@selftests/install '$(INSTALL_PATH)'
 
 test: ## run all tests, or with SUITES='...' some; see selftests/run --help
 	@selftests/run $(SUITES)
@@ -39,14 +50,37 @@ test-completions: ## run a million completions while interrupts and ring entries
 test-examples: ## run the HIP and OpenCL programs of examples/
 	@examples/run
 
+test-rocm: ## run the tests of rocRAND, rocBLAS and rocPRIM; see selftests/libraries/run --help
+	@selftests/libraries/run $(OPTIONS) $(SUITES)
+
+test-debug: ## run the guest's tests under KASAN, lockdep and kmemleak; takes SUITES too
+	@selftests/run --debug $(SUITES)
+
+fuzz: fuzz-host ## fuzz the driver's calls and its trust in the device, after fuzz-host
+	@selftests/stress/run calls $(CALLS)
+	@selftests/stress/run device $(ROUNDS)
+
+fuzz-host: ## fuzz the model's packet parsers and shader core, each for FUZZ_SECONDS
+	@tools/fuzz/run $(if $(FUZZ_SECONDS),--seconds $(FUZZ_SECONDS))
+
+soak: ## run jobs amid kills and injected faults for 30 minutes
+	@selftests/stress/run soak
+
+test-install: ## install a clone and the packages into a new root, and run a job there
+	@selftests/packaging/test
+
 test-oracle: ## compare rkfd's behaviour with stock amdgpu's
 	@selftests/oracle
 
-bench: bench-shader ## compare rkfd's speed with stock amdgpu's, after bench-shader
+bench: bench-shader bench-intx ## compare rkfd's speed with stock amdgpu's, after the two below
 	@selftests/bench/run
 
-bench-shader: ## compare the model's shader core with plain C
+bench-shader: ## compare the model's shader core with plain C, and its copies with memcpy
 	@$(ENV) cargo bench --quiet --locked --manifest-path tools/Cargo.toml -p vgpu-shader --bench kernels
+	@$(ENV) cargo bench --quiet --locked --manifest-path tools/Cargo.toml -p vgpu --bench copies
+
+bench-intx: ## compare a HIP program's time under msi=0 with that under MSI
+	@selftests/bench/intx
 
 lint: lint-format lint-module lint-crates lint-shell ## run rustfmt, clippy and shellcheck
 
@@ -76,4 +110,8 @@ clean: ## remove this checkout's build results; the toolchain and kernel stay
 	dir=$$(scripts/build directory) && rm -rf "$$dir"
 
 help: ## list these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 20
+
+.DEFAULT:
+	@echo "There is no target '$@'. The valid ones are:" >&2
+	@$(MAKE) --no-print-directory help >&2; exit 2

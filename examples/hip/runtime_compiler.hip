@@ -15,7 +15,8 @@ static std::vector<char> compile()
 	hiprtcProgram program;
 	size_t size;
 
-	REQUIRE(hiprtcCreateProgram(&program, SOURCE, "squares.hip", 0, nullptr, nullptr) == HIPRTC_SUCCESS);
+	REQUIRE(hiprtcCreateProgram(&program, SOURCE, "squares.hip", 0, nullptr,
+				    nullptr) == HIPRTC_SUCCESS);
 	if (hiprtcCompileProgram(program, 0, nullptr) != HIPRTC_SUCCESS) {
 		REQUIRE(hiprtcGetProgramLogSize(program, &size) == HIPRTC_SUCCESS);
 		std::vector<char> log(size + 1);

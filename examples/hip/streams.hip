@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Orders work with streams, events, values in memory and a graph. */
+/* Orders work with streams, events, values in memory and graphs. */
 #include "check.h"
 
 /* Appends a decimal digit, so that the number tells the order in which kernels ran. */
@@ -40,7 +40,7 @@ static void events(hipStream_t first, hipStream_t second)
 	REQUIRE(elapsed > 0.95 * MILLISECONDS);
 }
 
-/* The wait becomes a barrier-value packet. */
+/* The wait is a kernel, or with GPU_STREAMOPS_CP_WAIT=1 a barrier-value packet. */
 static void values(hipStream_t waiter, hipStream_t writer)
 {
 	DeviceArray<int> number(1);
@@ -77,7 +77,40 @@ static void graph(hipStream_t stream)
 	HIP(hipGraphExecDestroy(executable));
 	HIP(hipGraphDestroy(captured));
 	REQUIRE(number.download()[0] == 565656);
-	puts("graphs: ok");
+	puts("captured graphs: ok");
+}
+
+/* A graph built by hand, with a node of each common kind. */
+static void graph_of_nodes(hipStream_t stream)
+{
+	DeviceArray<int> number(1);
+	int digit = 8, *result;
+	void *arguments[] = { &number.data, &digit };
+	hipGraphNode_t fill, kernel, copy, call;
+	hipGraphExec_t executable;
+	hipGraph_t graph;
+
+	HIP(hipHostMalloc(&result, sizeof(*result)));
+	hipMemsetParams seven = { .dst = number.data, .elementSize = 4, .height = 1, .value = 7,
+				  .width = 1 };
+	hipKernelNodeParams eight = { .blockDim = 1, .func = (void *)append, .gridDim = 1,
+				      .kernelParams = arguments };
+	hipHostNodeParams nine = { [](void *at) { *(int *)at = 10 * *(int *)at + 9; }, result };
+
+	HIP(hipGraphCreate(&graph, 0));
+	HIP(hipGraphAddMemsetNode(&fill, graph, nullptr, 0, &seven));
+	HIP(hipGraphAddKernelNode(&kernel, graph, &fill, 1, &eight));
+	HIP(hipGraphAddMemcpyNode1D(&copy, graph, &kernel, 1, result, number.data, sizeof(*result),
+				    hipMemcpyDeviceToHost));
+	HIP(hipGraphAddHostNode(&call, graph, &copy, 1, &nine));
+	HIP(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+	HIP(hipGraphLaunch(executable, stream));
+	HIP(hipStreamSynchronize(stream));
+	REQUIRE(*result == 789);
+	HIP(hipGraphExecDestroy(executable));
+	HIP(hipGraphDestroy(graph));
+	HIP(hipHostFree(result));
+	puts("graphs of fills, kernels, copies and host calls: ok");
 }
 
 int main()
@@ -89,6 +122,7 @@ int main()
 	events(streams[0], streams[1]);
 	values(streams[0], streams[1]);
 	graph(streams[0]);
+	graph_of_nodes(streams[1]);
 	for (hipStream_t stream : streams)
 		HIP(hipStreamDestroy(stream));
 }

@@ -4,9 +4,11 @@
 #   abi/     the mainline ABI; these pass under amdkfd too
 #   multi/   the same, on two GPUs or more
 #   rkfd/    what only rkfd promises
+#   smi/     what it shows to observers, which one interrupt mode is enough to test
 #   lifecycle/  unplugging, unloading and system sleep, which need a boot of their own
+#   debug/   what needs the debug kernel
 
-PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c multi/*.c rkfd/*.c lifecycle/*.c))
+PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c multi/*.c rkfd/*.c smi/*.c lifecycle/*.c debug/*.c))
 
 .PHONY: all
 all: $(PROGRAMS) $(O)/header-c.o $(O)/header-c++.o

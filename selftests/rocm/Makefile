@@ -5,11 +5,14 @@
 #   abi/          KTAP programs that pass under amdkfd too
 #   multi/        the same, on two GPUs or more
 #   rkfd/         what only rkfd promises
+#   smi/          the tools that observe a job
 
-PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard *.c abi/*.c multi/*.c rkfd/*.c))
+PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard *.c abi/*.c multi/*.c rkfd/*.c smi/*.c))
+# Tools for ROCr to load, each beside the program that tests it.
+TOOLS := $(patsubst %.cc,$(O)/%.so,$(wildcard */*.cc))
 
 .PHONY: all
-all: $(PROGRAMS)
+all: $(PROGRAMS) $(TOOLS)
 
 include lib.mk
 
@@ -17,4 +20,8 @@ $(PROGRAMS): $(O)/%: %.c $(RT_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(RT_CFLAGS) -o $@ $< $(RT_LIBS)
 
--include $(PROGRAMS:=.d)
+$(TOOLS): $(O)/%.so: %.cc
+	@mkdir -p $(@D)
+	$(CXX) -O1 -g -Wall -Werror -MMD -MP -shared -fPIC -o $@ $<
+
+-include $(PROGRAMS:=.d) $(TOOLS:.so=.d)

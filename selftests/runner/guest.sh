@@ -9,9 +9,9 @@
 
 # Both only catch a hang.
 if [[ ${RKFD_TEST_LONG-} == 1 ]]; then
-	readonly program_timeout=7200 boot_timeout=36000
+	program_timeout=7200 boot_timeout=36000
 else
-	readonly program_timeout=600 boot_timeout=2400
+	program_timeout=600 boot_timeout=2400
 fi
 
 # programs PATTERN...: print the matching programs. Only those that have a source

@@ -80,7 +80,8 @@ TEST(before_acquire_vm)
 	EXPECT_RESULT("trap", -ESRCH, KT_IOCTL(SET_TRAP_HANDLER, set_trap_handler, .gpu_id = id));
 	EXPECT_RESULT("scratch", -ENODEV,
 		      KT_IOCTL(SET_SCRATCH_BACKING_VA, set_scratch_backing_va, .gpu_id = id));
-	EXPECT_RESULT("available", 0, KT_IOCTL(AVAILABLE_MEMORY, get_available_memory, .gpu_id = id));
+	EXPECT_RESULT("available", 0,
+		      KT_IOCTL(AVAILABLE_MEMORY, get_available_memory, .gpu_id = id));
 }
 
 TEST(unknown_gpu)
@@ -91,7 +92,8 @@ TEST(unknown_gpu)
 	EXPECT_RESULT("trap", -EINVAL,
 		      KT_IOCTL(SET_TRAP_HANDLER, set_trap_handler, .gpu_id = NO_SUCH_GPU));
 	EXPECT_RESULT("scratch", -EINVAL,
-		      KT_IOCTL(SET_SCRATCH_BACKING_VA, set_scratch_backing_va, .gpu_id = NO_SUCH_GPU));
+		      KT_IOCTL(SET_SCRATCH_BACKING_VA, set_scratch_backing_va,
+			       .gpu_id = NO_SUCH_GPU));
 	EXPECT_RESULT("tiles", -EINVAL,
 		      KT_IOCTL(GET_TILE_CONFIG, get_tile_config, .gpu_id = NO_SUCH_GPU));
 	EXPECT_RESULT("available", -EINVAL,
@@ -124,7 +126,8 @@ static uint64_t boot_time(void)
 
 TEST(clocks)
 {
-	struct kfd_ioctl_get_clock_counters_args first = { .gpu_id = kt_gpu(0)->id }, second = first;
+	struct kfd_ioctl_get_clock_counters_args first = { .gpu_id = kt_gpu(0)->id };
+	struct kfd_ioctl_get_clock_counters_args second = first;
 	uint64_t before = boot_time();
 
 	EXPECT_RESULT("first", 0, kt_ioctl(AMDKFD_IOC_GET_CLOCK_COUNTERS, &first));
@@ -200,7 +203,8 @@ TEST(render_node)
 	EXPECT_NE(0, device.gpu_counter_freq);
 	OBSERVE("counter_khz", device.gpu_counter_freq);
 	EXPECT_RESULT("unknown_query", -EINVAL, drm_info(render, 0xffff, &working, 4));
-	EXPECT_RESULT("bad_pointer", -EFAULT, drm_info(render, AMDGPU_INFO_ACCEL_WORKING, (void *)8, 4));
+	EXPECT_RESULT("bad_pointer", -EFAULT,
+		      drm_info(render, AMDGPU_INFO_ACCEL_WORKING, (void *)8, 4));
 }
 
 TEST_HARNESS_MAIN

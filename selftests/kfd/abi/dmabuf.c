@@ -135,13 +135,15 @@ TEST_F(shared, through_the_render_node)
 	EXPECT_RESULT("import_again", 0, kt_ioctl_on(render, DRM_IOCTL_PRIME_FD_TO_HANDLE, &again));
 	EXPECT_EQ(prime.handle, again.handle);
 	EXPECT_RESULT("bad_handle", -ENOENT, gem_va(render, 999, AMDGPU_VA_OP_MAP, address));
-	EXPECT_RESULT("unaligned", -EINVAL, gem_va(render, prime.handle, AMDGPU_VA_OP_MAP, address + 8));
+	EXPECT_RESULT("unaligned", -EINVAL,
+		      gem_va(render, prime.handle, AMDGPU_VA_OP_MAP, address + 8));
 	EXPECT_RESULT("overlap", -EINVAL,
 		      gem_va(render, prime.handle, AMDGPU_VA_OP_MAP, self->buffer.address));
 	EXPECT_RESULT("map", 0, gem_va(render, prime.handle, AMDGPU_VA_OP_MAP, address));
 	EXPECT_VALUE("wrong", 0, gpu_words_other_than(self->queue, address, 1));
 	EXPECT_RESULT("unmap", 0, gem_va(render, prime.handle, AMDGPU_VA_OP_UNMAP, address));
-	EXPECT_RESULT("unmap_again", -ENOENT, gem_va(render, prime.handle, AMDGPU_VA_OP_UNMAP, address));
+	EXPECT_RESULT("unmap_again", -ENOENT,
+		      gem_va(render, prime.handle, AMDGPU_VA_OP_UNMAP, address));
 	gem = (struct drm_gem_close){ .handle = prime.handle };
 	EXPECT_RESULT("close", 0, kt_ioctl_on(render, DRM_IOCTL_GEM_CLOSE, &gem));
 	EXPECT_RESULT("close_again", -EINVAL, kt_ioctl_on(render, DRM_IOCTL_GEM_CLOSE, &gem));
@@ -172,7 +174,8 @@ TEST(refused)
 	EXPECT_RESULT("import_closed", -EBADF, import(&buffer, -1));
 	EXPECT_RESULT("import_other_file", -EINVAL, import(&buffer, kt_fd()));
 	EXPECT_RESULT("import_unknown_gpu", -EINVAL, KT_IOCTL(IMPORT_DMABUF, import_dmabuf));
-	EXPECT_RESULT("info_closed", -EBADF, KT_IOCTL(GET_DMABUF_INFO, get_dmabuf_info, .dmabuf_fd = -1));
+	EXPECT_RESULT("info_closed", -EBADF,
+		      KT_IOCTL(GET_DMABUF_INFO, get_dmabuf_info, .dmabuf_fd = -1));
 	EXPECT_RESULT("info_other_file", -EINVAL,
 		      KT_IOCTL(GET_DMABUF_INFO, get_dmabuf_info, .dmabuf_fd = kt_fd()));
 }

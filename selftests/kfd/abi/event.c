@@ -8,7 +8,8 @@
 
 static int create_with_page(uint64_t handle, uint32_t type)
 {
-	return KT_IOCTL(CREATE_EVENT, create_event, .event_page_offset = handle, .event_type = type);
+	return KT_IOCTL(CREATE_EVENT, create_event, .event_page_offset = handle,
+			.event_type = type);
 }
 
 TEST(only_signals_need_a_page)
@@ -27,7 +28,8 @@ TEST(page_is_given_once_and_kept)
 	struct kt_buffer second = kt_buffer(gpu, PAGE_BYTES, KT_GTT);
 
 	EXPECT_RESULT("no_gpu", -EINVAL, create_with_page(1, KFD_IOC_EVENT_SIGNAL));
-	EXPECT_RESULT("no_buffer", -EINVAL, create_with_page(page.handle + 99, KFD_IOC_EVENT_SIGNAL));
+	EXPECT_RESULT("no_buffer", -EINVAL,
+		      create_with_page(page.handle + 99, KFD_IOC_EVENT_SIGNAL));
 	EXPECT_RESULT("small", -EINVAL, create_with_page(small.handle, KFD_IOC_EVENT_SIGNAL));
 	EXPECT_RESULT("first", 0, create_with_page(page.handle, KFD_IOC_EVENT_MEMORY));
 	EXPECT_VALUE("busy_words", 0, kt_words_other_than(page.cpu, PAGE_BYTES, ~0u));
@@ -116,7 +118,8 @@ TEST(slot_limit)
 	EXPECT_RESULT("full_again", -ENOSPC, kt_event_create(KFD_IOC_EVENT_SIGNAL, true, &id));
 
 	if (kt_driver_is_rkfd())
-		EXPECT_EQ(1, kt_lines_matching(kt_log_read(log), "pid %d .*signal slots", getpid()));
+		EXPECT_EQ(1,
+			  kt_lines_matching(kt_log_read(log), "pid %d .*signal slots", getpid()));
 }
 
 TEST_HARNESS_MAIN

@@ -46,7 +46,8 @@ TEST(number_alone_selects)
 {
 	struct kfd_ioctl_get_version_args args = {};
 
-	EXPECT_RESULT("result", 0, kt_ioctl(_IOW('x', _IOC_NR(AMDKFD_IOC_GET_VERSION), args), &args));
+	EXPECT_RESULT("result", 0,
+		      kt_ioctl(_IOW('x', _IOC_NR(AMDKFD_IOC_GET_VERSION), args), &args));
 	EXPECT_VALUE("major", 1, args.major_version);
 }
 
@@ -98,7 +99,8 @@ TEST(bad_pointers)
 	EXPECT_RESULT("output", -EFAULT, kt_ioctl(AMDKFD_IOC_GET_VERSION, NULL));
 	EXPECT_RESULT("input", -EFAULT, kt_ioctl(AMDKFD_IOC_DESTROY_QUEUE, NULL));
 	EXPECT_RESULT("read_only_output", -EFAULT, kt_ioctl(AMDKFD_IOC_GET_VERSION, read_only));
-	EXPECT_RESULT("read_only_input", -EINVAL, kt_ioctl(AMDKFD_IOC_FREE_MEMORY_OF_GPU, read_only));
+	EXPECT_RESULT("read_only_input", -EINVAL,
+		      kt_ioctl(AMDKFD_IOC_FREE_MEMORY_OF_GPU, read_only));
 }
 
 TEST(output_follows_failure)

@@ -169,7 +169,8 @@ TEST(fresh_vram_shows_no_dead_process)
 	ASSERT_TRUE(KT_EVENTUALLY(kt_available_memory(queue->gpu) >= before));
 	kt_fill(queue, host.address, 1, host.size);
 	kt_copy(queue, host.address, kt_buffer(queue->gpu, SOILED, KT_VRAM).address, SOILED);
-	kt_copy(queue, host.address + SOILED, kt_buffer(queue->gpu, SOILED, KT_VRAM).address, SOILED);
+	kt_copy(queue, host.address + SOILED, kt_buffer(queue->gpu, SOILED, KT_VRAM).address,
+		SOILED);
 	ASSERT_EQ(0, kt_finish(queue));
 	EXPECT_VALUE("not_zero", 0, kt_words_other_than(host.cpu, host.size, 0));
 }

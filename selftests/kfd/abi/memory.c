@@ -172,7 +172,8 @@ TEST(device_list_refused)
 		const char *name;
 		unsigned long request;
 	} calls[] = {
-		{ "map", AMDKFD_IOC_MAP_MEMORY_TO_GPU }, { "unmap", AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU },
+		{ "map", AMDKFD_IOC_MAP_MEMORY_TO_GPU },
+		{ "unmap", AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU },
 	};
 	struct kt_buffer buffer = kt_buffer(kt_gpu(0), KT_PAGE, KT_GTT);
 	uint32_t unknown = 0;
@@ -259,7 +260,8 @@ TEST(mmap_of_render_node)
 
 	EXPECT_RESULT("again", 0, try_mmap(render, KT_PAGE, PROT_READ, gtt.mmap_offset));
 	EXPECT_RESULT("private_vram", 0, try_mmap(render, KT_PAGE, PROT_NONE, vram.mmap_offset));
-	EXPECT_RESULT("too_long", -EINVAL, try_mmap(render, 2 * KT_PAGE, PROT_READ, gtt.mmap_offset));
+	EXPECT_RESULT("too_long", -EINVAL,
+		      try_mmap(render, 2 * KT_PAGE, PROT_READ, gtt.mmap_offset));
 	EXPECT_RESULT("no_buffer", -EINVAL, try_mmap(render, KT_PAGE, PROT_READ, 0));
 	EXPECT_RESULT("other_file", -EACCES, try_mmap(other, KT_PAGE, PROT_READ, gtt.mmap_offset));
 }
@@ -301,16 +303,19 @@ TEST(mmap_of_kfd)
 	int fd = kt_fd(), both = PROT_READ | PROT_WRITE;
 
 	kt_queue(kt_gpu(0), KT_SDMA);
-	EXPECT_RESULT("doorbells", 0, try_mmap(fd, DOORBELLS_SIZE, both, kfd_offset(MMAP_DOORBELLS, id)));
+	EXPECT_RESULT("doorbells", 0,
+		      try_mmap(fd, DOORBELLS_SIZE, both, kfd_offset(MMAP_DOORBELLS, id)));
 	EXPECT_RESULT("doorbells_size", -EINVAL,
 		      try_mmap(fd, 2 * DOORBELLS_SIZE, both, kfd_offset(MMAP_DOORBELLS, id)));
 	EXPECT_RESULT("doorbells_gpu", -ENODEV,
 		      try_mmap(fd, DOORBELLS_SIZE, both, kfd_offset(MMAP_DOORBELLS, 0)));
 	EXPECT_RESULT("mmio", 0, try_mmap(fd, KT_PAGE, both, kfd_offset(MMAP_MMIO, id)));
-	EXPECT_RESULT("mmio_size", -EINVAL, try_mmap(fd, 2 * KT_PAGE, both, kfd_offset(MMAP_MMIO, id)));
+	EXPECT_RESULT("mmio_size", -EINVAL,
+		      try_mmap(fd, 2 * KT_PAGE, both, kfd_offset(MMAP_MMIO, id)));
 	EXPECT_RESULT("mmio_gpu", -ENODEV, try_mmap(fd, KT_PAGE, both, kfd_offset(MMAP_MMIO, 0)));
 	EXPECT_RESULT("events", -EINVAL, try_mmap(fd, KT_PAGE, both, kfd_offset(MMAP_EVENTS, id)));
-	EXPECT_RESULT("reserved", -EINVAL, try_mmap(fd, KT_PAGE, both, kfd_offset(MMAP_RESERVED, id)));
+	EXPECT_RESULT("reserved", -EINVAL,
+		      try_mmap(fd, KT_PAGE, both, kfd_offset(MMAP_RESERVED, id)));
 }
 
 TEST(mmio_page)
@@ -318,7 +323,8 @@ TEST(mmio_page)
 	struct kt_buffer page = kt_buffer(kt_gpu(0), KT_PAGE, MMIO);
 
 	EXPECT_EQ(kfd_offset(MMAP_MMIO, page.gpu->id), page.mmap_offset);
-	ASSERT_NE(MAP_FAILED, mmap(page.cpu, KT_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+	ASSERT_NE(MAP_FAILED,
+		  mmap(page.cpu, KT_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
 				   kt_fd(), page.mmap_offset));
 	KT_STORE(page.words[KFD_MMIO_REMAP_HDP_MEM_FLUSH_CNTL], 1);
 	EXPECT_RESULT("unmap", 0, kt_unmap(&page, page.gpu));

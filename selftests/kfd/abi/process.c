@@ -281,7 +281,8 @@ static int be_init(void *argument)
 	struct kt_job job = kt_job_start(queue, 1);
 
 	__atomic_fetch_add(arrived, 1, __ATOMIC_SEQ_CST);
-	return getpid() != 1 || queue->args.queue_id != 0 || !KT_EVENTUALLY(KT_LOAD(*arrived) == 2) ||
+	return getpid() != 1 || queue->args.queue_id != 0 ||
+	       !KT_EVENTUALLY(KT_LOAD(*arrived) == 2) ||
 	       kt_job_finish(&job);
 }
 

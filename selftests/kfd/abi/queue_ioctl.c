@@ -70,22 +70,29 @@ TEST_F(queue, create_refused)
 	EXPECT_RESULT("type", -ENOTSUPP, CREATE_WITH(queue, queue_type, 99));
 	EXPECT_RESULT("gpu", -EINVAL, CREATE_WITH(queue, gpu_id, 0));
 	EXPECT_RESULT("ring_size_odd", -EINVAL, CREATE_WITH(queue, ring_size, 3 * KT_PAGE));
-	EXPECT_RESULT("ring_size_long", -EINVAL, CREATE_WITH(queue, ring_size, 2 * queue.ring.size));
-	EXPECT_RESULT("ring_size_short", -EINVAL, CREATE_WITH(queue, ring_size, queue.ring.size / 2));
+	EXPECT_RESULT("ring_size_long", -EINVAL,
+		      CREATE_WITH(queue, ring_size, 2 * queue.ring.size));
+	EXPECT_RESULT("ring_size_short", -EINVAL,
+		      CREATE_WITH(queue, ring_size, queue.ring.size / 2));
 	EXPECT_RESULT("metadata_size", -EINVAL, CREATE_WITH(queue, metadata_ring_size, 3));
 	EXPECT_RESULT("ring_null", -EINVAL, CREATE_WITH(queue, ring_base_address, 0));
 	EXPECT_RESULT("ring_unmapped", -EINVAL, CREATE_WITH(queue, ring_base_address, unmapped));
-	EXPECT_RESULT("ring_kernel", -EFAULT, CREATE_WITH(queue, ring_base_address, KERNEL_ADDRESS));
+	EXPECT_RESULT("ring_kernel", -EFAULT,
+		      CREATE_WITH(queue, ring_base_address, KERNEL_ADDRESS));
 	EXPECT_RESULT("read_unmapped", -EINVAL, CREATE_WITH(queue, read_pointer_address, unmapped));
-	EXPECT_RESULT("read_kernel", -EFAULT, CREATE_WITH(queue, read_pointer_address, KERNEL_ADDRESS));
-	EXPECT_RESULT("write_unmapped", -EINVAL, CREATE_WITH(queue, write_pointer_address, unmapped));
+	EXPECT_RESULT("read_kernel", -EFAULT,
+		      CREATE_WITH(queue, read_pointer_address, KERNEL_ADDRESS));
+	EXPECT_RESULT("write_unmapped", -EINVAL,
+		      CREATE_WITH(queue, write_pointer_address, unmapped));
 	EXPECT_RESULT("write_kernel", -EFAULT,
 		      CREATE_WITH(queue, write_pointer_address, KERNEL_ADDRESS));
 	if (variant->type != KT_SDMA) {
-		EXPECT_RESULT("eop_unmapped", -EINVAL, CREATE_WITH(queue, eop_buffer_address, unmapped));
+		EXPECT_RESULT("eop_unmapped", -EINVAL,
+			      CREATE_WITH(queue, eop_buffer_address, unmapped));
 		EXPECT_RESULT("eop_size", -EINVAL, CREATE_WITH(queue, eop_buffer_size, 16));
 		EXPECT_RESULT("stack_size", -EINVAL, CREATE_WITH(queue, ctl_stack_size, 0));
-		EXPECT_RESULT("save_size", -EINVAL, CREATE_WITH(queue, ctx_save_restore_size, KT_PAGE));
+		EXPECT_RESULT("save_size", -EINVAL,
+			      CREATE_WITH(queue, ctx_save_restore_size, KT_PAGE));
 		EXPECT_RESULT("save_unmapped", -EINVAL,
 			      CREATE_WITH(queue, ctx_save_restore_address, unmapped));
 	}
@@ -203,9 +210,11 @@ TEST(global_wave_sync)
 	bool present = kt_node_property(kt_gpu(0)->node, "num_gws");
 
 	EXPECT_RESULT("id", -EINVAL, alloc_gws(NO_SUCH_QUEUE, 1));
-	EXPECT_RESULT("release_none", present ? -EINVAL : -ENODEV, alloc_gws(first->args.queue_id, 0));
+	EXPECT_RESULT("release_none", present ? -EINVAL : -ENODEV,
+		      alloc_gws(first->args.queue_id, 0));
 	EXPECT_RESULT("take", present ? 0 : -ENODEV, alloc_gws(first->args.queue_id, 1));
-	EXPECT_RESULT("take_twice", present ? -EBUSY : -ENODEV, alloc_gws(second->args.queue_id, 1));
+	EXPECT_RESULT("take_twice", present ? -EBUSY : -ENODEV,
+		      alloc_gws(second->args.queue_id, 1));
 	EXPECT_RESULT("runs", 0, kt_finish(first));
 	EXPECT_RESULT("release", present ? 0 : -ENODEV, alloc_gws(first->args.queue_id, 0));
 	EXPECT_RESULT("take_again", present ? 0 : -ENODEV, alloc_gws(second->args.queue_id, 1));

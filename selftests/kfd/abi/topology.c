@@ -62,6 +62,16 @@ TEST(module_state_for_rocminfo)
 	EXPECT_STREQ("live\n", text);
 }
 
+TEST(module_says_that_waves_are_saved)
+{
+	char text[32];
+
+	EXPECT_RESULT("read", 0,
+		      kt_read_file(text, sizeof(text),
+				   "/sys/module/amdgpu/parameters/cwsr_enable"));
+	EXPECT_STREQ("1\n", text);
+}
+
 TEST(system_files)
 {
 	char text[KT_PAGE], again[KT_PAGE];
@@ -70,7 +80,8 @@ TEST(system_files)
 	EXPECT_RESULT("properties", 0,
 		      kt_read_file(text, sizeof(text), KT_TOPOLOGY "/system_properties"));
 	EXPECT_RESULT("platform_oem", 0, kt_find_value(text, "platform_oem", &value));
-	EXPECT_RESULT("generation", 0, kt_read_file(text, sizeof(text), KT_TOPOLOGY "/generation_id"));
+	EXPECT_RESULT("generation", 0,
+		      kt_read_file(text, sizeof(text), KT_TOPOLOGY "/generation_id"));
 	kt_gpu(0);
 	kt_read_file(again, sizeof(again), KT_TOPOLOGY "/generation_id");
 	EXPECT_STREQ(text, again);

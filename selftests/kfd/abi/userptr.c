@@ -5,6 +5,7 @@
 #include <linux/mman.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 
 #include "kt_harness.h"
 
@@ -30,7 +31,8 @@ static uint64_t frame(const void *address)
 	int pagemap = open("/proc/self/pagemap", O_RDONLY);
 	uint64_t entry;
 
-	if (pread(pagemap, &entry, sizeof(entry), (uintptr_t)address / KT_PAGE * 8) != sizeof(entry))
+	if (pread(pagemap, &entry, sizeof(entry),
+		  (uintptr_t)address / KT_PAGE * 8) != sizeof(entry))
 		kt_die("pagemap: %m");
 	close(pagemap);
 	return entry >> 63 ? entry & ((1ul << 55) - 1) : 0;
@@ -161,7 +163,10 @@ static bool compact(char *memory)
 	KT_MUST(kt_write_file("1", "/proc/sys/vm/compact_memory"));
 	for (size_t page = 0; page < PAGES; page++)
 		moved |= frame(memory + page * KT_PAGE) != before[page];
-	/* They may lie above every hole. Compaction has just freed lower frames for the next try. */
+	/*
+	 * They may lie above every hole. Compaction has just freed lower frames for the next
+	 * try.
+	 */
 	if (!moved)
 		renew(memory);
 	return moved;
@@ -306,6 +311,44 @@ TEST(change_before_mapping)
 	kt_fill(queue, user.address, 5, SIZE);
 	ASSERT_EQ(0, kt_finish(queue));
 	EXPECT_VALUE("wrong_words", 0, kt_words_other_than(user.cpu, SIZE, 5));
+}
+
+static int register_range(void *memory, size_t size, uint64_t *handle)
+{
+	struct kfd_ioctl_alloc_memory_of_gpu_args args = {
+		.va_addr = (uintptr_t)kt_reserve(size),
+		.size = size,
+		.mmap_offset = (uintptr_t)memory,
+		.gpu_id = kt_gpu(0)->id,
+		.flags = KT_USERPTR,
+	};
+	int result = kt_ioctl(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, &args);
+
+	*handle = args.handle;
+	return result;
+}
+
+/* Programs find out how much they can have by allocating until they are refused. */
+TEST(refused_while_ram_is_left)
+{
+	const size_t ram = get_phys_pages() * KT_PAGE, piece = 64 * KT_MIB;
+	const size_t nearly_all = (ram - piece) & ~(KT_PAGE - 1);
+	void *memory = kt_reserve(nearly_all);
+	uint64_t handle, last = 0;
+	size_t total = 0;
+	int result;
+
+	map_fresh(memory, nearly_all);
+	EXPECT_RESULT("at_once", -ENOMEM, register_range(memory, nearly_all, &handle));
+	/* The same pages each time, which keeps the test small. */
+	while (!(result = register_range(memory, piece, &handle)) && total < nearly_all) {
+		total += piece;
+		last = handle;
+	}
+	EXPECT_RESULT("in_pieces", -ENOMEM, result);
+	EXPECT_GT(total, ram / 3);
+	ASSERT_EQ(0, KT_IOCTL(FREE_MEMORY_OF_GPU, free_memory_of_gpu, .handle = last));
+	EXPECT_RESULT("after_freeing_one", 0, register_range(memory, piece, &handle));
 }
 
 TEST_HARNESS_MAIN

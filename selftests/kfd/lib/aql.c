@@ -55,7 +55,8 @@ uint64_t kt_aql_emit(struct kt_queue *queue, const union kt_aql_packet *packet)
 	}
 	slot += queue->written % capacity(queue);
 	/* The header publishes the packet, so it goes last. */
-	memcpy((uint64_t *)slot + 1, (const uint64_t *)packet + 1, sizeof(*slot) - sizeof(uint64_t));
+	memcpy((uint64_t *)slot + 1, (const uint64_t *)packet + 1,
+	       sizeof(*slot) - sizeof(uint64_t));
 	KT_STORE(slot->first_word, packet->first_word);
 	return queue->written++;
 }

@@ -21,7 +21,8 @@ struct rkfd_interrupt_info kt_interrupt_info(void)
 {
 	struct rkfd_interrupt_info info;
 
-	KT_MUST(kt_query(RKFD_QUERY_INTERRUPTS, kt_node_gpu_id(kt_gpu_node(0)), &info, sizeof(info)));
+	KT_MUST(kt_query(RKFD_QUERY_INTERRUPTS, kt_node_gpu_id(kt_gpu_node(0)), &info,
+			 sizeof(info)));
 	return info;
 }
 

@@ -49,11 +49,14 @@ bool kt_still(const struct kt_control *control)
 
 struct kt_job kt_job_append(struct kt_queue *queue, unsigned int workgroups, bool concurrent)
 {
-	size_t size = sizeof(struct kt_control) + workgroups * KT_WORKGROUP * sizeof(struct kt_churn);
-	struct kt_control *control = kt_buffer(queue->gpu, (size + KT_PAGE - 1) & -KT_PAGE, KT_GTT).cpu;
+	size_t size =
+		sizeof(struct kt_control) + workgroups * KT_WORKGROUP * sizeof(struct kt_churn);
+	struct kt_control *control = kt_buffer(queue->gpu, (size + KT_PAGE - 1) & -KT_PAGE,
+					       KT_GTT).cpu;
 	struct kt_job job = { control, (void *)(control + 1), kt_signal(queue->gpu), workgroups };
 
-	job.packet = KT_LAUNCH(queue, "churn", workgroups, { (uintptr_t)control, (uintptr_t)job.result },
+	job.packet = KT_LAUNCH(queue, "churn", workgroups,
+			       { (uintptr_t)control, (uintptr_t)job.result },
 			       .completion = job.done, .concurrent = concurrent);
 	return job;
 }
@@ -106,4 +109,23 @@ int kt_neighbour_finish(struct kt_neighbour *neighbour)
 	KT_STORE(neighbour->control.release, 1);
 	return kt_join(neighbour->pid) ?:
 	       kt_churn_errors(&neighbour->control, neighbour->result, 1) ? EILSEQ : 0;
+}
+
+bool kt_overcrowd(unsigned int gpu)
+{
+	const unsigned int count = 33;
+	struct kt_queue *first = kt_queue(kt_gpu(gpu), KT_PM4);
+	struct kt_buffer never = kt_buffer(kt_gpu(gpu), KT_PAGE, KT_GTT);
+	uint64_t before;
+
+	for (unsigned int i = 0; i < count; i++) {
+		struct kt_queue queue;
+
+		kt_queue_prepare_like(&queue, first);
+		KT_MUST(kt_queue_start(&queue));
+		kt_pm4_wait(&queue, never.address, 1);
+		kt_submit(&queue);
+	}
+	before = kt_model_counter(gpu, "preemptions");
+	return KT_EVENTUALLY(kt_model_counter(gpu, "preemptions") > before);
 }

@@ -301,6 +301,9 @@ struct kt_neighbour *kt_neighbour_start(unsigned int gpu);
 /* Ends the job, and returns the exit status: 0, or the errno of kt_job_finish(). */
 int kt_neighbour_finish(struct kt_neighbour *neighbour);
 
+/* Adds more busy queues than the GPU has slots, and says whether some were then preempted. */
+bool kt_overcrowd(unsigned int gpu);
+
 /* aql.c */
 
 enum { KT_AQL_INVALID = 1, KT_AQL_DISPATCH = 2, KT_AQL_AND = 3, KT_AQL_OR = 5 };
@@ -328,7 +331,8 @@ uint64_t kt_aql_barrier(struct kt_queue *queue, unsigned int type, struct kt_sig
 
 /* pm4.c */
 
-#define KT_PM4_HEADER(opcode, body_dwords) (3u << 30 | ((body_dwords) - 1) << 16 | (opcode) << 8 | 2)
+#define KT_PM4_HEADER(opcode, body_dwords) \
+	(3u << 30 | ((body_dwords) - 1) << 16 | (opcode) << 8 | 2)
 
 void kt_pm4_write(struct kt_queue *queue, uint64_t address, uint32_t value);
 void kt_pm4_wait(struct kt_queue *queue, uint64_t address, uint32_t value);

@@ -34,7 +34,8 @@ struct kt_waiter {
 
 /* These return once the thread sleeps. @second is 0 for a list of one. */
 struct kt_waiter *kt_waiter(uint32_t id, uint64_t age);
-struct kt_waiter *kt_waiter_for(struct kfd_event_data first, uint32_t second, bool all, uint32_t ms);
+struct kt_waiter *kt_waiter_for(struct kfd_event_data first, uint32_t second, bool all,
+				uint32_t ms);
 /* Whether the thread is still asleep after KT_QUIET_MS. */
 bool kt_waiter_stays(struct kt_waiter *waiter);
 /* The result as kt_events_wait() would give it, or -EINPROGRESS at the deadline. */

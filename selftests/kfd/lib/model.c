@@ -32,7 +32,8 @@ const char *kt_model(unsigned int gpu, const char *format, ...)
 	KT_FORMAT(request, format);
 	dprintf(port, "%s\n", request);
 	while (!length || reply[length - 1] != '\n') {
-		ssize_t got = TEMP_FAILURE_RETRY(read(port, reply + length, sizeof(reply) - length));
+		ssize_t got = TEMP_FAILURE_RETRY(read(port, reply + length,
+						      sizeof(reply) - length));
 
 		if (got <= 0)
 			kt_die("the model does not answer \"%s\"", request);

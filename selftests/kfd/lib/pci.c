@@ -39,7 +39,8 @@ int kt_pci_rescan(void)
 static int copy_through_vram(void *index)
 {
 	struct kt_gpu *gpu = kt_gpu(*(unsigned int *)index);
-	struct kt_buffer from = kt_buffer(gpu, KT_PAGE, KT_GTT), to = kt_buffer(gpu, KT_PAGE, KT_GTT);
+	struct kt_buffer from = kt_buffer(gpu, KT_PAGE, KT_GTT);
+	struct kt_buffer to = kt_buffer(gpu, KT_PAGE, KT_GTT);
 	struct kt_buffer vram = kt_buffer(gpu, KT_PAGE, KT_VRAM);
 	struct kt_queue *queue = kt_queue(gpu, KT_AQL);
 

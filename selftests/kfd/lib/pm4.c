@@ -73,7 +73,8 @@ void kt_pm4_dispatch(struct kt_queue *queue, const struct kt_launch *launch)
 	uint32_t lds = (kernel->lds_size + LDS_GRANULE - 1) / LDS_GRANULE;
 	uint32_t first_free = kernel->properties & WANTS_SCRATCH_DESCRIPTOR ? 4 : 0;
 
-	if (kernel->scratch_size || kernel->properties & ~(WANTS_SCRATCH_DESCRIPTOR | WANTS_KERNARGS))
+	if (kernel->scratch_size ||
+	    kernel->properties & ~(WANTS_SCRATCH_DESCRIPTOR | WANTS_KERNARGS))
 		kt_die("kernel %s needs an AQL queue", launch->kernel);
 
 	PACKET(queue, ACQUIRE_MEM, INVALIDATE_SHADER_CACHES, ~0u, 0xff, 0, 0, POLL_INTERVAL);

@@ -190,7 +190,8 @@ static uint32_t workgroups_for(size_t size)
 void kt_copy(struct kt_queue *queue, uint64_t to, uint64_t from, size_t size)
 {
 	if (is_compute(queue))
-		KT_LAUNCH(queue, "copy", workgroups_for(size), { to, from, size / sizeof(uint32_t) });
+		KT_LAUNCH(queue, "copy", workgroups_for(size),
+			  { to, from, size / sizeof(uint32_t) });
 	else
 		kt_sdma_copy(queue, to, from, size);
 }
@@ -198,7 +199,8 @@ void kt_copy(struct kt_queue *queue, uint64_t to, uint64_t from, size_t size)
 void kt_fill(struct kt_queue *queue, uint64_t to, uint32_t value, size_t size)
 {
 	if (is_compute(queue))
-		KT_LAUNCH(queue, "fill", workgroups_for(size), { to, value, size / sizeof(uint32_t) });
+		KT_LAUNCH(queue, "fill", workgroups_for(size),
+			  { to, value, size / sizeof(uint32_t) });
 	else
 		kt_sdma_fill(queue, to, value, size);
 }

@@ -4,6 +4,7 @@
 #include "kt_harness.h"
 #include "kt_memory.h"
 #include "kt_pci.h"
+#include "kt_smi.h"
 
 #define SIZE (256 * KT_KIB)
 
@@ -40,14 +41,21 @@ static int sleep_once(void)
 
 TEST_F_TIMEOUT(suspend, idle, KT_LONG_TIMEOUT)
 {
+	int events = kt_smi_open(KT_SMI(QUEUE_EVICTION) | KT_SMI(QUEUE_RESTORE) |
+				 KT_SMI(GPU_POST_RESET));
+
 	ASSERT_EQ(0, sleep_once());
+	EXPECT_EQ(1, kt_lines_matching(kt_smi_line(events, 0), "^9 .* %d$",
+				       KFD_QUEUE_EVICTION_TRIGGER_SUSPEND));
+	EXPECT_EQ('a', *kt_smi_line(events, 0));
 	EXPECT_EQ(0, kt_gpu_works(0));
 }
 
 TEST_F_TIMEOUT(suspend, keeps_work_and_memory, KT_LONG_TIMEOUT)
 {
 	struct kt_gpu *gpu = kt_gpu(0);
-	struct kt_buffer system = kt_buffer(gpu, SIZE, KT_GTT), vram = kt_buffer(gpu, SIZE, KT_VRAM);
+	struct kt_buffer system = kt_buffer(gpu, SIZE, KT_GTT);
+	struct kt_buffer vram = kt_buffer(gpu, SIZE, KT_VRAM);
 	struct kt_queue *compute = kt_queue(gpu, KT_AQL), *sdma = kt_queue(gpu, KT_SDMA);
 	uint32_t exception = kt_event(KFD_IOC_EVENT_HW_EXCEPTION, false);
 	uint64_t restores = kt_memory_counter("restores");

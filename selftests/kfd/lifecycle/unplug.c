@@ -95,7 +95,8 @@ TEST_F_TIMEOUT(unplug, only_its_users_notice, KT_LONG_TIMEOUT)
 		SKIP(return, "needs two GPUs");
 	victim = kt_neighbour_start(self->index);
 	bystander = kt_neighbour_start(0);
-	ASSERT_TRUE(KT_EVENTUALLY(kt_asleep_in_wait(victim->pid) && kt_asleep_in_wait(bystander->pid)));
+	ASSERT_TRUE(KT_EVENTUALLY(kt_asleep_in_wait(victim->pid) &&
+				  kt_asleep_in_wait(bystander->pid)));
 
 	take_away(self, variant->way);
 	EXPECT_EQ(EIO, kt_join(victim->pid));

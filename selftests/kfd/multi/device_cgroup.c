@@ -66,7 +66,8 @@ TEST_F(confined, topology)
 	char text[KT_PAGE];
 
 	EXPECT_RESULT("gpu_id", -EPERM, kt_read_file(text, sizeof(text),
-						     KT_TOPOLOGY "/nodes/%u/gpu_id", self->hidden_node));
+						     KT_TOPOLOGY "/nodes/%u/gpu_id",
+						     self->hidden_node));
 	EXPECT_RESULT("properties", -EPERM,
 		      kt_read_file(text, sizeof(text), KT_TOPOLOGY "/nodes/%u/properties",
 				   self->hidden_node));
@@ -80,7 +81,8 @@ TEST_F(confined, ioctls)
 	ASSERT_EQ(0, kt_ioctl(AMDKFD_IOC_GET_PROCESS_APERTURES, &apertures));
 	EXPECT_EQ(self->gpus - 1, apertures.num_of_nodes);
 	EXPECT_NE(self->hidden_id, apertures.process_apertures[0].gpu_id);
-	EXPECT_RESULT("acquire", -EINVAL, KT_IOCTL(ACQUIRE_VM, acquire_vm, .gpu_id = self->hidden_id,
+	EXPECT_RESULT("acquire", -EINVAL,
+		      KT_IOCTL(ACQUIRE_VM, acquire_vm, .gpu_id = self->hidden_id,
 						   .drm_fd = self->hidden_render_fd));
 	EXPECT_RESULT("available", -EINVAL,
 		      KT_IOCTL(AVAILABLE_MEMORY, get_available_memory, .gpu_id = self->hidden_id));

@@ -90,7 +90,8 @@ TEST_F(shared, passed_round_all_gpus)
 
 TEST(queue_waits_for_another_gpu)
 {
-	struct kt_queue *waiter = kt_queue(kt_gpu(0), KT_PM4), *writer = kt_queue(kt_gpu(1), KT_SDMA);
+	struct kt_queue *waiter = kt_queue(kt_gpu(0), KT_PM4);
+	struct kt_queue *writer = kt_queue(kt_gpu(1), KT_SDMA);
 	struct kt_buffer flag = kt_buffer(kt_gpu(0), KT_PAGE, KT_GTT);
 	struct kt_signal *done = kt_signal(kt_gpu(0));
 

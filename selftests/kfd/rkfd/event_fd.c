@@ -13,7 +13,8 @@
 /* Returns the descriptor, or an error. */
 static int open_event(uint32_t id, uint64_t age, uint32_t flags)
 {
-	struct rkfd_ioctl_event_fd_args args = { .last_event_age = age, .event_id = id, .flags = flags };
+	struct rkfd_ioctl_event_fd_args args = { .last_event_age = age, .event_id = id,
+						 .flags = flags };
 
 	return kt_ioctl(RKFD_IOC_EVENT_FD, &args) ?: args.fd;
 }

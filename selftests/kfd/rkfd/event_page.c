@@ -18,7 +18,8 @@ static uint32_t create_all(uint32_t type)
 	uint32_t count = 0;
 	int result;
 
-	while (!(result = KT_IOCTL(CREATE_EVENT, create_event, .event_type = type, .auto_reset = 1)))
+	while (!(result = KT_IOCTL(CREATE_EVENT, create_event, .event_type = type,
+				   .auto_reset = 1)))
 		count++;
 	return result == -ENOSPC ? count : 0;
 }

@@ -130,7 +130,8 @@ TEST_F(pressure, under_a_kernel)
 	struct kt_control *control = buffer.cpu;
 	struct kt_job job = { control, (void *)(control + 1), kt_signal(self->gpu), 2 };
 
-	KT_LAUNCH(queue, "churn", 2, { buffer.address, (uintptr_t)job.result }, .completion = job.done);
+	KT_LAUNCH(queue, "churn", 2, { buffer.address, (uintptr_t)job.result },
+		  .completion = job.done);
 	kt_submit(queue);
 	ASSERT_TRUE(kt_beating(control));
 	for (unsigned int round = 1; round <= 2; round++) {

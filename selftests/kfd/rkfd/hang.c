@@ -52,7 +52,8 @@ static bool reported(FIXTURE_DATA(hang) *self, const char *what, pid_t pid, uint
 {
 	char line[128], *log;
 
-	snprintf(line, sizeof(line), "%s reset: .*: pid %d \"hang\" queue %u packet %lu$", what, pid,
+	snprintf(line, sizeof(line), "%s reset: .*: pid %d \"hang\" queue %u packet %lu$", what,
+		 pid,
 		 queue, packet);
 	if (!KT_EVENTUALLY(take_dump(self->dump, sizeof(self->dump)) &&
 			   kt_lines_matching(self->dump, "%s", line)))
@@ -93,7 +94,8 @@ static void defy_resets(uint32_t pasid)
 TEST_F(hang, queue_reset_spares_the_neighbours)
 {
 	struct kt_neighbour *neighbour = kt_neighbour_start(0);
-	struct kt_queue *sibling = kt_queue(kt_gpu(0), KT_AQL), *queue = kt_queue(kt_gpu(0), KT_AQL);
+	struct kt_queue *sibling = kt_queue(kt_gpu(0), KT_AQL);
+	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_AQL);
 	uint32_t event = kt_event(KFD_IOC_EVENT_HW_EXCEPTION, false);
 	struct kt_job sibling_job = kt_job_start(sibling, 1), job;
 	struct kfd_hsa_hw_exception_data exception;

@@ -35,7 +35,8 @@ static bool in_mode(const char *mode, const char *reason)
 
 static int finish_work(void *unused)
 {
-	return kt_wake_sleeper(kt_queue(kt_gpu(0), KT_SDMA), kt_event(KFD_IOC_EVENT_SIGNAL, true)) < 0;
+	return kt_wake_sleeper(kt_queue(kt_gpu(0), KT_SDMA),
+			       kt_event(KFD_IOC_EVENT_SIGNAL, true)) < 0;
 }
 
 #define EXPECT_WORKING(mode, reason) do {					\

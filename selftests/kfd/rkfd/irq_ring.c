@@ -132,7 +132,8 @@ static int fault_in_an_overflow(void *unused)
 	kt_model(0, "fault overflow-ih");
 	kt_fill(queue, hole, 0, 4);
 	kt_submit(queue);
-	return kt_events_wait(&entry, 1, true, KT_DEADLINE_MS) || entry.memory_exception_data.va != hole;
+	return kt_events_wait(&entry, 1, true, KT_DEADLINE_MS) ||
+	       entry.memory_exception_data.va != hole;
 }
 
 TEST_F(ring, overflow_loses_no_page_fault)

@@ -172,6 +172,34 @@ TEST(absurd_sizes_are_refused_at_once)
 	EXPECT_TRUE(kt_usage_returns_to(baseline));
 }
 
+TEST(a_buffer_that_cannot_be_named_is_not_made)
+{
+	struct kfd_ioctl_alloc_memory_of_gpu_args *args = kt_shared(KT_PAGE);
+	char *baseline;
+
+	*args = (typeof(*args)){ .size = KT_PAGE, .gpu_id = kt_gpu(0)->id, .flags = KT_GTT };
+	baseline = kt_usage();
+	ASSERT_EQ(0, mprotect(args, KT_PAGE, PROT_READ));
+	EXPECT_EQ(-EFAULT, kt_ioctl(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, args));
+	EXPECT_TRUE(kt_usage_returns_to(baseline));
+}
+
+TEST(the_gpu_clears_large_gtt_buffers)
+{
+	struct kt_gpu *gpu = kt_gpu(0);
+
+	/* Later turns get the pages that earlier ones filled. */
+	for (int turn = 0; turn < 3; turn++) {
+		uint64_t writes = kt_model_counter(0, "dma_writes");
+		struct kt_buffer buffer = kt_buffer(gpu, 4 * KT_MIB + KT_PAGE, KT_GTT);
+
+		EXPECT_LE(writes + buffer.size / KT_PAGE, kt_model_counter(0, "dma_writes"));
+		EXPECT_EQ(0, kt_words_other_than(buffer.cpu, buffer.size, 0));
+		memset(buffer.cpu, 0xff, buffer.size);
+		kt_buffer_destroy(&buffer);
+	}
+}
+
 TEST(large_vram_buffers_get_large_pages)
 {
 	struct kt_gpu *gpu = kt_gpu(0);

@@ -6,7 +6,8 @@
 TEST(answers_are_cut_to_fit)
 {
 	uint32_t room[64], size = sizeof(struct rkfd_interrupt_info);
-	struct rkfd_ioctl_query_args args = { .topic = RKFD_QUERY_INTERRUPTS, .gpu_id = kt_gpu(0)->id };
+	struct rkfd_ioctl_query_args args = { .topic = RKFD_QUERY_INTERRUPTS,
+					      .gpu_id = kt_gpu(0)->id };
 
 	EXPECT_EQ(0, kt_ioctl(RKFD_IOC_QUERY, &args));
 	EXPECT_EQ(size, args.size);
@@ -81,7 +82,8 @@ TEST(interrupts)
 	EXPECT_GT(kt_interrupts().count, line.count);
 
 	EXPECT_EQ(line.msi ? RKFD_IRQ_MODE_MSI : RKFD_IRQ_MODE_INTX, after.mode);
-	EXPECT_EQ(1, kt_lines_matching(kt_interrupt_state(), "^mode %s$", line.msi ? "msi" : "intx"));
+	EXPECT_EQ(1,
+		  kt_lines_matching(kt_interrupt_state(), "^mode %s$", line.msi ? "msi" : "intx"));
 }
 
 TEST(device_without_msi)

@@ -20,7 +20,6 @@ TEST(ioctls_fail)
 	kt_gpu(0);
 	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(SVM, svm, .start_addr = address, .size = KT_PAGE));
 	EXPECT_EQ(-EPERM, KT_IOCTL(SET_XNACK_MODE, set_xnack_mode, .xnack_enabled = 1));
-	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(SMI_EVENTS, smi_events, .gpuid = kt_gpu(0)->id));
 	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(CRIU_OP, criu, .op = KFD_CRIU_OP_PROCESS_INFO));
 	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(RUNTIME_ENABLE, runtime_enable,
 					.mode_mask = KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK));

@@ -97,7 +97,8 @@ TEST(hole_is_reported_backed_off_from_and_filled)
 	kt_fill(queue, user.address, 2, SIZE);
 	ASSERT_EQ(0, kt_finish(queue));
 	EXPECT_EQ(0, kt_words_other_than(user.cpu, SIZE, 2));
-	EXPECT_EQ(1, kt_lines_matching(kt_log_read(log), "pid %d .*USERPTR range %#lx has lost 4096 bytes",
+	EXPECT_EQ(1, kt_lines_matching(kt_log_read(log),
+				       "pid %d .*USERPTR range %#lx has lost 4096 bytes",
 				       getpid(), user.address));
 }
 

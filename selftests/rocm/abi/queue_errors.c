@@ -53,7 +53,8 @@ TEST(reach_the_callback)
 	for (size_t i = 0; i < ARRAY_SIZE(mistakes); i++) {
 		const struct mistake *mistake = &mistakes[i];
 		struct rt_queue *queue = rt_queue(gpu);
-		hsa_kernel_dispatch_packet_t packet = RT_PACKET(queue, mistake->kernel, 1, RT_ARG(runs));
+		hsa_kernel_dispatch_packet_t packet = RT_PACKET(queue, mistake->kernel, 1,
+								RT_ARG(runs));
 
 		if (mistake->spoil)
 			mistake->spoil(&packet);

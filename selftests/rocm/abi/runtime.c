@@ -31,6 +31,17 @@ TEST(starts_and_stops_repeatedly)
 	}
 }
 
+/* Code that is compiled at run time is built for this name, and 16-bit loads depend on sramecc. */
+TEST(the_target_is_that_of_an_mi210)
+{
+	char name[128] = "";
+	hsa_isa_t isa;
+
+	RT_MUST(hsa_agent_get_info(rt_start()->agent, HSA_AGENT_INFO_ISA, &isa));
+	RT_MUST(hsa_isa_get_info_alt(isa, HSA_ISA_INFO_NAME, name));
+	EXPECT_STREQ("amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-", name);
+}
+
 TEST(copies_fills_and_locked_memory)
 {
 	struct rt_gpu *gpu = rt_start();
@@ -57,7 +68,8 @@ TEST(copies_fills_and_locked_memory)
 TEST(scratch_grows_on_demand)
 {
 	static const char *const kernels[] = {
-		"scratch_256", "scratch_4k", "scratch_256", "scratch_32k", "scratch_32k", "scratch_4k",
+		"scratch_256", "scratch_4k", "scratch_256", "scratch_32k", "scratch_32k",
+		"scratch_4k",
 	};
 	const uint32_t cells = 16, workgroups = 8, items = workgroups * KT_WORKGROUP;
 	struct rt_queue *queue = rt_queue(rt_start());

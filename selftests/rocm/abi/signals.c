@@ -27,7 +27,8 @@ TEST(five_thousand_live_signals)
 		ASSERT_EQ(i % kt_count(7, 1) != 0, hsa_signal_load_scacquire(signals[i]));
 	EXPECT_GT(kt_interrupts().count, interrupts);
 	if (kt_driver_is_rkfd())
-		EXPECT_EQ(1, kt_lines_matching(kt_log_read(log), "pid %d .*signal slots", getpid()));
+		EXPECT_EQ(1,
+			  kt_lines_matching(kt_log_read(log), "pid %d .*signal slots", getpid()));
 }
 
 TEST_HARNESS_MAIN

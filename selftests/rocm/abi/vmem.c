@@ -19,7 +19,8 @@ static void *map_anywhere(const struct rt_gpu *gpu, hsa_amd_vmem_alloc_handle_t 
 
 static void copy(struct rt_queue *queue, void *to, const void *from)
 {
-	if (!rt_wait(RT_LAUNCH(queue, "copy", WORDS / KT_WORKGROUP, RT_ARG(to), RT_ARG(from), WORDS)))
+	if (!rt_wait(RT_LAUNCH(queue, "copy", WORDS / KT_WORKGROUP, RT_ARG(to), RT_ARG(from),
+			       WORDS)))
 		kt_die("the copy does not end");
 }
 

@@ -25,7 +25,8 @@ TEST(vram_to_vram)
 		from = to;
 	}
 	memset(host, 0, SIZE);
-	ASSERT_TRUE(rt_wait(RT_LAUNCH(rt_queue(&gpus[rt.gpu_count - 1]), "copy", WORDS / KT_WORKGROUP,
+	ASSERT_TRUE(rt_wait(RT_LAUNCH(rt_queue(&gpus[rt.gpu_count - 1]), "copy",
+				      WORDS / KT_WORKGROUP,
 				      RT_ARG(host), RT_ARG(from), WORDS)));
 	EXPECT_VALUE("wrong", 0, kt_pattern_errors(host, SIZE, 1));
 }
@@ -38,7 +39,8 @@ TEST(missing_render_node_hides_a_gpu)
 	struct stat status;
 	char path[64];
 
-	snprintf(path, sizeof(path), "/dev/dri/renderD%lu", kt_node_property(node, "drm_render_minor"));
+	snprintf(path, sizeof(path), "/dev/dri/renderD%lu",
+		 kt_node_property(node, "drm_render_minor"));
 	ASSERT_EQ(0, stat(path, &status));
 	ASSERT_EQ(0, unshare(CLONE_NEWNS));
 	ASSERT_EQ(0, mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));

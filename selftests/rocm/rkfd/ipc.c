@@ -62,7 +62,8 @@ TEST(memory_and_signal_between_processes)
 {
 	struct offer *offer = kt_shared(sizeof(*offer));
 	char *baseline = kt_usage();
-	pid_t exporter = kt_spawn(export_and_check, offer), importer = kt_spawn(import_and_reply, offer);
+	pid_t exporter = kt_spawn(export_and_check, offer);
+	pid_t importer = kt_spawn(import_and_reply, offer);
 
 	EXPECT_EQ(0, kt_join(importer));
 	EXPECT_EQ(0, kt_join(exporter));

@@ -47,7 +47,8 @@ static int copy_vectors(void *argument)
 			kt_model(0, "fault drop-msi:after=3");
 		*progress->control = (struct kt_control){};
 		kt_pattern_fill(from, WORDS * sizeof(*from), i);
-		done = RT_LAUNCH(queue, "gated_copy", WORDS / KT_WORKGROUP, RT_ARG(to), RT_ARG(from),
+		done = RT_LAUNCH(queue, "gated_copy", WORDS / KT_WORKGROUP, RT_ARG(to),
+				 RT_ARG(from),
 				 WORDS, RT_ARG(progress->control));
 		pthread_create(&thread, NULL, release_when_asleep, progress);
 		hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_LT, 1, UINT64_MAX,

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Seeded choices. */
+#include <stdlib.h>
+
+#include "stress.h"
+
+static __thread struct random_data generator;
+static __thread char generator_state[64];
+
+void random_seed(uint64_t seed)
+{
+	generator = (struct random_data){};
+	initstate_r(seed ^ seed >> 32, generator_state, sizeof(generator_state), &generator);
+}
+
+static uint64_t random_31_bits(void)
+{
+	int32_t value;
+
+	random_r(&generator, &value);
+	return value;
+}
+
+uint64_t random_bits(void)
+{
+	uint64_t bits = 0;
+
+	for (int i = 0; i < 3; i++)
+		bits = bits << 31 | random_31_bits();
+	return bits;
+}
+
+uint64_t random_below(uint64_t limit)
+{
+	return random_31_bits() % limit;
+}
+
+bool one_in(unsigned int chances)
+{
+	return !random_below(chances);
+}
