@@ -311,6 +311,8 @@ struct rkfd_scheduler_status {
  * @evicted_ns: time for which its queues were stopped while memory moved
  * @undelivered: events that a GPU has marked and the driver has yet to fire
  * @first_undelivered: the lowest of their IDs
+ * @undelivered_stamp: changes when that event fires or its ID is reused. A busy
+ *	event can be undelivered in every answer, but not with the same stamp.
  */
 struct rkfd_process_status {
 	__s32 pid;
@@ -327,6 +329,7 @@ struct rkfd_process_status {
 	__u64 evicted_ns;
 	__u32 undelivered;
 	__u32 first_undelivered;
+	__u64 undelivered_stamp;
 };
 
 #define RKFD_QUEUE_LOADED	0	/* in a hardware slot */

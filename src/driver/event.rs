@@ -25,7 +25,8 @@ use crate::{
     abi,
     logic::{
         event::{
-            BadEvent, ChannelSet, CreateError, EventId, Kind, Slots, Spare, Table, Waker, CHANNELS,
+            BadEvent, ChannelSet, CreateError, EventId, Kind, Sighting, Slots, Spare, Table, Waker,
+            CHANNELS,
         },
         ih::{Fault, FaultCause},
     },
@@ -174,21 +175,22 @@ impl Events {
     }
 
     /// How many events a GPU has marked that have yet to fire, and the first of them.
-    pub(crate) fn undelivered(&self) -> (u32, EventId) {
+    pub(crate) fn undelivered(&self) -> (u32, Sighting) {
         let (mut count, mut first) = (0, None);
         for batch in 0.. {
             let state = self.state.lock();
-            let (Some(page), Some(ids)) = (&state.page, state.table.slotted(batch)) else {
+            let (Some(page), Some(events)) = (&state.page, state.table.slotted(batch)) else {
                 break;
             };
-            for id in ids {
-                if (page.slot(id as usize)).is_some_and(|slot| slot.load(Relaxed) != IDLE_SLOT) {
+            for event in events {
+                let slot = page.slot(event.id as usize);
+                if slot.is_some_and(|slot| slot.load(Relaxed) != IDLE_SLOT) {
                     count += 1;
-                    first = first.or(Some(id));
+                    first = first.or(Some(event));
                 }
             }
         }
-        (count, first.unwrap_or(0))
+        (count, first.unwrap_or_default())
     }
 
     /// Adopts `page`, which has room for `slots`, unless the process has had a signal page.

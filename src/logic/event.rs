@@ -52,6 +52,14 @@ pub(crate) struct Handle {
     generation: u32,
 }
 
+/// An event as an observer saw it at one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Sighting {
+    pub(crate) id: EventId,
+    /// Changes when the event fires, and when its id is reused.
+    pub(crate) stamp: u64,
+}
+
 /// The id names no event, or one of a kind that does not allow the operation.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct BadEvent;

@@ -193,4 +193,29 @@ TEST_F(unaided, hung_device_and_lost_interrupts)
 	EXPECT_EQ(resets, kt_model_counter(0, "device_resets"));
 }
 
+static void *keep_firing(void *event)
+{
+	while (!kt_event_set(*(uint32_t *)event))
+		usleep(1000);
+	return NULL;
+}
+
+/* What a busy process shows by chance: an event that is marked at every look, and yet fires. */
+TEST_F(unaided, event_that_fires_is_not_lost)
+{
+	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_SDMA);
+	uint32_t event = kt_event(KFD_IOC_EVENT_SIGNAL, true);
+	pthread_t thread;
+
+	kt_model(0, "fault drop-irq");
+	kt_raise(queue, event, event);
+	kt_submit(queue);
+	ASSERT_TRUE(KT_EVENTUALLY(strstr(kt_run(NULL, "rkfd-smi --json"), "\"undelivered\":1,")));
+	ASSERT_EQ(0, pthread_create(&thread, NULL, keep_firing, &event));
+	EXPECT_VERDICT("idle", "\"notes\":\\[]");
+	EXPECT_NE(NULL, strstr(kt_run(NULL, "rkfd-smi --json"), "\"undelivered\":1,"));
+	EXPECT_EQ(0, kt_event_destroy(event));
+	pthread_join(thread, NULL);
+}
+
 TEST_HARNESS_MAIN

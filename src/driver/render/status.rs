@@ -133,7 +133,7 @@ impl Subject<'_> {
         let Context { gpu, client, .. } = self.context;
         let (errors, activity) = (gpu.interrupts.errors(client), &client.activity);
         let used = self.process.memory.footprint(gpu.id)?;
-        let (undelivered, first_undelivered) = self.process.events.undelivered();
+        let (undelivered, first) = self.process.events.undelivered();
         let when = |condition, flag| if condition { flag } else { 0 };
         Ok(rkfd_process_status {
             pid: self.pid,
@@ -163,7 +163,8 @@ impl Subject<'_> {
             sdma_ns: activity.sdma_ns(),
             evicted_ns: activity.evicted_ns(),
             undelivered,
-            first_undelivered,
+            first_undelivered: first.id,
+            undelivered_stamp: first.stamp,
         })
     }
 

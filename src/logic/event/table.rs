@@ -7,7 +7,7 @@ use core::ops::Range;
 use super::{
     channels::{ChannelSet, Channels},
     pool::{Growth, Pool, Spare},
-    BadEvent, EventId, Handle, Kind, Slots, Waker,
+    BadEvent, EventId, Handle, Kind, Sighting, Slots, Waker,
 };
 
 /// Id 0 is never used: the command processor sends it when it has no event to report.
@@ -151,10 +151,14 @@ impl Table {
     }
 
     /// The events in part number `batch` of the signal page, or `None` past the last part.
-    pub(crate) fn slotted(&self, batch: usize) -> Option<impl Iterator<Item = EventId> + '_> {
-        let indices = self.batch(batch)?;
-        let live = indices.filter(|&index| self.signals.get(index).is_some());
-        Some(live.map(|index| FIRST_SIGNAL_ID + index as EventId))
+    pub(crate) fn slotted(&self, batch: usize) -> Option<impl Iterator<Item = Sighting> + '_> {
+        Some(self.batch(batch)?.filter_map(|index| {
+            let event = self.signals.get(index)?;
+            Some(Sighting {
+                id: FIRST_SIGNAL_ID + index as EventId,
+                stamp: (u64::from(event.generation) << 32) ^ event.age,
+            })
+        }))
     }
 
     fn batch(&self, batch: usize) -> Option<Range<usize>> {

@@ -130,6 +130,7 @@ fn process(fields: &mut Fields) -> Process {
         events: Events {
             undelivered: fields.u32(),
             first_undelivered: Some(fields.u32()).filter(|&id| id != 0),
+            undelivered_stamp: fields.u64(),
             ..Events::default()
         },
         queues: None,

@@ -246,6 +246,8 @@ pub struct Events {
     pub waiters: u32,
     pub undelivered: u32,
     pub first_undelivered: Option<u32>,
+    #[serde(skip)]
+    pub undelivered_stamp: u64,
 }
 
 #[derive(Clone, Default, Serialize)]

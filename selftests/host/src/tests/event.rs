@@ -97,3 +97,19 @@ fn only_marked_slots_fire_and_a_scan_finds_them_all() {
     assert_eq!(found, marked.len() - 1);
     assert_eq!(fired.0.take(), marked);
 }
+
+#[test]
+fn a_stamp_lasts_until_its_event_fires_or_is_replaced() {
+    let (mut table, waker) = (full_table(3), Ids::default());
+    let stamp = |table: &Table| table.slotted(0).unwrap().next().unwrap().stamp;
+
+    let new = stamp(&table);
+    table.set(2, &waker).unwrap();
+    assert_eq!(stamp(&table), new);
+
+    table.destroy(1, &waker).unwrap();
+    assert_eq!(create(&mut table, Kind::Signal, true), Ok(1));
+    let replaced = stamp(&table);
+    table.set(1, &waker).unwrap();
+    assert_eq!(BTreeSet::from([new, replaced, stamp(&table)]).len(), 3);
+}

@@ -263,14 +263,16 @@ fn awaited(queue: &Queue) -> String {
     queue.dependencies.iter().map(describe).collect()
 }
 
-/// An event is marked for an instant before each interrupt. Only one that stays so was lost.
+/// An event is marked for an instant before each interrupt, so every sample may catch a busy one.
+/// Only one that stays marked and never fires was lost.
 fn lost_interrupt(samples: &[Status]) -> Option<Finding> {
     let mut all = samples
         .iter()
         .filter_map(|sample| Some(&sample.processes().next()?.1.events));
     let last = all.next_back()?;
     let id = last.first_undelivered?;
-    all.all(|events| events.first_undelivered == Some(id))
+    let mark = |events: &Events| (events.first_undelivered, events.undelivered_stamp);
+    all.all(|events| mark(events) == mark(last))
         .then(|| Finding {
             verdict: Verdict::LostInterrupts,
             gpu_id: None,

@@ -52,6 +52,16 @@ fn an_event_caught_on_its_way_is_not_lost() {
 }
 
 #[test]
+fn an_event_that_fired_between_its_marks_is_not_lost() {
+    let samples = [3, 9, 20].map(|at| {
+        let mut busy = sample(0, Some(1), &[queue(0, Packet::Barrier, at)]);
+        busy.devices[0].processes[0].events.undelivered_stamp = at;
+        busy
+    });
+    assert_eq!(verdict(&samples), Verdict::Progressing);
+}
+
+#[test]
 fn a_barrier_that_was_only_passed_through_holds_nothing() {
     let samples = [3, 9].map(|at| sample(0, None, &[queue(0, Packet::Barrier, at)]));
     assert_eq!(verdict(&samples), Verdict::Progressing);
