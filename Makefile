@@ -2,13 +2,13 @@
 # Entry points for people. The kernel's build reads Kbuild instead.
 
 ENV := scripts/env --
-CRATES := $(wildcard tools/Cargo.toml selftests/host/Cargo.toml)
+CRATES := $(wildcard tools/Cargo.toml selftests/host/Cargo.toml selftests/imports/Cargo.toml)
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples packaging tools $(wildcard .ci))
 
 .PHONY: module demo install deb kselftest-install fmt clean help
 .PHONY: test test-long test-completions test-examples test-rocm test-debug test-install test-oracle
 .PHONY: fuzz fuzz-host soak bench bench-shader bench-intx
-.PHONY: lint lint-format lint-module lint-crates lint-shell
+.PHONY: lint lint-format lint-module lint-crates lint-shell lint-imports
 
 ifdef KDIR
 MO ?= $(shell scripts/build directory)/module-$(shell echo '$(abspath $(KDIR))' | cksum | cut -d' ' -f1)
@@ -101,6 +101,9 @@ lint-crates:
 lint-shell:
 	$(ENV) shellcheck --format=gcc --check-sourced --external-sources --source-path=SCRIPTDIR \
 		--exclude=SC2317 $(SHELL_SCRIPTS)
+
+lint-imports:
+	$(ENV) cargo run --quiet --locked --manifest-path selftests/imports/Cargo.toml -- src/lib.rs
 
 fmt: ## format the Rust code
 	$(ENV) rustfmt --edition 2021 src/lib.rs
