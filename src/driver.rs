@@ -30,24 +30,18 @@
 //! 18. Other spinlocks, none of which nest.
 
 mod device;
-mod event;
-mod hardware;
+pub(crate) mod event;
 mod ioctl;
-mod irq;
 mod kfd;
-mod log;
-mod memory;
+pub(crate) mod memory;
 mod power;
 mod proc_tree;
 mod process;
-mod queue;
+pub(crate) mod queue;
 mod recovery;
 mod registry;
 mod render;
-mod sched;
-mod smi;
 mod topology;
-mod usage;
 
 use kernel::{driver, prelude::*, InPlaceModule};
 
@@ -55,6 +49,10 @@ use crate::sys::{
     exit,
     power::Adapter,
     sysfs::{Directory, ModuleAlias},
+};
+use crate::{
+    gpu::{hardware, irq, sched, smi},
+    log, usage,
 };
 
 /// `rocminfo` runs only if a module of this name is live.

@@ -19,11 +19,16 @@ use kernel::prelude::*;
 mod abi;
 mod collections;
 mod driver;
+mod gpu;
 mod hw;
+mod log;
 mod logic;
+#[allow(dead_code)]
+mod quota;
 // Some of the kernel's structures are empty in some configurations, which is fine behind a pointer.
 #[allow(unsafe_code, improper_ctypes)]
 mod sys;
+mod usage;
 
 use driver::Driver;
 

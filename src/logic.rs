@@ -9,6 +9,7 @@ pub(crate) mod ih;
 pub(crate) mod irq;
 pub(crate) mod packet;
 pub(crate) mod pagetable;
+pub(crate) mod quota;
 pub(crate) mod residency;
 pub(crate) mod sched;
 pub(crate) mod stale;

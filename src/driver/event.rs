@@ -274,14 +274,14 @@ impl Events {
 
     /// Fires event `id` if the GPU has marked its slot; `false` calls for a [`Events::scan`].
     /// Any context may call this.
-    pub(super) fn collect(&self, gpu_id: u32, id: EventId) -> bool {
+    pub(crate) fn collect(&self, gpu_id: u32, id: EventId) -> bool {
         self.with_page(gpu_id, |table, page, sleepers| {
             Some(table.collect(id, page, sleepers))
         }) == Some(true)
     }
 
     /// Fires every event whose slot the GPU has marked, and returns how many there were.
-    pub(super) fn scan(&self, gpu_id: u32) -> usize {
+    pub(crate) fn scan(&self, gpu_id: u32) -> usize {
         (0..)
             .map_while(|batch| {
                 self.with_page(gpu_id, |table, page, sleepers| {
@@ -292,7 +292,7 @@ impl Events {
     }
 
     /// Reports a GPU page fault. Any context may call this.
-    pub(super) fn memory_exception(&self, gpu_id: u32, fault: Fault) {
+    pub(crate) fn memory_exception(&self, gpu_id: u32, fault: Fault) {
         let mut state = self.state.lock();
         state.memory_exception = abi::kfd_hsa_memory_exception_data {
             failure: abi::kfd_memory_exception_failure {
@@ -329,7 +329,7 @@ impl Events {
     }
 
     /// Makes the process's sleepers keep a GPU's watchdog running.
-    pub(super) fn link(&self, gpu_id: u32, demand: &Arc<Demand>) -> Result {
+    pub(crate) fn link(&self, gpu_id: u32, demand: &Arc<Demand>) -> Result {
         let node = RBTreeNode::new(gpu_id, demand.clone(), GFP_KERNEL)?;
         let mut state = self.state.lock();
         if state.gpus.insert(node).is_none() && state.listeners != 0 {
@@ -339,7 +339,7 @@ impl Events {
     }
 
     /// Undoes [`Events::link`]. With the last GPU gone, waits fail rather than sleep.
-    pub(super) fn unlink(&self, gpu_id: u32) {
+    pub(crate) fn unlink(&self, gpu_id: u32) {
         let mut state = self.state.lock();
         let Some(demand) = state.gpus.remove(&gpu_id) else {
             return;

@@ -11,7 +11,6 @@
 
 mod account;
 mod buffer;
-mod copier;
 mod device;
 mod eviction;
 mod footprint;

@@ -8,6 +8,7 @@ extern "C" {
     fn rkfd_in_compat_syscall() -> bool;
     fn rkfd_access_ok(address: c_ulong, size: usize) -> bool;
     fn rkfd_current_name(name: *mut c_char, size: usize);
+    fn rkfd_current_user() -> u32;
     fn rkfd_devcgroup_check_char(major: u32, minor: u32) -> c_int;
 }
 
@@ -64,5 +65,25 @@ impl Identity {
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "pid {} {:?}", self.pid, self.name())
+    }
+}
+
+/// Whom quotas count against: a real user ID, or the user who made the user namespace it is in.
+///
+/// Subordinate IDs and set-user-ID programs thus give nobody a second share.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct User(u32);
+
+impl User {
+    /// The user behind the calling task.
+    pub(crate) fn current() -> Self {
+        // SAFETY: It only reads the current task's credentials.
+        Self(unsafe { rkfd_current_user() })
+    }
+}
+
+impl fmt::Display for User {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "uid {}", self.0)
     }
 }

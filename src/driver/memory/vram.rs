@@ -19,7 +19,7 @@ use kernel::{
     time::Msecs,
 };
 
-use super::copier::Copier;
+use crate::gpu::copier::Copier;
 use crate::{
     driver::{
         hardware::Hardware,

@@ -13,6 +13,7 @@
 #include <linux/sysfs.h>
 #include <linux/topology.h>
 #include <linux/uaccess.h>
+#include <linux/user_namespace.h>
 #include <linux/vmstat.h>
 #include <linux/workqueue.h>
 
@@ -42,6 +43,18 @@ shim bool rkfd_task_is_dumpable(struct task_struct *task)
 shim bool rkfd_current_has_caps_of(const struct cred *cred)
 {
 	return cap_issubset(cred->cap_permitted, current_cred()->cap_permitted);
+}
+
+shim u32 rkfd_current_user(void)
+{
+	kuid_t uid = current_uid();
+
+	/* A container that root made holds users of its own. */
+	for (struct user_namespace *ns = current_user_ns(); ns->parent; ns = ns->parent) {
+		if (!uid_eq(ns->owner, GLOBAL_ROOT_UID))
+			uid = ns->owner;
+	}
+	return __kuid_val(uid);
 }
 
 shim int rkfd_devcgroup_check_char(u32 major, u32 minor)

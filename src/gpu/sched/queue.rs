@@ -6,7 +6,8 @@ use kernel::{prelude::*, sync::Arc};
 
 use super::Client;
 use crate::{
-    driver::{memory::QueueBuffer, queue::Format, usage},
+    driver::memory::QueueBuffer,
+    driver::queue::Format,
     hw::{
         compute::Waves,
         low,
@@ -15,6 +16,7 @@ use crate::{
     },
     logic::sched::Runnable,
     sys::{cgroup::GFP_CHARGED, coherent::SharedDwords},
+    usage,
 };
 
 /// What runs a queue's packets.

@@ -7,7 +7,7 @@ use kernel::{fmt, prelude::*, sync::Arc};
 use super::{route::Errors, Interrupts};
 use crate::{
     abi,
-    driver::sched::Client,
+    gpu::sched::Client,
     logic::irq::{Mode, Reason},
     sys::sysfs,
 };

@@ -11,8 +11,11 @@ use kernel::{
 
 use super::{Interrupts, State, BATCH};
 use crate::{
-    driver::{event::Events, log::ratelimited, sched::Client, smi},
+    driver::event::Events,
+    gpu::sched::Client,
+    gpu::smi,
     hw,
+    log::ratelimited,
     logic::ih::{Entry, Fault, FaultCause, Message, RawEntry, RING_ENTRIES},
     sys::trace,
 };

@@ -14,7 +14,7 @@ use kernel::{
 };
 
 use crate::{
-    driver::hardware::Hardware,
+    gpu::hardware::Hardware,
     hw::{
         copy::{self, Command, CopyRing},
         gmc,
@@ -32,7 +32,7 @@ type Ring = CopyRing<SharedDwords>;
 
 /// The driver's SDMA ring. It is polled, so it works whatever becomes of interrupts.
 #[pin_data]
-pub(super) struct Copier {
+pub(crate) struct Copier {
     hardware: Arc<Hardware>,
     /// The engine has lost its ring or its access to memory, so there is no point in waiting.
     halted: AtomicFlag,
@@ -42,7 +42,7 @@ pub(super) struct Copier {
 }
 
 impl Copier {
-    pub(super) fn new(hardware: &Arc<Hardware>) -> impl PinInit<Self, Error> + '_ {
+    pub(crate) fn new(hardware: &Arc<Hardware>) -> impl PinInit<Self, Error> + '_ {
         try_pin_init!(Self {
             hardware: hardware.clone(),
             halted: AtomicFlag::new(false),
@@ -55,12 +55,12 @@ impl Copier {
     }
 
     /// Runs `commands` to their end. Even after a failure, the engine is done with their memory.
-    pub(super) fn run(&self, commands: impl Iterator<Item = Command>) -> Result {
+    pub(crate) fn run(&self, commands: impl Iterator<Item = Command>) -> Result {
         self.drain((*self.ring.lock()).as_mut().ok_or(ENODEV)?, commands)
     }
 
     /// Zeroes runs of system memory.
-    pub(super) fn clear_ram(&self, pages: &Runs) -> Result {
+    pub(crate) fn clear_ram(&self, pages: &Runs) -> Result {
         let device = self.hardware.enter()?;
         let bus = dma::Mapping::of_ram(device.as_ref(), pages)?;
         self.run(bus.runs().iter().map(|run| Command {
@@ -71,7 +71,7 @@ impl Copier {
     }
 
     /// Gives the ring back to a device that has been reset, and runs `first` before all else.
-    pub(super) fn restart(&self, first: Command) -> Result {
+    pub(crate) fn restart(&self, first: Command) -> Result {
         self.halted.store(true, Relaxed);
         let mut ring = self.ring.lock();
         let ring = (*ring).as_mut().ok_or(ENODEV)?;
@@ -81,7 +81,7 @@ impl Copier {
     }
 
     /// Ends all work, for good.
-    pub(super) fn shutdown(&self) {
+    pub(crate) fn shutdown(&self) {
         self.halt();
         let ring = self.ring.lock().take();
         if let Some(ring) = ring {
@@ -90,7 +90,7 @@ impl Copier {
     }
 
     /// Fails all work until the next restart.
-    pub(super) fn halt(&self) {
+    pub(crate) fn halt(&self) {
         self.hardware.function.stop_dma();
         self.halted.store(true, Relaxed);
     }

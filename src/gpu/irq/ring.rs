@@ -11,7 +11,7 @@ use kernel::{
 };
 
 use crate::{
-    driver::hardware::Hardware,
+    gpu::hardware::Hardware,
     hw,
     logic::{
         ih::{Cursor, RawEntry, WritePointer, RING_ENTRIES},

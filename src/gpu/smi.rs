@@ -21,7 +21,7 @@ use kernel::{
     task::Pid,
 };
 
-use super::log::reject;
+use crate::log::reject;
 use crate::{
     abi::*,
     sys::{
@@ -125,7 +125,7 @@ pub(crate) struct Audience {
 }
 
 impl Audience {
-    pub(super) fn new(gpu_id: u32) -> Result<Arc<Self>> {
+    pub(crate) fn new(gpu_id: u32) -> Result<Arc<Self>> {
         let audience = pin_init!(Self {
             gpu_id,
             wanted: Atomic::new(0),
@@ -138,7 +138,7 @@ impl Audience {
     }
 
     /// Tells those who may know of `event` in the process that `group` and `owner` both name.
-    pub(super) fn announce(&self, event: Event, group: &ThreadGroup, owner: &Identity) {
+    pub(crate) fn announce(&self, event: Event, group: &ThreadGroup, owner: &Identity) {
         self.for_each(event.index(), |listener| {
             let allowed = listener.privileged || listener.opener == *group;
             if let Some(pid) = group.number_in(&listener.namespace).filter(|_| allowed) {
@@ -149,14 +149,14 @@ impl Audience {
         });
     }
 
-    pub(super) fn announce_reset(&self, cause: &str) {
+    pub(crate) fn announce_reset(&self, cause: &str) {
         self.resets.add(1, Relaxed);
         self.in_reset.store(true, Relaxed);
         self.announce_to_all(KFD_SMI_EVENT_GPU_PRE_RESET, cause);
     }
 
     /// Ends the reset that was announced, if any. A restart may also follow a sleep.
-    pub(super) fn announce_restart(&self) {
+    pub(crate) fn announce_restart(&self) {
         if self.in_reset.xchg(false, Relaxed) {
             self.announce_to_all(KFD_SMI_EVENT_GPU_POST_RESET, "");
         }
@@ -186,14 +186,14 @@ impl Audience {
 }
 
 /// An open file. It hears nothing until a mask has been written to it.
-pub(super) struct SmiFile {
+pub(crate) struct SmiFile {
     audience: Arc<Audience>,
     key: u64,
     readers: Arc<PollCondVarBox>,
 }
 
 impl SmiFile {
-    pub(super) fn new(audience: &Arc<Audience>) -> Result<Self> {
+    pub(crate) fn new(audience: &Arc<Audience>) -> Result<Self> {
         let readers = PollCondVarBox::new(c"SmiFile::readers", static_lock_class!())?;
         let readers = Arc::new(readers, GFP_CHARGED)?;
         let listener = Listener {

@@ -21,7 +21,7 @@ use super::{
     Client, MAX_QUEUES,
 };
 use crate::{
-    driver::hardware::Hardware,
+    gpu::hardware::Hardware,
     hw::{gfx, gmc, kiq::Batch},
     logic::{
         ids::IdSet,

@@ -13,7 +13,7 @@ use kernel::{
 };
 
 use crate::{
-    driver::hardware::Hardware,
+    gpu::hardware::Hardware,
     hw::{
         compute, high,
         kiq::Batch,

@@ -12,8 +12,8 @@ use kernel::{
 
 use super::{report::label, Interrupts, State};
 use crate::{
-    driver::log::ratelimited,
     hw,
+    log::ratelimited,
     logic::irq::{Action, Mode, Observation, Reason, StormMeter, FAST_TICK_MS, SLOW_TICK_MS},
     sys::work::Work,
 };

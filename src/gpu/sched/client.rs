@@ -15,10 +15,12 @@ use kernel::{
 
 use super::{activity::Activity, Engine, Move, Scheduler};
 use crate::{
-    driver::{log::reject, smi, usage},
+    gpu::smi,
     hw::{chip, nbio},
+    log::reject,
     logic::ids::IdSet,
     sys::{pid::ThreadGroup, task::Identity, trace},
+    usage,
 };
 
 /// The doorbell ranges. The first is the driver's.

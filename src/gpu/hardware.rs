@@ -15,7 +15,8 @@ use kernel::{
     },
 };
 
-use super::{log::ratelimited, smi::Audience};
+use super::smi::Audience;
+use crate::log::ratelimited;
 use crate::{
     hw::{gfx, gmc, nbio, sdma, Doorbell, Dwords, Mmio, Reg},
     sys::{
@@ -39,7 +40,7 @@ pub(crate) struct Hardware {
     /// Resets the device, on behalf of those who cannot take the scheduler's lock.
     pub(crate) reset_work: Arc<Work>,
     /// Those who listen for its SMI events.
-    pub(super) audience: Arc<Audience>,
+    pub(crate) audience: Arc<Audience>,
     /// Until when the device counts as overdue.
     overdue_until: Atomic<u64>,
     #[pin]

@@ -37,7 +37,7 @@ impl RateLimit {
 /// Runs a logging statement within a limit of its own, so that one flood hides no other message.
 macro_rules! ratelimited {
     ($statement:expr) => {{
-        static LIMIT: $crate::driver::log::RateLimit = $crate::driver::log::RateLimit::new();
+        static LIMIT: $crate::log::RateLimit = $crate::log::RateLimit::new();
         if LIMIT.allows() {
             $statement;
         }
@@ -49,7 +49,7 @@ pub(crate) use ratelimited;
 macro_rules! reject {
     ($error:expr, $($reason:tt)+) => {{
         let error: ::kernel::error::Error = $error;
-        $crate::driver::log::ratelimited!(::kernel::pr_info!(
+        $crate::log::ratelimited!(::kernel::pr_info!(
             "{}: {}\n",
             $crate::sys::task::Identity::current(),
             ::kernel::prelude::fmt!($($reason)+)

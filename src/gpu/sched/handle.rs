@@ -6,8 +6,8 @@ use kernel::{prelude::*, rbtree::RBTreeNode, sync::Arc};
 
 use super::{queue::Queue, Client, Settings, Spec, MAX_QUEUES};
 use crate::{
-    driver::log::reject,
     hw::{mqd::SavedWaves, nbio},
+    log::reject,
     logic::aql::Progress,
     sys::cgroup::GFP_CHARGED,
 };
