@@ -26,18 +26,18 @@
 //! 15. `Copier::ring`, `Contents::settled`, `Contents::metadata` and `Mirror::snapshot`, none
 //!     of which nest
 //! 16. `Interrupts::state`, one per GPU, which the interrupt handler takes
-//! 17. `Events::state`, one per process, or `Audience::listeners`, one per GPU
+//! 17. `Events::state`, one per process, or `SmiListeners::listeners`, one per GPU
 //! 18. Other spinlocks, none of which nest.
 
 mod device;
-pub(crate) mod event;
+mod event;
 mod ioctl;
 mod kfd;
-pub(crate) mod memory;
+mod memory;
 mod power;
 mod proc_tree;
 mod process;
-pub(crate) mod queue;
+mod queue;
 mod recovery;
 mod registry;
 mod render;
@@ -50,10 +50,7 @@ use crate::sys::{
     power::Adapter,
     sysfs::{Directory, ModuleAlias},
 };
-use crate::{
-    gpu::{hardware, irq, sched, smi},
-    log, usage,
-};
+use crate::{log, usage};
 
 /// `rocminfo` runs only if a module of this name is live.
 const AMDGPU: &CStr = c"amdgpu";

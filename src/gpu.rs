@@ -1,9 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! One GPU's engines: its registers, interrupts, queue scheduler and copier.
+//!
+//! Nothing here knows of processes, buffers or files. A [`Client`] stands for a process, and calls
+//! go upwards only through [`InterruptHandler`] and [`QueuePointer`].
 
-pub(crate) mod copier;
-pub(crate) mod hardware;
-pub(crate) mod irq;
-pub(crate) mod sched;
-pub(crate) mod smi;
+mod copier;
+mod hardware;
+mod irq;
+mod running;
+mod sched;
+mod smi;
+
+pub(crate) use copier::Copier;
+pub(crate) use hardware::Hardware;
+pub(crate) use irq::{InterruptHandler, InterruptRegistration, Interrupts, Watchdog};
+pub(crate) use running::Running;
+pub(crate) use sched::{
+    Client, EvictionTrigger, GwsAllocation, HangReport, PauseGuard, QueueFormat, QueueHandle,
+    QueuePointer, QueueProperties, QueueSettings, QueueStatus, QueueType, Scheduler, StoppedQueue,
+};
+pub(crate) use smi::{SmiEvent, SmiFile};

@@ -4,10 +4,9 @@
 
 use kernel::{device::Core, pci, prelude::*, sync::Arc, types::ScopeGuard};
 
-use super::{
-    hardware::Hardware, irq::Interrupts, memory::DeviceMemory, recovery, registry, render, sched,
-};
+use super::{memory::DeviceMemory, recovery, registry, render};
 use crate::{
+    gpu::{Copier, Hardware, Interrupts, Running, Scheduler},
     hw::{chip, gmc},
     logic::irq::Mode,
     sys::{
@@ -23,7 +22,7 @@ pub(crate) struct Gpu {
     pub(crate) id: u32,
     pub(crate) hardware: Arc<Hardware>,
     pub(crate) interrupts: Arc<Interrupts>,
-    pub(crate) scheduler: Arc<sched::Scheduler>,
+    pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) memory: Arc<DeviceMemory>,
     /// Whether clients are told that the CPU can use VRAM. After INTx, QEMU traps each access.
     pub(crate) vram_is_public: bool,
@@ -40,10 +39,11 @@ pub(crate) struct Binding<'bound> {
     _listing: registry::Listing,
     _interrupt_state: sysfs::Directory,
     _render_node: render::Node,
-    _scheduler: sched::Running,
+    _scheduler: Running<Scheduler>,
     _farewell: Stop<Gpu>,
+    _copier: Running<Copier>,
     _memory: Stop<DeviceMemory>,
-    _interrupts: Stop<Interrupts>,
+    _interrupts: Running<Interrupts>,
     _enabled: Enabled<'bound>,
 }
 
@@ -61,19 +61,18 @@ impl<'bound> Binding<'bound> {
         let hardware = Hardware::new(device, enabled.function().clone(), id.get())?;
         hardware.init();
 
-        let interrupts = Interrupts::new(&hardware)?;
-        let interrupts = Stop::new_with_data(interrupts, |interrupts| interrupts.shutdown());
-        let memory = DeviceMemory::new(&hardware, id.get())?;
+        let copier = Copier::start(&hardware)?;
+        let memory = DeviceMemory::new(&hardware, &copier, id.get())?;
         let memory = Stop::new_with_data(memory, |memory| memory.shutdown());
         let recovery = Work::new()?;
-        let running = sched::Running::start(&hardware, recovery.clone())?;
-        interrupts.prove(|| running.scheduler.raise_test_interrupt())?;
+        let running = Scheduler::start(&hardware, recovery.clone())?;
+        let interrupts = Interrupts::start(&running)?;
 
         let gpu = Gpu {
             id: id.get(),
             hardware,
             interrupts: interrupts.clone(),
-            scheduler: running.scheduler.clone(),
+            scheduler: running.clone(),
             memory: memory.clone(),
             vram_is_public: interrupts.mode() == Mode::Msi,
             recovery: recovery::Control::new(&recovery)?,
@@ -93,6 +92,7 @@ impl<'bound> Binding<'bound> {
             _render_node: render_node,
             _scheduler: running,
             _farewell: farewell,
+            _copier: copier,
             _memory: memory,
             _interrupts: interrupts,
             _enabled: enabled,

@@ -20,9 +20,10 @@ use kernel::{
 };
 use zerocopy::FromZeros;
 
-use super::{irq::Demand, log::reject, memory::SignalPage, usage};
+use super::{log::reject, memory::SignalPage, usage};
 use crate::{
     abi,
+    gpu::{InterruptHandler, Watchdog},
     logic::{
         event::{
             BadEvent, ChannelSet, CreateError, EventId, Kind, Sighting, Slots, Spare, Table, Waker,
@@ -91,10 +92,10 @@ struct State {
     files: Files,
     files_opened: u64,
     /// The watchdogs of the GPUs that can fire these events, by GPU id.
-    gpus: RBTree<u32, Arc<Demand>>,
+    gpus: RBTree<u32, Arc<Watchdog>>,
     /// Threads that are asleep in a wait.
     waiters: u32,
-    /// Those threads and the open files: while there are any, the process holds each [`Demand`].
+    /// Those threads and the open files: while there are any, the process holds each [`Watchdog`].
     listeners: u32,
     /// The process has exited or lost its last GPU, so nobody may go to sleep.
     dead: bool,
@@ -107,16 +108,12 @@ struct State {
 impl State {
     fn add_listener(&mut self) {
         self.listeners += 1;
-        if self.listeners == 1 {
-            self.gpus.values().for_each(|gpu| gpu.raise());
-        }
+        self.gpus.values().for_each(|gpu| gpu.add_waiter());
     }
 
     fn remove_listener(&mut self) {
         self.listeners -= 1;
-        if self.listeners == 0 {
-            self.gpus.values().for_each(|gpu| gpu.lower());
-        }
+        self.gpus.values().for_each(|gpu| gpu.remove_waiter());
     }
 }
 
@@ -329,12 +326,9 @@ impl Events {
     }
 
     /// Makes the process's sleepers keep a GPU's watchdog running.
-    pub(crate) fn link(&self, gpu_id: u32, demand: &Arc<Demand>) -> Result {
+    pub(crate) fn link(&self, gpu_id: u32, demand: &Arc<Watchdog>) -> Result {
         let node = RBTreeNode::new(gpu_id, demand.clone(), GFP_KERNEL)?;
-        let mut state = self.state.lock();
-        if state.gpus.insert(node).is_none() && state.listeners != 0 {
-            demand.raise();
-        }
+        self.state.lock().gpus.insert(node);
         Ok(())
     }
 
@@ -344,9 +338,7 @@ impl Events {
         let Some(demand) = state.gpus.remove(&gpu_id) else {
             return;
         };
-        if state.listeners != 0 {
-            demand.lower();
-        }
+        (0..state.listeners).for_each(|_| demand.remove_waiter());
         if state.gpus.is_empty() {
             self.die(&mut state);
         }
@@ -386,5 +378,23 @@ impl Events {
             source,
         };
         f(&mut state.table, state.page.as_ref()?, &sleepers)
+    }
+}
+
+impl InterruptHandler for Events {
+    fn signal(&self, gpu_id: u32, id: EventId) -> bool {
+        self.collect(gpu_id, id)
+    }
+
+    fn scan(&self, gpu_id: u32) -> usize {
+        self.scan(gpu_id)
+    }
+
+    fn page_fault(&self, gpu_id: u32, fault: Fault) {
+        self.memory_exception(gpu_id, fault);
+    }
+
+    fn gpu_removed(&self, gpu_id: u32) {
+        self.unlink(gpu_id);
     }
 }

@@ -10,10 +10,10 @@ use kernel::{device::Core, pci, prelude::*, sync::Arc};
 use super::{
     device::{Gpu, PciDriver},
     recovery, registry,
-    smi::Event,
 };
 use crate::{
     abi::KFD_QUEUE_EVICTION_TRIGGER_SUSPEND,
+    gpu::SmiEvent,
     sys::{pci::reset, power::Sleep},
 };
 
@@ -21,7 +21,7 @@ fn gpu_of(device: &pci::Device) -> Result<Arc<Gpu>> {
     registry::get()?.gpu_at(device).ok_or(ENODEV)
 }
 
-fn announce(gpu: &Arc<Gpu>, event: Event) {
+fn announce(gpu: &Arc<Gpu>, event: SmiEvent) {
     if let Ok(registry) = registry::get() {
         registry.for_each_context(gpu, |_, context| context.client.announce(event));
     }
@@ -45,7 +45,7 @@ impl Sleep for PciDriver {
         let gpu = gpu_of(device)?;
         // Recovery goes first, or else is left to `resume`.
         gpu.recovery.hold_off();
-        announce(&gpu, Event::Eviction(KFD_QUEUE_EVICTION_TRIGGER_SUSPEND));
+        announce(&gpu, SmiEvent::Eviction(KFD_QUEUE_EVICTION_TRIGGER_SUSPEND));
         gpu.scheduler.suspend();
         gpu.interrupts.stop();
         gpu.memory.suspend();
@@ -60,7 +60,7 @@ impl Sleep for PciDriver {
             // A light sleep keeps the registers, but a restart counts on their reset values.
             result = recovery::restart(&gpu, reset(device));
         }
-        announce(&gpu, Event::Restore);
+        announce(&gpu, SmiEvent::Restore);
         gpu.recovery.allow();
         result
     }

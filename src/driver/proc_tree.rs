@@ -10,10 +10,10 @@ use kernel::{prelude::*, str::CString, task::Pid, time::Msecs};
 
 use super::{
     process::{Context, Process},
-    queue::{Format, UserQueue},
+    queue::UserQueue,
     registry::{self, Registry},
 };
-use crate::{collections::Map, sys::sysfs::Directory};
+use crate::{collections::Map, gpu::QueueFormat, sys::sysfs::Directory};
 
 /// How far the tree lags behind.
 const DELAY: Msecs = 100;
@@ -49,7 +49,7 @@ impl QueueFacts {
     fn of(queue: &UserQueue) -> Self {
         Self {
             size: queue.settings.ring.size,
-            kind: (queue.format == Format::Sdma).into(),
+            kind: (queue.format == QueueFormat::Sdma).into(),
             gpu_id: queue.gpu_id,
         }
     }
@@ -113,13 +113,13 @@ impl Entry {
                 |process, context| process.memory.allocated_vram(context.gpu.id),
             )?;
             add_number(&mut directory, &name("sdma")?, subject, |_, context| {
-                Ok(context.client.sampled_activity().sdma_ns() / 1_000)
+                Ok(context.client.stats().sdma_ns / 1_000)
             })?;
             add_number(
                 directory.child(&name("stats")?)?,
                 c"evicted_ms",
                 subject,
-                |_, context| Ok(context.client.activity.evicted_ns() / 1_000_000),
+                |_, context| Ok(context.client.stats().evicted_ns / 1_000_000),
             )?;
             ids.push(gpu_id, GFP_KERNEL)?;
         }

@@ -17,13 +17,12 @@ use zerocopy::IntoBytes;
 use super::{
     device::Gpu,
     event::Events,
-    irq::Route,
     log::reject,
     memory::{ProcessMemory, QueueBuffer},
     queue::Queues,
-    sched::Client,
     usage,
 };
+use crate::gpu::{Client, InterruptRegistration};
 use crate::hw::trap;
 
 /// A process on one GPU.
@@ -38,7 +37,7 @@ pub(crate) struct Context {
 struct Attachment {
     gpu_id: u32,
     trap_page: QueueBuffer,
-    _route: Route,
+    _route: InterruptRegistration,
 }
 
 /// A process.
@@ -100,7 +99,8 @@ impl Process {
             trap_page.write(offset, instruction.as_bytes())?;
             offset += size_of_val(*instruction) as u64;
         }
-        let route = gpu.interrupts.attach(client, &self.events)?;
+        self.events.link(gpu.id, gpu.interrupts.watchdog())?;
+        let route = gpu.interrupts.register(client, self.events.clone())?;
         let attachment = Attachment {
             gpu_id: gpu.id,
             trap_page,

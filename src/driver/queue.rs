@@ -7,35 +7,27 @@ use kernel::{
     rbtree::{RBTree, RBTreeNodeReservation},
 };
 
-use super::{
-    log::reject,
-    memory::QueueBuffer,
-    proc_tree,
-    sched::{Gws, QueueHandle, Settings},
+use super::{log::reject, memory::QueueBuffer, proc_tree};
+use crate::{
+    gpu::{GwsAllocation, QueueFormat, QueueHandle, QueueSettings},
+    logic::ids::IdSet,
+    module_parameters,
+    sys::cgroup::GFP_CHARGED,
 };
-use crate::{logic::ids::IdSet, module_parameters, sys::cgroup::GFP_CHARGED};
 
 /// The most queues that a process can have, whatever `max_queues_per_process` says.
 const MAX_QUEUES: u32 = 1024;
-
-/// What a queue's ring holds.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Format {
-    Aql,
-    Pm4,
-    Sdma,
-}
 
 /// A queue. The handle comes first, so that the hardware lets go before the buffers are released.
 pub(crate) struct UserQueue {
     pub(crate) handle: QueueHandle,
     pub(crate) gpu_id: u32,
-    pub(crate) format: Format,
-    pub(crate) settings: Settings,
+    pub(crate) format: QueueFormat,
+    pub(crate) settings: QueueSettings,
     pub(crate) ring: QueueBuffer,
     /// A compute queue's end-of-pipe buffer and context save area.
     pub(crate) _areas: [Option<QueueBuffer>; 2],
-    pub(crate) gws: Option<Gws>,
+    pub(crate) gws: Option<GwsAllocation>,
 }
 
 /// The queues of a process.

@@ -11,9 +11,10 @@ use kernel::{
     time::{delay::fsleep, Delta, Msecs},
 };
 
-use super::{device::Gpu, process::Context, registry::Registry, sched::Incident};
+use super::{device::Gpu, process::Context, registry::Registry};
 use crate::{
     abi::KFD_HW_EXCEPTION_GPU_HANG,
+    gpu::HangReport,
     sys::{
         coredump,
         work::{Work, Worker},
@@ -79,7 +80,7 @@ fn recover(registry: &Registry, gpu: &Arc<Gpu>) {
 
 /// Leaves a coredump of the latest hang, if there has been one, and tells those who lost work.
 pub(super) fn report(registry: &Registry, gpu: &Arc<Gpu>) {
-    let Some((incident, device_was_reset)) = gpu.scheduler.take_incident() else {
+    let Some((incident, device_was_reset)) = gpu.scheduler.take_hang_report() else {
         return;
     };
     if let Err(error) = dump(gpu, &incident) {
@@ -134,7 +135,7 @@ pub(super) fn restart(gpu: &Gpu, reset: Result) -> Result {
     result
 }
 
-fn dump(gpu: &Gpu, incident: &Incident) -> Result {
+fn dump(gpu: &Gpu, incident: &HangReport) -> Result {
     let text = CString::try_from_fmt(fmt!(
         "rkfd gpu_id {}\n{}\n{}",
         gpu.id,
@@ -145,7 +146,7 @@ fn dump(gpu: &Gpu, incident: &Incident) -> Result {
 }
 
 /// What a coredump adds to the line in the log.
-struct Details<'a>(&'a Incident);
+struct Details<'a>(&'a HangReport);
 
 impl fmt::Display for Details<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

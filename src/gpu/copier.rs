@@ -13,8 +13,11 @@ use kernel::{
     time::{delay::fsleep, Delta, Instant, Monotonic},
 };
 
+use super::{
+    hardware::Hardware,
+    running::{Engine, Running},
+};
 use crate::{
-    gpu::hardware::Hardware,
     hw::{
         copy::{self, Command, CopyRing},
         gmc,
@@ -42,8 +45,8 @@ pub(crate) struct Copier {
 }
 
 impl Copier {
-    pub(crate) fn new(hardware: &Arc<Hardware>) -> impl PinInit<Self, Error> + '_ {
-        try_pin_init!(Self {
+    pub(crate) fn start(hardware: &Arc<Hardware>) -> Result<Running<Self>> {
+        let copier = try_pin_init!(Self {
             hardware: hardware.clone(),
             halted: AtomicFlag::new(false),
             ring <- new_mutex!({
@@ -51,7 +54,8 @@ impl Copier {
                 ring.start(&**hardware);
                 Some(ring)
             }),
-        })
+        });
+        Arc::pin_init(copier, GFP_KERNEL).map(Running::new)
     }
 
     /// Runs `commands` to their end. Even after a failure, the engine is done with their memory.
@@ -78,15 +82,6 @@ impl Copier {
         self.halted.store(false, Relaxed);
         ring.start(&*self.hardware);
         self.drain(ring, [first].into_iter())
-    }
-
-    /// Ends all work, for good.
-    pub(crate) fn shutdown(&self) {
-        self.halt();
-        let ring = self.ring.lock().take();
-        if let Some(ring) = ring {
-            ring.stop(&*self.hardware);
-        }
     }
 
     /// Fails all work until the next restart.
@@ -124,6 +119,16 @@ impl Copier {
             }
             let nap = (waited.as_micros_ceil() / 8).clamp(SHORTEST_NAP_US, LONGEST_NAP_US);
             fsleep(Delta::from_micros(nap));
+        }
+    }
+}
+
+impl Engine for Copier {
+    fn shut_down(&self) {
+        self.halt();
+        let ring = self.ring.lock().take();
+        if let Some(ring) = ring {
+            ring.stop(&*self.hardware);
         }
     }
 }

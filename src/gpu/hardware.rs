@@ -15,7 +15,7 @@ use kernel::{
     },
 };
 
-use super::smi::Audience;
+use super::smi::SmiListeners;
 use crate::log::ratelimited;
 use crate::{
     hw::{gfx, gmc, nbio, sdma, Doorbell, Dwords, Mmio, Reg},
@@ -38,9 +38,9 @@ pub(crate) struct Hardware {
     /// The size of VRAM in bytes: not zero, and within its BAR.
     pub(crate) vram_size: u64,
     /// Resets the device, on behalf of those who cannot take the scheduler's lock.
-    pub(crate) reset_work: Arc<Work>,
+    pub(super) reset_work: Arc<Work>,
     /// Those who listen for its SMI events.
-    pub(crate) audience: Arc<Audience>,
+    pub(crate) smi: Arc<SmiListeners>,
     /// Until when the device counts as overdue.
     overdue_until: Atomic<u64>,
     #[pin]
@@ -61,7 +61,7 @@ impl Hardware {
             return Err(ENODEV);
         }
 
-        let audience = Audience::new(gpu_id)?;
+        let smi = SmiListeners::new(gpu_id)?;
         let hardware = try_pin_init!(Self {
             function,
             gpu_id,
@@ -69,7 +69,7 @@ impl Hardware {
             doorbells: device.iomap_region_sized(nbio::DOORBELL_BAR, c"rkfd")?.into_devres()?,
             vram_size,
             reset_work: Work::new()?,
-            audience,
+            smi,
             overdue_until: Atomic::new(0),
             clock_latch <- new_mutex!(()),
         });

@@ -11,8 +11,8 @@ mod ring;
 mod route;
 mod watchdog;
 
-pub(crate) use route::Route;
-pub(crate) use watchdog::Demand;
+pub(crate) use route::{InterruptHandler, InterruptRegistration};
+pub(crate) use watchdog::Watchdog;
 
 use kernel::{
     irq::{Handler, IrqReturn},
@@ -24,17 +24,16 @@ use kernel::{
 };
 use zerocopy::FromZeros;
 
-use super::hardware::Hardware;
+use super::{
+    hardware::Hardware,
+    running::{Engine, Running},
+    sched::Scheduler,
+};
 use crate::{
     abi, hw,
     logic::irq::{Mode, MsiPolicy, Reason, StormMeter, Watch},
     module_parameters,
-    sys::{
-        clock,
-        irq::Line,
-        trace,
-        work::{Work, Worker},
-    },
+    sys::{clock, irq::Line, trace, work::Work},
 };
 use ring::Ring;
 use route::Routes;
@@ -76,17 +75,16 @@ struct Setup {
     line: Option<Line<Interrupts>>,
     /// The ring while it is not in [`State`].
     stopped_ring: Option<Ring>,
-    workers: Option<[Worker; 3]>,
 }
 
-/// One GPU's interrupts. Its handler and workers refer to it until [`Interrupts::shutdown`].
+/// One GPU's interrupts.
 #[pin_data]
 pub(crate) struct Interrupts {
     hardware: Arc<Hardware>,
     policy: MsiPolicy,
     /// The `irq_recovery` parameter.
     recovers: bool,
-    demand: Arc<Demand>,
+    demand: Arc<Watchdog>,
     /// Scans the signal pages that need it.
     scanner: Arc<Work>,
     /// Looks for faults that an overflow hid. It can wait long for the scheduler, so it is apart.
@@ -99,7 +97,8 @@ pub(crate) struct Interrupts {
 
 impl Interrupts {
     /// Starts the ring, with the best kind of interrupt that is allowed and available.
-    pub(crate) fn new(hardware: &Arc<Hardware>) -> Result<Arc<Self>> {
+    pub(crate) fn start(scheduler: &Scheduler) -> Result<Running<Self>> {
+        let hardware = &scheduler.hardware;
         let Some(policy) = MsiPolicy::from_parameter(module_parameters::msi.value()) else {
             dev_err!(hardware.device(), "the msi parameter must be -1, 0 or 1\n");
             return Err(EINVAL);
@@ -109,13 +108,12 @@ impl Interrupts {
             hardware: hardware.clone(),
             policy,
             recovers: module_parameters::irq_recovery.value(),
-            demand: Demand::new()?,
+            demand: Watchdog::new()?,
             scanner: Work::new()?,
             fault_finder: Work::new()?,
             setup <- new_mutex!(Setup {
                 line: None,
                 stopped_ring: Some(Ring::new(hardware)?),
-                workers: None,
             }),
             state <- new_spinlock_irq!(State {
                 ring: None,
@@ -130,42 +128,35 @@ impl Interrupts {
             }),
         });
         let this = Arc::pin_init(this, GFP_KERNEL)?;
-        this.start(mode, reason).inspect_err(|_| this.shutdown())?;
-        Ok(this)
+        let mut running = Running::new(this.clone());
+        running.spawn(this.demand.work(), Self::tick)?;
+        running.spawn(&this.scanner, |this| this.scan_flagged())?;
+        running.spawn(&this.fault_finder, |this| this.repeat_lost_faults())?;
+        this.connect(&mut this.setup.lock(), mode, reason);
+        this.check_policy()?;
+        this.restart();
+        this.prove(|| scheduler.raise_test_interrupt())?;
+        Ok(running)
     }
 
-    fn start(self: &Arc<Self>, mode: Mode, reason: Reason) -> Result {
-        let worker = |work, job: fn(&Arc<Self>)| {
-            let this = self.clone();
-            Worker::start(work, move || job(&this))
-        };
-        let workers = [
-            worker(self.demand.work(), Self::tick)?,
-            worker(&self.scanner, |this| this.scan_flagged())?,
-            worker(&self.fault_finder, |this| this.repeat_lost_faults())?,
-        ];
-        let mut setup = self.setup.lock();
-        setup.workers = Some(workers);
-        self.connect(&mut setup, mode, reason);
-        drop(setup);
-        self.check_policy()?;
-        self.restart();
-        Ok(())
+    /// What a process tells when its threads wait for this GPU.
+    pub(crate) fn watchdog(&self) -> &Arc<Watchdog> {
+        &self.demand
     }
 
     /// Checks that an interrupt really arrives after `raise`, and moves on to the next mode for as
     /// long as none does.
-    pub(crate) fn prove(&self, raise: impl Fn() -> Result) -> Result {
+    fn prove(&self, raise: impl Fn() -> Result) -> Result {
         if !self.recovers {
             return Ok(());
         }
         // To the watchdog this is one more waiter.
-        self.demand.raise();
+        self.demand.add_waiter();
         let result = (|| {
             while self.mode() != Mode::Polling && !self.prove_mode(&raise)? {}
             self.check_policy()
         })();
-        self.demand.lower();
+        self.demand.remove_waiter();
         result
     }
 
@@ -235,20 +226,6 @@ impl Interrupts {
         self.demand.renew();
     }
 
-    /// Frees the interrupt and the ring, and fails the waits that no GPU is left to end.
-    pub(crate) fn shutdown(&self) {
-        // The watchdog takes `setup`, so it must be waited for without.
-        let workers = self.setup.lock().workers.take();
-        drop(workers);
-        self.stop();
-        let mut setup = self.setup.lock();
-        setup.line = None;
-        setup.stopped_ring = None;
-        drop(setup);
-        self.state.lock().removed = true;
-        self.report_removal();
-    }
-
     /// Sets up `mode`, or else the next that is available. The device's interrupts are masked.
     fn connect(self: &Arc<Self>, setup: &mut Setup, mut mode: Mode, mut reason: Reason) {
         setup.line = None;
@@ -284,6 +261,18 @@ impl Interrupts {
             ring.publish(&self.hardware);
         }
         self.demand.set_polling(mode == Mode::Polling);
+    }
+}
+
+impl Engine for Interrupts {
+    fn shut_down(&self) {
+        self.stop();
+        let mut setup = self.setup.lock();
+        setup.line = None;
+        setup.stopped_ring = None;
+        drop(setup);
+        self.state.lock().removed = true;
+        self.report_removal();
     }
 }
 

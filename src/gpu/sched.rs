@@ -18,12 +18,12 @@ mod slots;
 mod state;
 mod tick;
 
-pub(crate) use activity::Move;
-pub(crate) use client::{Client, Gws, Pause};
-pub(crate) use handle::{QueueHandle, Stopped};
-pub(crate) use hang::Incident;
-pub(crate) use queue::{Engine, Settings, Spec};
-pub(crate) use report::QueueReport;
+pub(crate) use activity::EvictionTrigger;
+pub(crate) use client::{Client, GwsAllocation, PauseGuard};
+pub(crate) use handle::{QueueHandle, StoppedQueue};
+pub(crate) use hang::HangReport;
+pub(crate) use queue::{QueueFormat, QueuePointer, QueueProperties, QueueSettings, QueueType};
+pub(crate) use report::QueueStatus;
 
 use kernel::{
     fmt, new_mutex, new_spinlock,
@@ -31,8 +31,11 @@ use kernel::{
     sync::{Arc, Mutex, SpinLock},
 };
 
-use super::hardware::Hardware;
-use crate::sys::work::{Work, Worker};
+use super::{
+    hardware::Hardware,
+    running::{Engine, Running},
+};
+use crate::sys::work::Work;
 use state::State;
 
 /// The most queues that one GPU holds.
@@ -41,7 +44,7 @@ const MAX_QUEUES: usize = 4096;
 /// The scheduler of one GPU.
 #[pin_data]
 pub(crate) struct Scheduler {
-    hardware: Arc<Hardware>,
+    pub(super) hardware: Arc<Hardware>,
     /// Finds the clients that have been halted.
     halt_work: Arc<Work>,
     /// Apart from `state`, so that opening `/dev/kfd` never waits for a hung device.
@@ -51,16 +54,10 @@ pub(crate) struct Scheduler {
     state: Mutex<State>,
 }
 
-/// A scheduler that is running. Dropping it stops all queues for good.
-pub(crate) struct Running {
-    pub(crate) scheduler: Arc<Scheduler>,
-    _workers: [Worker; 3],
-}
-
-impl Running {
+impl Scheduler {
     /// Starts the command processor. `recovery` is run after each hang, to report it and, if the
     /// device was reset, to bring it back.
-    pub(crate) fn start(hardware: &Arc<Hardware>, recovery: Arc<Work>) -> Result<Self> {
+    pub(crate) fn start(hardware: &Arc<Hardware>, recovery: Arc<Work>) -> Result<Running<Self>> {
         let tick = Work::new()?;
         let state = State::new(hardware.clone(), tick.clone(), recovery)?;
         let scheduler = try_pin_init!(Scheduler {
@@ -71,32 +68,18 @@ impl Running {
         });
         let scheduler = Arc::pin_init(scheduler, GFP_KERNEL)?;
 
-        let worker = |work, job: fn(&mut State)| {
-            let scheduler = scheduler.clone();
-            Worker::start(work, move || job(&mut scheduler.state.lock()))
-        };
-        let running = Self {
-            _workers: [
-                worker(&tick, State::tick)?,
-                worker(&scheduler.halt_work, |state| {
-                    state.reconcile(state::ALL_KEYS)
-                })?,
-                worker(&hardware.reset_work, State::reset_on_request)?,
-            ],
-            scheduler: scheduler.clone(),
-        };
+        let mut running = Running::new(scheduler.clone());
+        running.spawn(&tick, |this| this.state.lock().tick())?;
+        running.spawn(&scheduler.halt_work, |this| {
+            this.state.lock().reconcile(state::ALL_KEYS)
+        })?;
+        running.spawn(&hardware.reset_work, |this| {
+            this.state.lock().reset_on_request()
+        })?;
         scheduler.restart()?;
         Ok(running)
     }
-}
 
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.scheduler.state.lock().shut_down();
-    }
-}
-
-impl Scheduler {
     /// Starts the command processor, at first or after a reset, and loads the queues made since.
     pub(crate) fn restart(&self) -> Result {
         self.state.lock().start()
@@ -123,7 +106,7 @@ impl Scheduler {
     }
 
     /// The latest hang, unless it has been taken, and whether the device has stopped running.
-    pub(crate) fn take_incident(&self) -> Option<(Incident, bool)> {
+    pub(crate) fn take_hang_report(&self) -> Option<(HangReport, bool)> {
         let mut state = self.state.lock();
         Some((
             state.incident.take()?,
@@ -132,7 +115,7 @@ impl Scheduler {
     }
 
     /// Has the device raise an interrupt that belongs to no process.
-    pub(crate) fn raise_test_interrupt(&self) -> Result {
+    pub(super) fn raise_test_interrupt(&self) -> Result {
         self.state.lock().raise_interrupt()
     }
 
@@ -148,5 +131,11 @@ impl Scheduler {
         writeln!(f, "preemptions {}", history.preemptions)?;
         writeln!(f, "queue_resets {}", history.queue_resets)?;
         writeln!(f, "device_resets {}", history.device_resets)
+    }
+}
+
+impl Engine for Scheduler {
+    fn shut_down(&self) {
+        self.state.lock().shut_down();
     }
 }

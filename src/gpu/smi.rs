@@ -42,7 +42,7 @@ const FILES_PER_PROCESS: usize = 16;
 
 /// Something that happens to a process.
 #[derive(Clone, Copy)]
-pub(crate) enum Event {
+pub(crate) enum SmiEvent {
     Start,
     End,
     PageFault,
@@ -51,7 +51,7 @@ pub(crate) enum Event {
     Restore,
 }
 
-impl Event {
+impl SmiEvent {
     fn index(self) -> u32 {
         match self {
             Self::Start => KFD_SMI_EVENT_PROCESS_START,
@@ -113,7 +113,7 @@ impl Listener {
 
 /// The listeners of one GPU. Any context may announce to them.
 #[pin_data]
-pub(crate) struct Audience {
+pub(crate) struct SmiListeners {
     gpu_id: u32,
     /// The union of their masks, so that an event that nobody wants takes no lock.
     wanted: Atomic<u64>,
@@ -124,9 +124,9 @@ pub(crate) struct Audience {
     listeners: SpinLockIrq<RBTree<u64, Listener>>,
 }
 
-impl Audience {
+impl SmiListeners {
     pub(crate) fn new(gpu_id: u32) -> Result<Arc<Self>> {
-        let audience = pin_init!(Self {
+        let smi = pin_init!(Self {
             gpu_id,
             wanted: Atomic::new(0),
             resets: Atomic::new(0),
@@ -134,11 +134,11 @@ impl Audience {
             next_key: Atomic::new(0),
             listeners <- new_spinlock_irq!(RBTree::new()),
         });
-        Arc::pin_init(audience, GFP_KERNEL)
+        Arc::pin_init(smi, GFP_KERNEL)
     }
 
     /// Tells those who may know of `event` in the process that `group` and `owner` both name.
-    pub(crate) fn announce(&self, event: Event, group: &ThreadGroup, owner: &Identity) {
+    pub(crate) fn announce(&self, event: SmiEvent, group: &ThreadGroup, owner: &Identity) {
         self.for_each(event.index(), |listener| {
             let allowed = listener.privileged || listener.opener == *group;
             if let Some(pid) = group.number_in(&listener.namespace).filter(|_| allowed) {
@@ -187,13 +187,13 @@ impl Audience {
 
 /// An open file. It hears nothing until a mask has been written to it.
 pub(crate) struct SmiFile {
-    audience: Arc<Audience>,
+    smi: Arc<SmiListeners>,
     key: u64,
     readers: Arc<PollCondVarBox>,
 }
 
 impl SmiFile {
-    pub(crate) fn new(audience: &Arc<Audience>) -> Result<Self> {
+    pub(crate) fn new(smi: &Arc<SmiListeners>) -> Result<Self> {
         let readers = PollCondVarBox::new(c"SmiFile::readers", static_lock_class!())?;
         let readers = Arc::new(readers, GFP_CHARGED)?;
         let listener = Listener {
@@ -205,9 +205,9 @@ impl SmiFile {
             readers: readers.clone(),
         };
         let node = RBTreeNodeReservation::new(GFP_CHARGED)?;
-        let key = audience.next_key.fetch_add(1, Relaxed);
+        let key = smi.next_key.fetch_add(1, Relaxed);
 
-        let mut listeners = audience.listeners.lock();
+        let mut listeners = smi.listeners.lock();
         let own = listeners
             .values()
             .filter(|other| other.opener == listener.opener);
@@ -220,7 +220,7 @@ impl SmiFile {
         }
         listeners.insert(node.into_node(key, listener));
         Ok(Self {
-            audience: audience.clone(),
+            smi: smi.clone(),
             key,
             readers,
         })
@@ -238,7 +238,7 @@ impl Operations for SmiFile {
                 "the mask of SMI events is not 8 readable bytes"
             ));
         }
-        self.audience.edit(|listeners| {
+        self.smi.edit(|listeners| {
             listeners.get_mut(&self.key).ok_or(EIO)?.mask = u64::from_ne_bytes(mask);
             Ok(mask.len())
         })
@@ -248,7 +248,7 @@ impl Operations for SmiFile {
     fn read(&self, buffer: &mut IovIterDest<'_>, _: bool) -> Result<usize> {
         let mut text = KVec::from_elem(0, buffer.len().min(BACKLOG), GFP_CHARGED)?;
         {
-            let mut listeners = self.audience.listeners.lock();
+            let mut listeners = self.smi.listeners.lock();
             let backlog = &mut listeners.get_mut(&self.key).ok_or(EIO)?.backlog;
             text.truncate(backlog.len());
             let length = text.len();
@@ -265,7 +265,7 @@ impl Operations for SmiFile {
 
     fn poll(&self, file: &File, table: PollTable<'_>) -> Readiness {
         table.register_wait(file, &self.readers);
-        let listeners = self.audience.listeners.lock();
+        let listeners = self.smi.listeners.lock();
         Readiness {
             readable: (listeners.get(&self.key)).is_some_and(|own| !own.backlog.is_empty()),
             hung_up: false,
@@ -275,6 +275,6 @@ impl Operations for SmiFile {
 
 impl Drop for SmiFile {
     fn drop(&mut self) {
-        drop(self.audience.edit(|listeners| listeners.remove(&self.key)));
+        drop(self.smi.edit(|listeners| listeners.remove(&self.key)));
     }
 }

@@ -14,7 +14,8 @@ use kernel::{
 use super::user_slice;
 use crate::{
     abi::*,
-    driver::{log::reject, memory::QueueBuffer, process::Process, queue::Format, sched::Stopped},
+    driver::{log::reject, memory::QueueBuffer, process::Process},
+    gpu::{QueueFormat, StoppedQueue},
     logic::aql::{PacketHead, Progress, Stage},
 };
 
@@ -76,7 +77,7 @@ pub(super) fn cancel_dispatch(
         0 => queues.get(args.queue_id, EINVAL)?,
         address => queues.with_ring(address)?,
     };
-    if queue.format != Format::Aql {
+    if queue.format != QueueFormat::Aql {
         return Err(reject!(
             EINVAL,
             "queue_id: only an AQL queue has dispatches to cancel"
@@ -114,7 +115,7 @@ pub(super) fn cancel_dispatch(
 
 /// Cancels a dispatch that has started, and names up to `room` of those that go with it.
 fn abort(
-    queue: &Stopped<'_>,
+    queue: &StoppedQueue<'_>,
     packets: &Packets<'_>,
     args: &mut rkfd_ioctl_cancel_dispatch_args,
     room: usize,

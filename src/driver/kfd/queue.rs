@@ -8,14 +8,9 @@ use super::user_slice;
 use crate::{
     abi::*,
     driver::{
-        log::reject,
-        memory::QueueBuffer,
-        proc_tree,
-        process::Process,
-        queue::{Format, UserQueue},
-        recovery,
-        sched::{Engine, QueueHandle, Settings, Spec},
+        log::reject, memory::QueueBuffer, proc_tree, process::Process, queue::UserQueue, recovery,
     },
+    gpu::{QueueFormat, QueueHandle, QueueProperties, QueueSettings, QueueType},
     hw::{chip, mqd::ComputeAreas, Ring},
     sys::task,
 };
@@ -36,7 +31,7 @@ fn check_user_address(field: &str, address: u64) -> Result {
 }
 
 /// Checks the settings that `CREATE_QUEUE` and `UPDATE_QUEUE` share.
-fn settings(mut ring: Ring, percentage: u32, priority: u32) -> Result<Settings> {
+fn settings(mut ring: Ring, percentage: u32, priority: u32) -> Result<QueueSettings> {
     // The upper bytes choose among chiplets, of which there is one.
     let percentage = percentage & 0xff;
     if percentage > KFD_MAX_QUEUE_PERCENTAGE {
@@ -57,7 +52,7 @@ fn settings(mut ring: Ring, percentage: u32, priority: u32) -> Result<Settings> 
         ));
     }
     ring.size = ring.size.max(KFD_MIN_QUEUE_RING_SIZE);
-    Ok(Settings {
+    Ok(QueueSettings {
         ring,
         priority: priority.try_into()?,
         enabled: percentage != 0 && ring.address != 0,
@@ -144,13 +139,13 @@ fn compute_areas(
 }
 
 /// What `queue_type` asks for, and for SDMA which engine.
-fn format(args: &kfd_ioctl_create_queue_args) -> Result<(Format, Option<u32>)> {
+fn format(args: &kfd_ioctl_create_queue_args) -> Result<(QueueFormat, Option<u32>)> {
     match args.queue_type {
-        KFD_IOC_QUEUE_TYPE_COMPUTE => Ok((Format::Pm4, None)),
-        KFD_IOC_QUEUE_TYPE_COMPUTE_AQL => Ok((Format::Aql, None)),
-        KFD_IOC_QUEUE_TYPE_SDMA => Ok((Format::Sdma, None)),
+        KFD_IOC_QUEUE_TYPE_COMPUTE => Ok((QueueFormat::Pm4, None)),
+        KFD_IOC_QUEUE_TYPE_COMPUTE_AQL => Ok((QueueFormat::Aql, None)),
+        KFD_IOC_QUEUE_TYPE_SDMA => Ok((QueueFormat::Sdma, None)),
         KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID if args.sdma_engine_id < chip::SDMA_ENGINES => {
-            Ok((Format::Sdma, Some(args.sdma_engine_id)))
+            Ok((QueueFormat::Sdma, Some(args.sdma_engine_id)))
         }
         KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID => Err(reject!(
             EINVAL,
@@ -188,11 +183,16 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
     let context = process.acquired_context(gpu_id, ESRCH)?;
     recovery::enlist(context)?;
     let client = &context.client;
-    let pointer = |field, address| hold(process, gpu_id, field, address, 8, PAGE);
+    let pointer = |field, address| -> Result<_> {
+        Ok(KBox::new(
+            hold(process, gpu_id, field, address, 8, PAGE)?,
+            GFP_KERNEL,
+        )?)
+    };
     let write_pointer = pointer("write_pointer_address", ring.write_pointer)?;
     let read_pointer = pointer("read_pointer_address", ring.read_pointer)?;
     let ring_size = u64::from(args.ring_size);
-    let metadata_size = if format == Format::Aql {
+    let metadata_size = if format == QueueFormat::Aql {
         args.metadata_ring_size.into()
     } else {
         0
@@ -207,18 +207,18 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
     )?;
 
     let (engine, areas) = match format {
-        Format::Aql => {
-            compute_areas(process, args).map(|(areas, held)| (Engine::Aql(areas), held))?
+        QueueFormat::Aql => {
+            compute_areas(process, args).map(|(areas, held)| (QueueType::Aql(areas), held))?
         }
-        Format::Pm4 => {
-            compute_areas(process, args).map(|(areas, held)| (Engine::Pm4(areas), held))?
+        QueueFormat::Pm4 => {
+            compute_areas(process, args).map(|(areas, held)| (QueueType::Pm4(areas), held))?
         }
-        Format::Sdma => (Engine::Sdma(sdma_engine), [None, None]),
+        QueueFormat::Sdma => (QueueType::Sdma(sdma_engine), [None, None]),
     };
     process.queues.lock().insert(|id| {
         let handle = QueueHandle::new(
             client,
-            Spec {
+            QueueProperties {
                 id,
                 engine,
                 settings,
@@ -311,7 +311,7 @@ pub(super) fn get_wave_state(
     let saved = {
         let mut queues = process.queues.lock();
         let queue = queues.get(args.queue_id, EFAULT)?;
-        if queue.format == Format::Sdma || queue.settings.enabled {
+        if queue.format == QueueFormat::Sdma || queue.settings.enabled {
             return Err(reject!(
                 EINVAL,
                 "queue_id {} is not a paused compute queue",

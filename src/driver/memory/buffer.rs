@@ -22,10 +22,8 @@ use super::{
 };
 use crate::{
     abi::Metadata,
-    driver::{
-        sched::{Client, Move},
-        usage::{self, Counted},
-    },
+    driver::usage::{self, Counted},
+    gpu::{Client, EvictionTrigger},
     logic::va::PAGE_SIZE,
     sys::{
         bar::Region,
@@ -141,8 +139,8 @@ impl Contents {
         }
 
         let cause = match self.kind {
-            Kind::User(_) => Move::Userptr,
-            _ => Move::Vram,
+            Kind::User(_) => EvictionTrigger::Userptr,
+            _ => EvictionTrigger::Vram,
         };
         let mut window = self.window.close();
         for mapping in &layout.mappings {

@@ -11,7 +11,8 @@ use kernel::{
 use super::{buffer::Contents, share::Shares, space::AddressSpace, vram::Vram};
 use crate::{
     collections::Map,
-    driver::{hardware::Hardware, log::reject, render, sched::Client},
+    driver::{log::reject, render},
+    gpu::{Client, Copier, Hardware},
     hw::nbio,
     logic::{residency::Ledger, va::PAGE_SIZE},
     sys::{
@@ -51,13 +52,17 @@ pub(crate) struct DeviceMemory {
 
 impl DeviceMemory {
     /// Sets up memory on a device whose hubs and engines run. The caller must shut it down.
-    pub(crate) fn new(hardware: &Arc<Hardware>, gpu_id: u32) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        hardware: &Arc<Hardware>,
+        copier: &Arc<Copier>,
+        gpu_id: u32,
+    ) -> Result<Arc<Self>> {
         let memory = try_pin_init!(Self {
             gpu_id,
             hardware: hardware.clone(),
             node: drm::Device::new(hardware.device(), &render::DESCRIPTION)?,
             restore_work: Work::new()?,
-            vram: Vram::new(hardware)?,
+            vram: Vram::new(hardware, copier)?,
             pressure <- new_mutex!(false),
             ledger <- new_mutex!(Ledger::new()),
             shares <- new_mutex!(Shares::new()),
@@ -102,7 +107,6 @@ impl DeviceMemory {
     ///
     /// Buffers stay, so that their owners can still free them.
     pub(crate) fn shutdown(&self) {
-        self.vram.copier.shutdown();
         let bound = self.bound.lock().take();
         for (_, space) in bound.iter().flat_map(|bound| bound.spaces.iter()) {
             space.close();

@@ -6,7 +6,7 @@
 use kernel::sync::{atomic::Relaxed, Arc};
 
 use super::{Buffer, DeviceMemory, Kind, Portal};
-use crate::driver::sched::Client;
+use crate::gpu::Client;
 
 /// The bytes in the buffers of one kind.
 #[derive(Clone, Copy, Default)]

@@ -12,6 +12,7 @@ use kernel::{
 };
 
 use super::{mapping::Mapping, storage::Storage, Mapped};
+use crate::gpu::QueuePointer;
 use crate::sys::runs::Transfer;
 
 /// Bytes that a queue needs at a GPU address. While this lives, unmapping them gives `EBUSY`.
@@ -67,6 +68,12 @@ impl QueueBuffer {
             return Err(EFAULT);
         }
         self.mapping.buffer.transfer(start, transfer)
+    }
+}
+
+impl QueuePointer for QueueBuffer {
+    fn read(&self) -> Result<u64> {
+        self.read_u64(0)
     }
 }
 

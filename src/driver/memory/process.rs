@@ -18,7 +18,8 @@ pub(crate) use self::allocation::{Placing, Request};
 use super::{space::AddressSpace, userptr::Tracker, Buffer, Mapped, Portal, QueueBuffer};
 use crate::{
     abi::mmap_offset::Target,
-    driver::{log::reject, process::Context, smi},
+    driver::{log::reject, process::Context},
+    gpu::SmiEvent,
     logic::{
         pagetable::{Access, LARGE_PAGE_SIZE},
         va::{self, PAGE_SIZE},
@@ -101,7 +102,7 @@ impl ProcessMemory {
         for gpu in &self.gpus {
             gpu.space.close();
             if gpu.acquired.lock().take().is_some() {
-                gpu.space.client.announce(smi::Event::End);
+                gpu.space.client.announce(SmiEvent::End);
             }
         }
         *self.handles.lock() = Handles::new();
@@ -134,7 +135,7 @@ impl ProcessMemory {
             (None, Some((file, portal))) => {
                 portal.acquire(&gpu.space)?;
                 *acquired = Some(Acquired { file, portal });
-                gpu.space.client.announce(smi::Event::Start);
+                gpu.space.client.announce(SmiEvent::Start);
                 Ok(())
             }
         }

@@ -20,9 +20,9 @@ use super::{account::Account, mapping::Mapping, storage::Storage, DeviceMemory};
 use crate::{
     driver::{
         log::reject,
-        sched::Client,
         usage::{self, Counted},
     },
+    gpu::Client,
     logic::{
         pagetable::{Domain, Extent, PageTable, Table},
         va::{Ranges, Refusal},

@@ -6,10 +6,8 @@ use kernel::{prelude::*, sync::Arc};
 
 use super::{vram::Blocks, DeviceMemory};
 use crate::{
-    driver::{
-        sched::Client,
-        usage::{self, Counted},
-    },
+    driver::usage::{self, Counted},
+    gpu::Client,
     sys::{
         bar::Region,
         cgroup::GFP_CHARGED,

@@ -22,10 +22,8 @@ use super::{
     storage::Storage,
 };
 use crate::{
-    driver::{
-        log::reject,
-        sched::{Client, Move, Pause},
-    },
+    driver::log::reject,
+    gpu::{Client, EvictionTrigger, PauseGuard},
     logic::stale::{Backoff, Stale},
     sys::{
         cgroup::GFP_CHARGED,
@@ -78,7 +76,7 @@ impl Drop for Watcher {
 struct State {
     stale: Stale,
     /// One for each client while any range is stale. There is always room for them.
-    pauses: KVec<Pause>,
+    pauses: KVec<PauseGuard>,
     backoff: Backoff,
 }
 
@@ -144,7 +142,7 @@ impl Tracker {
                 // There is room for one of each.
                 let _ = state
                     .pauses
-                    .push_within_capacity(client.evict(Move::Userptr));
+                    .push_within_capacity(client.evict(EvictionTrigger::Userptr));
             }
         }
         if state.stale.is_empty() {

@@ -19,12 +19,10 @@ use kernel::{
     time::Msecs,
 };
 
-use crate::gpu::copier::Copier;
+use crate::gpu::Copier;
 use crate::{
-    driver::{
-        hardware::Hardware,
-        usage::{self, Counted},
-    },
+    driver::usage::{self, Counted},
+    gpu::Hardware,
     hw::{copy::Command, gmc, nbio},
     logic::{pagetable::LARGE_PAGE_SIZE, va::PAGE_SIZE},
     sys::{
@@ -86,8 +84,7 @@ pub(super) struct Vram {
     high_water: Atomic<u64>,
     /// Asks for [`Self::scrub`].
     pub(super) scrub_work: Arc<Work>,
-    #[pin]
-    pub(super) copier: Copier,
+    pub(super) copier: Arc<Copier>,
     /// The pieces above the high-water mark, lowest first. Whoever scrubs holds this lock.
     #[pin]
     unused: Mutex<Dirty>,
@@ -96,7 +93,7 @@ pub(super) struct Vram {
 }
 
 impl Vram {
-    pub(super) fn new(hardware: &Arc<Hardware>) -> Result<Arc<Self>> {
+    pub(super) fn new(hardware: &Arc<Hardware>, copier: &Arc<Copier>) -> Result<Arc<Self>> {
         let size = hardware.vram_size;
         let buddy = GpuBuddy::new(GpuBuddyParams {
             base_offset: 0,
@@ -123,7 +120,7 @@ impl Vram {
             scrub_work: Work::new()?,
             unused <- new_mutex!(unused),
             freed <- new_mutex!(Dirty::default()),
-            copier <- Copier::new(hardware),
+            copier: copier.clone(),
         });
         Arc::pin_init(vram, GFP_KERNEL)
     }

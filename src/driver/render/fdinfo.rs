@@ -32,9 +32,9 @@ pub(super) fn show(portal: &Portal, out: &SeqFile) {
     let Some(client) = portal.client() else {
         return;
     };
-    let activity = client.sampled_activity();
-    seq_print!(out, "drm-engine-compute:\t{} ns\n", activity.compute_ns());
-    seq_print!(out, "drm-engine-dma:\t{} ns\n", activity.sdma_ns());
+    let activity = client.stats();
+    seq_print!(out, "drm-engine-compute:\t{} ns\n", activity.compute_ns);
+    seq_print!(out, "drm-engine-dma:\t{} ns\n", activity.sdma_ns);
     seq_print!(out, "rkfd-pid:\t{}\n", client.group.number().unwrap_or(0));
     seq_print!(out, "rkfd-pasid:\t{}\n", client.pasid());
 }

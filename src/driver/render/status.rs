@@ -15,10 +15,9 @@ use crate::{
     driver::{
         log::reject,
         process::{Context, Process},
-        queue::Format,
         registry,
-        sched::{Move, QueueReport},
     },
+    gpu::{QueueFormat, QueueStatus},
     logic::{
         aql,
         ih::FaultCause,
@@ -62,7 +61,7 @@ pub(super) fn describe(file: &File, args: &mut rkfd_ioctl_status_args) -> Result
     let gpu = gpu
         .filter(|gpu| core::ptr::eq(&*gpu.memory, &**memory))
         .ok_or(ENODEV)?;
-    let report = gpu.scheduler.report()?;
+    let report = gpu.scheduler.status()?;
 
     let room = args.size as usize;
     let mut records = Records {
@@ -72,17 +71,17 @@ pub(super) fn describe(file: &File, args: &mut rkfd_ioctl_status_args) -> Result
     };
     let device = rkfd_device_status {
         gpu_id: gpu.id,
-        health: (report.as_ref()).map_or(RKFD_HEALTH_UNRESPONSIVE, |report| report.health),
+        health: report.health,
         vram_size: memory.vram_size(),
         vram_used: memory.used_vram(),
     };
     records.add(RKFD_RECORD_DEVICE, &device)?;
     records.add(RKFD_RECORD_INTERRUPTS, &gpu.interrupts.info())?;
-    if let Some(report) = &report {
+    if report.health != RKFD_HEALTH_UNRESPONSIVE {
         records.add(RKFD_RECORD_SCHEDULER, &report.history)?;
     }
 
-    let queues = report.as_ref().map_or(&[][..], |report| &report.queues);
+    let queues = &report.queues;
     for process in registry.processes() {
         let Some(context) = process.context_on(&gpu) else {
             continue;
@@ -113,7 +112,7 @@ struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    fn describe(&self, queues: &[QueueReport], records: &mut Records) -> Result {
+    fn describe(&self, queues: &[QueueStatus], records: &mut Records) -> Result {
         records.add(RKFD_RECORD_PROCESS, &self.status()?)?;
         records.add(RKFD_RECORD_EVENTS, &self.process.events.info())?;
         (queues.iter())
@@ -131,7 +130,7 @@ impl Subject<'_> {
 
     fn status(&self) -> Result<rkfd_process_status> {
         let Context { gpu, client, .. } = self.context;
-        let (errors, activity) = (gpu.interrupts.errors(client), &client.activity);
+        let (errors, activity) = (gpu.interrupts.errors(client), client.stats());
         let used = self.process.memory.footprint(gpu.id)?;
         let (undelivered, first) = self.process.events.undelivered();
         let when = |condition, flag| if condition { flag } else { 0 };
@@ -140,11 +139,8 @@ impl Subject<'_> {
             pasid: client.pasid().into(),
             flags: when(self.private, RKFD_PROCESS_PRIVATE)
                 | when(client.is_halted(), RKFD_PROCESS_STOPPED)
-                | when(
-                    activity.is_moving(Move::Userptr),
-                    RKFD_PROCESS_MOVING_USERPTR,
-                )
-                | when(activity.is_moving(Move::Vram), RKFD_PROCESS_MOVING_VRAM)
+                | when(activity.moving_userptr, RKFD_PROCESS_MOVING_USERPTR)
+                | when(activity.moving_vram, RKFD_PROCESS_MOVING_VRAM)
                 | when(errors.bad_packet, RKFD_PROCESS_BAD_PACKET),
             fault: errors
                 .fault
@@ -159,23 +155,23 @@ impl Subject<'_> {
             vram_evicted: used.evicted,
             gtt: used.gtt.total,
             userptr: used.userptr,
-            compute_ns: activity.compute_ns(),
-            sdma_ns: activity.sdma_ns(),
-            evicted_ns: activity.evicted_ns(),
+            compute_ns: activity.compute_ns,
+            sdma_ns: activity.sdma_ns,
+            evicted_ns: activity.evicted_ns,
             undelivered,
             first_undelivered: first.id,
             undelivered_stamp: first.stamp,
         })
     }
 
-    fn queue_status(&self, queue: &QueueReport) -> rkfd_queue_status {
+    fn queue_status(&self, queue: &QueueStatus) -> rkfd_queue_status {
         let (read_pointer, write_pointer) = queue.pointers.unwrap_or_default();
         let mut status = rkfd_queue_status {
             queue_id: queue.id,
             type_: match queue.format {
-                Format::Aql => KFD_IOC_QUEUE_TYPE_COMPUTE_AQL,
-                Format::Pm4 => KFD_IOC_QUEUE_TYPE_COMPUTE,
-                Format::Sdma => KFD_IOC_QUEUE_TYPE_SDMA,
+                QueueFormat::Aql => KFD_IOC_QUEUE_TYPE_COMPUTE_AQL,
+                QueueFormat::Pm4 => KFD_IOC_QUEUE_TYPE_COMPUTE,
+                QueueFormat::Sdma => KFD_IOC_QUEUE_TYPE_SDMA,
             },
             state: queue.state,
             priority: queue.settings.priority.into(),
@@ -207,15 +203,15 @@ impl Subject<'_> {
         status
     }
 
-    fn oldest_packet(&self, queue: &QueueReport) -> Result<Option<Packet>> {
+    fn oldest_packet(&self, queue: &QueueStatus) -> Result<Option<Packet>> {
         let (read, written) = queue.pointers.ok_or(EAGAIN)?;
         if read == written {
             return Ok(None);
         }
         let (unit, decode): (_, fn(&_) -> _) = match queue.format {
-            Format::Aql => (aql::PACKET_SIZE, Packet::of_aql),
-            Format::Pm4 => (4, Packet::of_pm4),
-            Format::Sdma => (1, Packet::of_sdma),
+            QueueFormat::Aql => (aql::PACKET_SIZE, Packet::of_aql),
+            QueueFormat::Pm4 => (4, Packet::of_pm4),
+            QueueFormat::Sdma => (1, Packet::of_sdma),
         };
         let (ring, mut dwords) = (queue.settings.ring, [0u32; packet::DWORDS]);
         let size = u64::from(ring.size);

@@ -4,7 +4,7 @@
 
 use kernel::{fmt, prelude::*, sync::Arc};
 
-use super::{route::Errors, Interrupts};
+use super::{route::ClientErrors, Interrupts};
 use crate::{
     abi,
     gpu::sched::Client,
@@ -73,7 +73,7 @@ impl Interrupts {
     }
 
     /// What the GPU has held against `client`.
-    pub(crate) fn errors(&self, client: &Client) -> Errors {
+    pub(crate) fn errors(&self, client: &Client) -> ClientErrors {
         let state = self.state.lock();
         let target = state.routes.get(&client.pasid().into());
         target.map(|target| target.errors).unwrap_or_default()

@@ -11,27 +11,43 @@ use kernel::{
 
 use super::{Interrupts, State, BATCH};
 use crate::{
-    driver::event::Events,
     gpu::sched::Client,
-    gpu::smi,
+    gpu::smi::SmiEvent,
     hw,
     log::ratelimited,
+    logic::event::EventId,
     logic::ih::{Entry, Fault, FaultCause, Message, RawEntry, RING_ENTRIES},
     sys::trace,
 };
 
+/// The part of a process that a GPU's interrupts reach.
+pub(crate) trait InterruptHandler: Send + Sync {
+    /// Fires event `id` if the GPU has marked its slot; `false` calls for a [`Self::scan`]. This
+    /// runs in the interrupt handler.
+    fn signal(&self, gpu_id: u32, id: EventId) -> bool;
+
+    /// Fires every event whose slot is marked, and returns how many there were.
+    fn scan(&self, gpu_id: u32) -> usize;
+
+    /// Reports the process's first page fault on the GPU. This runs in the interrupt handler.
+    fn page_fault(&self, gpu_id: u32, fault: Fault);
+
+    /// The GPU has been unbound, and will fire nothing more.
+    fn gpu_removed(&self, gpu_id: u32);
+}
+
 /// One process, as entries reach it.
 pub(super) struct Target {
     client: Arc<Client>,
-    events: Arc<Events>,
+    events: Arc<dyn InterruptHandler>,
     /// Its signal page may hold a mark that no entry will name.
     needs_scan: bool,
-    pub(super) errors: Errors,
+    pub(super) errors: ClientErrors,
 }
 
 /// What the GPU has held against a process.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Errors {
+pub(crate) struct ClientErrors {
     /// The page fault that stopped it.
     pub(crate) fault: Option<Fault>,
     pub(crate) bad_packet: bool,
@@ -57,45 +73,41 @@ impl AddAssign for Batch {
 }
 
 /// Delivers a GPU's entries to one process until dropped, which takes a context that may sleep.
-pub(crate) struct Route {
+pub(crate) struct InterruptRegistration {
     interrupts: Arc<Interrupts>,
     pasid: u32,
 }
 
-impl Drop for Route {
+impl Drop for InterruptRegistration {
     fn drop(&mut self) {
         let target = self.interrupts.state.lock().routes.remove(&self.pasid);
-        if let Some(target) = target {
-            target.events.unlink(self.interrupts.hardware.gpu_id);
-        }
+        drop(target);
     }
 }
 
 impl Interrupts {
     /// Routes the entries that carry `client`'s PASID to it and to `events`.
-    pub(crate) fn attach(
+    pub(crate) fn register(
         self: &Arc<Self>,
         client: &Arc<Client>,
-        events: &Arc<Events>,
-    ) -> Result<Route> {
+        events: Arc<dyn InterruptHandler>,
+    ) -> Result<InterruptRegistration> {
         let pasid = client.pasid().into();
         let target = Target {
             client: client.clone(),
-            events: events.clone(),
+            events,
             needs_scan: false,
-            errors: Errors::default(),
+            errors: ClientErrors::default(),
         };
         let node = RBTreeNode::new(pasid, target, GFP_KERNEL)?;
-        events.link(self.hardware.gpu_id, &self.demand)?;
 
         let mut state = self.state.lock();
         if state.removed || state.routes.get(&pasid).is_some() {
             drop(state);
-            events.unlink(self.hardware.gpu_id);
             return Err(ENODEV);
         }
         state.routes.insert(node);
-        Ok(Route {
+        Ok(InterruptRegistration {
             interrupts: self.clone(),
             pasid,
         })
@@ -152,7 +164,7 @@ impl Interrupts {
             (Message::Nothing, _) => true,
             (Message::Malformed, _) | (_, None) => false,
             (Message::Signal { id }, Some(target)) => {
-                let collected = target.events.collect(gpu_id, id);
+                let collected = target.events.signal(gpu_id, id);
                 if !collected && !core::mem::replace(&mut target.needs_scan, true) {
                     self.scanner.run_now();
                 }
@@ -182,11 +194,11 @@ impl Interrupts {
             (Message::Fault(_), Some(target)) if target.errors.fault.is_some() => false,
             (Message::Fault(fault), Some(target)) => {
                 target.errors.fault = Some(fault);
-                target.client.announce(smi::Event::PageFault);
+                target.client.announce(SmiEvent::PageFault);
                 trace::page_fault(gpu_id, tgid, fault.address);
                 target.client.halt();
                 self.log_fault(target, fault);
-                target.events.memory_exception(gpu_id, fault);
+                target.events.page_fault(gpu_id, fault);
                 true
             }
         }
@@ -260,7 +272,7 @@ impl Interrupts {
         let gpu_id = self.hardware.gpu_id;
         for events in self.select(|target| Some(target.events.clone())) {
             events.scan(gpu_id);
-            events.unlink(gpu_id);
+            events.gpu_removed(gpu_id);
         }
     }
 

@@ -18,17 +18,17 @@ use crate::{
     sys::work::Work,
 };
 
-/// The reason for a GPU's watchdog to run: processes that wait. It takes no lock.
-pub(crate) struct Demand {
-    processes: Atomic<u32>,
+/// The reason for a GPU's watchdog to run: threads that wait. It takes no lock.
+pub(crate) struct Watchdog {
+    waiters: Atomic<u32>,
     polling: AtomicFlag,
     work: Arc<Work>,
 }
 
-impl Demand {
+impl Watchdog {
     pub(super) fn new() -> Result<Arc<Self>> {
         let demand = Self {
-            processes: Atomic::new(0),
+            waiters: Atomic::new(0),
             polling: AtomicFlag::new(false),
             work: Work::urgent()?,
         };
@@ -39,15 +39,15 @@ impl Demand {
         &self.work
     }
 
-    /// A process has begun to wait. However soon it stops, one tick follows.
-    pub(crate) fn raise(&self) {
-        if self.processes.fetch_add(1, Full) == 0 {
+    /// A thread or an open file has begun to wait. However soon it stops, one tick follows.
+    pub(crate) fn add_waiter(&self) {
+        if self.waiters.fetch_add(1, Full) == 0 {
             self.schedule();
         }
     }
 
-    pub(crate) fn lower(&self) {
-        self.processes.fetch_sub(1, Relaxed);
+    pub(crate) fn remove_waiter(&self) {
+        self.waiters.fetch_sub(1, Relaxed);
     }
 
     /// Schedules a tick if anyone waits.
@@ -62,7 +62,7 @@ impl Demand {
     }
 
     fn is_raised(&self) -> bool {
-        self.processes.load(Relaxed) != 0
+        self.waiters.load(Relaxed) != 0
     }
 
     fn schedule(&self) {

@@ -7,17 +7,17 @@
 
 use kernel::sync::atomic::{Atomic, Relaxed};
 
-use super::{state::State, Client};
-use crate::{abi, driver::queue::Format, logic::ids::IdSet, sys::clock};
+use super::{state::State, Client, QueueFormat};
+use crate::{abi, logic::ids::IdSet, sys::clock};
 
 /// What kind of memory a client's queues wait for.
 #[derive(Clone, Copy)]
-pub(crate) enum Move {
+pub(crate) enum EvictionTrigger {
     Userptr,
     Vram,
 }
 
-impl Move {
+impl EvictionTrigger {
     /// The number by which SMI events name it.
     pub(super) fn trigger(self) -> u32 {
         match self {
@@ -28,7 +28,7 @@ impl Move {
 }
 
 /// A client's times. They change only under the scheduler's lock, and are read without.
-pub(crate) struct Activity {
+pub(super) struct Activity {
     compute_ns: Atomic<u64>,
     sdma_ns: Atomic<u64>,
     /// The moves of each kind that are under way.
@@ -49,32 +49,32 @@ impl Activity {
     }
 
     /// For how long any compute queue was loaded and had work.
-    pub(crate) fn compute_ns(&self) -> u64 {
+    pub(super) fn compute_ns(&self) -> u64 {
         self.compute_ns.load(Relaxed)
     }
 
     /// For how long any SDMA queue was loaded and had work.
-    pub(crate) fn sdma_ns(&self) -> u64 {
+    pub(super) fn sdma_ns(&self) -> u64 {
         self.sdma_ns.load(Relaxed)
     }
 
     /// For how long the queues have waited for memory to move.
-    pub(crate) fn evicted_ns(&self) -> u64 {
+    pub(super) fn evicted_ns(&self) -> u64 {
         let balance = self.evicted_ns.load(Relaxed);
         u64::try_from(balance)
             .unwrap_or_else(|_| clock::monotonic_ns().saturating_add_signed(balance))
     }
 
-    pub(crate) fn is_moving(&self, kind: Move) -> bool {
+    pub(super) fn is_moving(&self, kind: EvictionTrigger) -> bool {
         self.moves[kind as usize].load(Relaxed) != 0
     }
 
     pub(super) fn is_evicted(&self) -> bool {
-        self.is_moving(Move::Userptr) || self.is_moving(Move::Vram)
+        self.is_moving(EvictionTrigger::Userptr) || self.is_moving(EvictionTrigger::Vram)
     }
 
     /// Returns whether an eviction begins with this.
-    pub(super) fn begin_move(&self, kind: Move) -> bool {
+    pub(super) fn begin_move(&self, kind: EvictionTrigger) -> bool {
         let first = !self.is_evicted();
         self.moves[kind as usize].add(1, Relaxed);
         if first {
@@ -85,7 +85,7 @@ impl Activity {
     }
 
     /// Returns whether the eviction ends with this.
-    pub(super) fn end_move(&self, kind: Move) -> bool {
+    pub(super) fn end_move(&self, kind: EvictionTrigger) -> bool {
         self.moves[kind as usize].fetch_sub(1, Relaxed);
         let last = !self.is_evicted();
         if last {
@@ -95,11 +95,26 @@ impl Activity {
     }
 }
 
+/// Where a client's time has gone, and what it waits for now.
+pub(crate) struct ClientStats {
+    pub(crate) compute_ns: u64,
+    pub(crate) sdma_ns: u64,
+    pub(crate) evicted_ns: u64,
+    pub(crate) moving_userptr: bool,
+    pub(crate) moving_vram: bool,
+}
+
 impl Client {
-    /// Its times, brought up to date unless the device does not answer.
-    pub(crate) fn sampled_activity(&self) -> &Activity {
+    /// Its times, brought up to date.
+    pub(crate) fn stats(&self) -> ClientStats {
         drop(self.scheduler.observe());
-        &self.activity
+        ClientStats {
+            compute_ns: self.activity.compute_ns(),
+            sdma_ns: self.activity.sdma_ns(),
+            evicted_ns: self.activity.evicted_ns(),
+            moving_userptr: self.activity.is_moving(EvictionTrigger::Userptr),
+            moving_vram: self.activity.is_moving(EvictionTrigger::Vram),
+        }
     }
 }
 
@@ -113,8 +128,8 @@ impl State {
                 activity, index, ..
             } = &*queue.client;
             let (counted, total) = match queue.format {
-                Format::Aql | Format::Pm4 => (&mut computing, &activity.compute_ns),
-                Format::Sdma => (&mut copying, &activity.sdma_ns),
+                QueueFormat::Aql | QueueFormat::Pm4 => (&mut computing, &activity.compute_ns),
+                QueueFormat::Sdma => (&mut copying, &activity.sdma_ns),
             };
             if queue.has_packets() && counted.insert(u32::from(*index)) {
                 total.add(now.saturating_sub(since.max(queue.planned_at)), Relaxed);

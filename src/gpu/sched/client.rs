@@ -13,9 +13,9 @@ use kernel::{
     },
 };
 
-use super::{activity::Activity, Engine, Move, Scheduler};
+use super::{activity::Activity, EvictionTrigger, QueueType, Scheduler};
 use crate::{
-    gpu::smi,
+    gpu::smi::SmiEvent,
     hw::{chip, nbio},
     log::reject,
     logic::ids::IdSet,
@@ -66,7 +66,7 @@ pub(crate) struct Client {
     pub(super) scheduler: Arc<Scheduler>,
     pub(crate) owner: Identity,
     pub(crate) group: ThreadGroup,
-    pub(crate) activity: Activity,
+    pub(super) activity: Activity,
     /// Its doorbell range, which is also its number in the planner.
     pub(super) index: u8,
     pasid: u16,
@@ -139,30 +139,30 @@ impl Client {
 
     /// Keeps the client's queues off the hardware, with their waves saved, while the result lives.
     /// It never allocates, so MMU notifiers may call it.
-    pub(crate) fn pause(self: &Arc<Self>) -> Pause {
+    pub(crate) fn pause(self: &Arc<Self>) -> PauseGuard {
         self.pause_for(None)
     }
 
     /// As [`Self::pause`], because memory moves. This is what user space knows as an eviction.
-    pub(crate) fn evict(self: &Arc<Self>, cause: Move) -> Pause {
+    pub(crate) fn evict(self: &Arc<Self>, cause: EvictionTrigger) -> PauseGuard {
         self.pause_for(Some(cause))
     }
 
-    fn pause_for(self: &Arc<Self>, cause: Option<Move>) -> Pause {
+    fn pause_for(self: &Arc<Self>, cause: Option<EvictionTrigger>) -> PauseGuard {
         let mut state = self.scheduler.state.lock();
         if let Some(cause) = cause.filter(|&cause| self.activity.begin_move(cause)) {
-            self.announce(smi::Event::Eviction(cause.trigger()));
+            self.announce(SmiEvent::Eviction(cause.trigger()));
         }
         if self.pauses.fetch_add(1, Relaxed) == 0 {
             trace::evict(state.hardware.gpu_id, self.owner.pid);
         }
         state.reconcile(self.keys());
-        Pause(self.clone(), cause)
+        PauseGuard(self.clone(), cause)
     }
 
     /// Reports an SMI event of this process. Any context may call this.
-    pub(crate) fn announce(&self, event: smi::Event) {
-        (self.scheduler.hardware.audience).announce(event, &self.group, &self.owner);
+    pub(crate) fn announce(&self, event: SmiEvent) {
+        (self.scheduler.hardware.smi).announce(event, &self.group, &self.owner);
     }
 
     /// Stops the client's queues for good, soon. Any context may call this.
@@ -193,7 +193,7 @@ impl Client {
 
     /// Grants the client `count` global wave sync resources, which its shaders number from zero.
     /// They are its own, so they keep their state while it is preempted.
-    pub(crate) fn claim_gws(self: &Arc<Self>, count: u32) -> Result<Gws> {
+    pub(crate) fn claim_gws(self: &Arc<Self>, count: u32) -> Result<GwsAllocation> {
         let _rebind = self.pause();
         let mut state = self.scheduler.state.lock();
         if !self.gws().is_empty() {
@@ -205,7 +205,7 @@ impl Client {
             .ok_or(ENOMEM)?;
         self.gws_first.store(first, Relaxed);
         self.gws_count.store(count, Relaxed);
-        Ok(Gws(self.clone()))
+        Ok(GwsAllocation(self.clone()))
     }
 
     pub(super) fn gws(&self) -> Range<u32> {
@@ -230,9 +230,9 @@ impl Client {
     }
 
     /// Takes a doorbell slot that reaches `engine`, and tells which SDMA engine that is, if any.
-    pub(super) fn claim_doorbell(&self, engine: &Engine) -> Option<(u32, u32)> {
+    pub(super) fn claim_doorbell(&self, engine: &QueueType) -> Option<(u32, u32)> {
         let mut slots = self.doorbell_slots.lock();
-        let &Engine::Sdma(wanted) = engine else {
+        let &QueueType::Sdma(wanted) = engine else {
             return Some((slots.claim(nbio::compute_doorbell_slots())?, 0));
         };
         (0..chip::SDMA_SLOTS)
@@ -254,13 +254,13 @@ impl Client {
 }
 
 /// Keeps a client's queues off the hardware. Pauses nest.
-pub(crate) struct Pause(Arc<Client>, Option<Move>);
+pub(crate) struct PauseGuard(Arc<Client>, Option<EvictionTrigger>);
 
-impl Drop for Pause {
+impl Drop for PauseGuard {
     fn drop(&mut self) {
         let mut state = self.0.scheduler.state.lock();
         if self.1.is_some_and(|cause| self.0.activity.end_move(cause)) {
-            self.0.announce(smi::Event::Restore);
+            self.0.announce(SmiEvent::Restore);
         }
         if self.0.pauses.fetch_sub(1, Relaxed) == 1 {
             trace::restore(state.hardware.gpu_id, self.0.owner.pid);
@@ -270,9 +270,9 @@ impl Drop for Pause {
 }
 
 /// A client's global wave sync resources.
-pub(crate) struct Gws(Arc<Client>);
+pub(crate) struct GwsAllocation(Arc<Client>);
 
-impl Drop for Gws {
+impl Drop for GwsAllocation {
     fn drop(&mut self) {
         let _rebind = self.0.pause();
         let mut state = self.0.scheduler.state.lock();

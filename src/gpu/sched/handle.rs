@@ -4,7 +4,7 @@
 
 use kernel::{prelude::*, rbtree::RBTreeNode, sync::Arc};
 
-use super::{queue::Queue, Client, Settings, Spec, MAX_QUEUES};
+use super::{queue::Queue, Client, QueueProperties, QueueSettings, MAX_QUEUES};
 use crate::{
     hw::{mqd::SavedWaves, nbio},
     log::reject,
@@ -20,7 +20,7 @@ pub(crate) struct QueueHandle {
 
 impl QueueHandle {
     /// Makes a queue, and loads it if there is room.
-    pub(crate) fn new(client: &Arc<Client>, spec: Spec) -> Result<Self> {
+    pub(crate) fn new(client: &Arc<Client>, spec: QueueProperties) -> Result<Self> {
         if client.is_halted() {
             return Err(reject!(
                 EIO,
@@ -63,9 +63,9 @@ impl QueueHandle {
     }
 
     /// Keeps the queue off the hardware, with its waves saved, while the result lives.
-    pub(crate) fn stop(&self) -> Stopped<'_> {
+    pub(crate) fn stop(&self) -> StoppedQueue<'_> {
         self.change_holds(1);
-        Stopped(self)
+        StoppedQueue(self)
     }
 
     fn change_holds(&self, change: i32) {
@@ -86,16 +86,16 @@ impl Drop for QueueHandle {
 }
 
 /// A queue that is off the hardware, and so can be looked at and edited.
-pub(crate) struct Stopped<'a>(&'a QueueHandle);
+pub(crate) struct StoppedQueue<'a>(&'a QueueHandle);
 
-impl Stopped<'_> {
+impl StoppedQueue<'_> {
     fn with<T>(&self, action: impl FnOnce(&mut Queue) -> Result<T>) -> Result<T> {
         let mut state = self.0.client.scheduler.state.lock();
         action(state.queues.get_mut(&self.0.key()).ok_or(EIO)?)
     }
 
     /// Changes the queue's settings.
-    pub(crate) fn update(&self, settings: Settings) -> Result {
+    pub(crate) fn update(&self, settings: QueueSettings) -> Result {
         self.with(|queue| {
             queue.settings = settings;
             if let Some(mqd) = queue.mqd() {
@@ -158,7 +158,7 @@ impl Stopped<'_> {
     }
 }
 
-impl Drop for Stopped<'_> {
+impl Drop for StoppedQueue<'_> {
     fn drop(&mut self) {
         self.0.change_holds(-1);
     }

@@ -3,7 +3,7 @@
 //! What the scheduler does when asking is not enough: reset the queue, and only then the device.
 //!
 //! The hardware is made quiet under the lock, so that the caller can go on: a queue by its reset,
-//! and the device by taking DMA away. The rest can wait, and is left to `driver::recovery`.
+//! and the device by taking DMA away. The rest can wait, and is left to the recovery work.
 
 use kernel::{fmt, prelude::*};
 
@@ -21,7 +21,7 @@ use crate::{
 
 /// A queue at the moment it was given up on.
 #[derive(Clone, Copy)]
-pub(crate) struct Suspect {
+pub(crate) struct HungQueue {
     process: Identity,
     queue_id: u32,
     pub(crate) ring: Ring,
@@ -29,7 +29,7 @@ pub(crate) struct Suspect {
     pub(crate) submitted: Option<u64>,
 }
 
-impl Suspect {
+impl HungQueue {
     fn new(queue: &Queue) -> Self {
         Self {
             process: queue.client.owner,
@@ -41,7 +41,7 @@ impl Suspect {
     }
 }
 
-impl fmt::Display for Suspect {
+impl fmt::Display for HungQueue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_fmt(fmt!("{} queue {}", self.process, self.queue_id))?;
         self.consumed
@@ -51,13 +51,13 @@ impl fmt::Display for Suspect {
 
 /// One step of recovery.
 #[derive(Clone, Copy)]
-pub(crate) struct Incident {
+pub(crate) struct HangReport {
     action: &'static str,
     cause: &'static str,
-    pub(crate) suspect: Option<Suspect>,
+    pub(crate) suspect: Option<HungQueue>,
 }
 
-impl fmt::Display for Incident {
+impl fmt::Display for HangReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.action, self.cause)?;
         self.suspect
@@ -66,8 +66,8 @@ impl fmt::Display for Incident {
 }
 
 impl State {
-    fn report(&mut self, action: &'static str, cause: &'static str, suspect: Option<Suspect>) {
-        let incident = Incident {
+    fn report(&mut self, action: &'static str, cause: &'static str, suspect: Option<HungQueue>) {
+        let incident = HangReport {
             action,
             cause,
             suspect,
@@ -96,7 +96,7 @@ impl State {
         }
         trace::queue_reset(self.hardware.gpu_id, queue.client.owner.pid);
         self.history.queue_resets += 1;
-        self.report("queue reset", cause, Some(Suspect::new(queue)));
+        self.report("queue reset", cause, Some(HungQueue::new(queue)));
     }
 
     /// Forces out the queues in `slots`, which did not leave when asked.
@@ -164,13 +164,13 @@ impl State {
                 .values()
                 .find(|queue| queue.planned && queue.has_work())
         })
-        .map(Suspect::new);
+        .map(HungQueue::new);
         trace::device_reset(
             self.hardware.gpu_id,
             suspect.map_or(0, |suspect| suspect.process.pid),
         );
         self.history.device_resets += 1;
-        self.hardware.audience.announce_reset(cause);
+        self.hardware.smi.announce_reset(cause);
         self.report("device reset", cause, suspect);
 
         // The reset itself may allocate and needs the device lock, so it is left to recovery.

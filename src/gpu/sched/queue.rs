@@ -6,8 +6,6 @@ use kernel::{prelude::*, sync::Arc};
 
 use super::Client;
 use crate::{
-    driver::memory::QueueBuffer,
-    driver::queue::Format,
     hw::{
         compute::Waves,
         low,
@@ -19,8 +17,22 @@ use crate::{
     usage,
 };
 
+/// What a queue's ring holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum QueueFormat {
+    Aql,
+    Pm4,
+    Sdma,
+}
+
+/// A queue's read or write pointer, in user memory. It is dropped with no lock of this layer held.
+pub(crate) trait QueuePointer: Send + Sync {
+    /// The present value. This may sleep, but never allocates.
+    fn read(&self) -> Result<u64>;
+}
+
 /// What runs a queue's packets.
-pub(crate) enum Engine {
+pub(crate) enum QueueType {
     Aql(ComputeAreas),
     Pm4(ComputeAreas),
     /// The given SDMA engine, or any.
@@ -29,7 +41,7 @@ pub(crate) enum Engine {
 
 /// What `UPDATE_QUEUE` can change.
 #[derive(Clone, Copy)]
-pub(crate) struct Settings {
+pub(crate) struct QueueSettings {
     pub(crate) ring: Ring,
     pub(crate) priority: u8,
     /// Cleared, the queue keeps its state and consumes nothing.
@@ -37,13 +49,13 @@ pub(crate) struct Settings {
 }
 
 /// A queue to be made.
-pub(crate) struct Spec {
+pub(crate) struct QueueProperties {
     /// The number that its process knows it by.
     pub(crate) id: u32,
-    pub(crate) engine: Engine,
-    pub(crate) settings: Settings,
-    pub(crate) read_pointer: QueueBuffer,
-    pub(crate) write_pointer: QueueBuffer,
+    pub(crate) engine: QueueType,
+    pub(crate) settings: QueueSettings,
+    pub(crate) read_pointer: KBox<dyn QueuePointer>,
+    pub(crate) write_pointer: KBox<dyn QueuePointer>,
 }
 
 /// Where the hardware's part of a queue is kept while it has no slot.
@@ -63,12 +75,12 @@ pub(super) enum Descriptor {
 pub(super) struct Queue {
     pub(super) client: Arc<Client>,
     pub(super) id: u32,
-    pub(super) format: Format,
+    pub(super) format: QueueFormat,
     pub(super) doorbell: Doorbell,
     pub(super) descriptor: Descriptor,
-    pub(super) settings: Settings,
-    read_pointer: QueueBuffer,
-    write_pointer: QueueBuffer,
+    pub(super) settings: QueueSettings,
+    read_pointer: KBox<dyn QueuePointer>,
+    write_pointer: KBox<dyn QueuePointer>,
     /// Callers that are keeping it off the hardware to look at it or edit it.
     pub(super) holds: u32,
     /// It is being destroyed, so its waves need not be saved.
@@ -88,13 +100,13 @@ impl Queue {
     /// Makes a queue that rings `doorbell`. For SDMA, that decides `sdma_engine`.
     pub(super) fn new(
         client: Arc<Client>,
-        spec: Spec,
+        spec: QueueProperties,
         doorbell: Doorbell,
         sdma_engine: u32,
     ) -> Result<Self> {
         let descriptor = match &spec.engine {
-            Engine::Aql(areas) | Engine::Pm4(areas) => {
-                let aql = matches!(spec.engine, Engine::Aql(_));
+            QueueType::Aql(areas) | QueueType::Pm4(areas) => {
+                let aql = matches!(spec.engine, QueueType::Aql(_));
                 let mqd = client
                     .scheduler
                     .hardware
@@ -103,7 +115,7 @@ impl Queue {
                 Mqd(&mqd).set_priority(spec.settings.priority);
                 Descriptor::Compute { mqd }
             }
-            Engine::Sdma(_) => Descriptor::Sdma {
+            QueueType::Sdma(_) => Descriptor::Sdma {
                 engine: sdma_engine,
                 position: 0,
             },
@@ -112,9 +124,9 @@ impl Queue {
             client,
             id: spec.id,
             format: match spec.engine {
-                Engine::Aql(_) => Format::Aql,
-                Engine::Pm4(_) => Format::Pm4,
-                Engine::Sdma(_) => Format::Sdma,
+                QueueType::Aql(_) => QueueFormat::Aql,
+                QueueType::Pm4(_) => QueueFormat::Pm4,
+                QueueType::Sdma(_) => QueueFormat::Sdma,
             },
             doorbell,
             descriptor,
@@ -168,12 +180,12 @@ impl Queue {
     }
 
     fn is_pm4(&self) -> bool {
-        self.format == Format::Pm4
+        self.format == QueueFormat::Pm4
     }
 
     /// How far the device has got: in packets for AQL, dwords of the ring for PM4, bytes for SDMA.
     pub(super) fn consumed(&self) -> Result<u64> {
-        let value = self.read_pointer.read_u64(0)?;
+        let value = self.read_pointer.read()?;
         Ok(if self.is_pm4() {
             low(value).into()
         } else {
@@ -183,7 +195,7 @@ impl Queue {
 
     /// How far user space has got, in the unit of [`Self::consumed`].
     pub(super) fn submitted(&self) -> Result<u64> {
-        let value = self.write_pointer.read_u64(0)?;
+        let value = self.write_pointer.read()?;
         let ring_dwords = u64::from(self.settings.ring.size / 4);
         Ok(if self.is_pm4() {
             value.checked_rem(ring_dwords).unwrap_or(0)

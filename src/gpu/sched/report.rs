@@ -12,32 +12,31 @@ use kernel::{
 use super::{
     queue::{Descriptor, Queue},
     state::{Device, State},
-    Scheduler, Settings,
+    QueueFormat, QueueSettings, Scheduler,
 };
 use crate::{
     abi::*,
-    driver::queue::Format,
     sys::{cgroup::GFP_CHARGED, clock},
 };
 
 /// A queue at one moment.
-pub(crate) struct QueueReport {
+pub(crate) struct QueueStatus {
     pub(crate) pasid: u16,
     pub(crate) id: u32,
-    pub(crate) format: Format,
+    pub(crate) format: QueueFormat,
     /// `RKFD_QUEUE_*`.
     pub(crate) state: u32,
-    pub(crate) settings: Settings,
+    pub(crate) settings: QueueSettings,
     /// The read and the write pointer, if they could be read.
     pub(crate) pointers: Option<(u64, u64)>,
 }
 
 /// A scheduler at one moment.
-pub(crate) struct Report {
+pub(crate) struct SchedulerStatus {
     /// `RKFD_HEALTH_*`.
     pub(crate) health: u32,
     pub(crate) history: rkfd_scheduler_status,
-    pub(crate) queues: KVVec<QueueReport>,
+    pub(crate) queues: KVVec<QueueStatus>,
 }
 
 impl Scheduler {
@@ -66,26 +65,30 @@ impl Scheduler {
         Some(state)
     }
 
-    /// Describes the device and all its queues, or gives `None` if it does not answer.
-    pub(crate) fn report(&self) -> Result<Option<Report>> {
+    /// Describes the device and all its queues.
+    pub(crate) fn status(&self) -> Result<SchedulerStatus> {
         let mut queues = KVVec::new();
         while let Some(state) = self.observe() {
             let count = state.queue_count;
             if count <= queues.capacity() {
-                return state.describe(queues).map(Some);
+                return state.describe(queues);
             }
             // The lock's holder never allocates.
             drop(state);
             queues = KVVec::with_capacity(2 * count, GFP_CHARGED)?;
         }
-        Ok(None)
+        Ok(SchedulerStatus {
+            health: RKFD_HEALTH_UNRESPONSIVE,
+            history: zerocopy::FromZeros::new_zeroed(),
+            queues,
+        })
     }
 }
 
 impl State {
-    fn describe(&self, mut queues: KVVec<QueueReport>) -> Result<Report> {
+    fn describe(&self, mut queues: KVVec<QueueStatus>) -> Result<SchedulerStatus> {
         for queue in self.queues.values() {
-            let report = QueueReport {
+            let report = QueueStatus {
                 pasid: queue.client.pasid(),
                 id: queue.id,
                 format: queue.format,
@@ -95,7 +98,7 @@ impl State {
             };
             queues.push_within_capacity(report).map_err(|_| ENOMEM)?;
         }
-        Ok(Report {
+        Ok(SchedulerStatus {
             health: match self.device {
                 Device::Running(_) => RKFD_HEALTH_RUNNING,
                 Device::Reset(_) => RKFD_HEALTH_RESETTING,

@@ -13,7 +13,7 @@ use kernel::{
 };
 
 use super::{
-    hang::Incident,
+    hang::HangReport,
     kiq::{Hung, Kiq, Patience},
     queue::{Descriptor, Queue},
     slots,
@@ -38,7 +38,7 @@ pub(super) enum Device {
     Running(Kiq),
     /// Not yet started, or given up for a reset. Queues can be made, and wait for the restart.
     Reset(Kiq),
-    /// Stopped for a system sleep, with nothing lost.
+    /// StoppedQueue for a system sleep, with nothing lost.
     Suspended(Kiq),
     /// Unbound, or beyond repair.
     Gone,
@@ -65,7 +65,7 @@ pub(super) struct State {
     /// The global wave sync resources that clients hold.
     pub(super) gws: IdSet<1>,
     pub(super) history: History,
-    pub(super) incident: Option<Incident>,
+    pub(super) incident: Option<HangReport>,
     pub(super) recovery: Arc<Work>,
     pub(super) ticker: Ticker,
 }
@@ -103,7 +103,7 @@ impl State {
                     return Err(EIO);
                 }
                 self.device = Device::Running(kiq);
-                self.hardware.audience.announce_restart();
+                self.hardware.smi.announce_restart();
                 self.balance();
                 Ok(())
             }
