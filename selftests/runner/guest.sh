@@ -39,13 +39,13 @@ run_in_guest() {
 	list=$(programs "${patterns[@]}") || status=$?
 	# shellcheck disable=SC2016,SC2086 # The guest expands the script; the list is of words.
 	((status)) || "$checkout/scripts/vm" --timeout "$boot_timeout" "${options[@]}" -- sh -c '
-		limit=$1
-		shift
+		guard=$1 limit=$2
+		shift 2
 		for program; do
 			echo "## begin $program"
-			timeout --kill-after 10 "$limit" "$RKFD_BUILD/$program" 2>&1
+			"$guard" timeout --kill-after 10 "$limit" "$RKFD_BUILD/$program" 2>&1
 			printf "\n## end %s\n" $?
-		done' sh "$program_timeout" $list </dev/null 2>&1 || status=$?
+		done' sh "$checkout/selftests/runner/no-vm-faults" "$program_timeout" $list </dev/null 2>&1 || status=$?
 	echo "## exit $status"
 }
 

@@ -104,6 +104,7 @@ FIXTURE_TEARDOWN(fault)
 /* Writes to @address from the GPU, and returns the fault that this causes. */
 static struct kfd_hsa_memory_exception_data write_badly(FIXTURE_DATA(fault) *self, uint64_t address)
 {
+	kt_allow_vm_faults();
 	kt_fill(self->queue, address, 1, 64);
 	kt_submit(self->queue);
 	KT_MUST(kt_waiter_join(self->waiter));

@@ -28,6 +28,7 @@ static int visit_address(void *argument)
 	queue = kt_queue(kt_gpu(0), visit->type);
 	own = kt_buffer(kt_gpu(0), KT_PAGE, KT_GTT);
 	fault = kt_event(KFD_IOC_EVENT_MEMORY, false);
+	kt_allow_vm_faults();
 	if (visit->write)
 		kt_fill(queue, visit->victim.address, 0, KT_PAGE);
 	else
@@ -60,6 +61,7 @@ TEST_F(queue, freed_page_is_out_of_reach)
 	ASSERT_EQ(0, kt_unmap(&self->page, self->gpu));
 	ASSERT_EQ(0, kt_free(&self->page));
 
+	kt_allow_vm_faults();
 	kt_fill(self->queue, self->page.address, 2, KT_PAGE);
 	kt_submit(self->queue);
 	EXPECT_EQ(self->page.address, kt_fault_address(fault));

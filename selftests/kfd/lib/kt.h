@@ -355,6 +355,14 @@ const char *kt_model(unsigned int gpu, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 uint64_t kt_model_counter(unsigned int gpu, const char *name);
 
+/* vm_faults.c */
+
+/* Lets the running test, in any of its processes, make a GPU fault. Otherwise that fails it. */
+void kt_allow_vm_faults(void);
+/* The harness calls these around a test. The second gives the faults that were not allowed. */
+void kt_vm_faults_begin(void);
+uint64_t kt_vm_faults_end(void);
+
 /* system.c */
 
 bool kt_driver_is_rkfd(void);

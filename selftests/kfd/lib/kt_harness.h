@@ -8,6 +8,7 @@
  * its test. Observe only what is the same from run to run.
  *
  * The harness runs each test in a process of its own, and so in a fresh context.
+ * A test fails if a GPU has a VM fault meanwhile, unless it calls kt_allow_vm_faults().
  */
 #ifndef KT_HARNESS_H
 #define KT_HARNESS_H
@@ -61,5 +62,58 @@ static inline const char *kt_variant_name(const struct __test_metadata *test)
 	EXPECT_EQ(expected, kt_value)						\
 		TH_LOG("in %s", label);						\
 } while (0)
+
+/* The harness has no hook around a test, so kt_run_test() takes the place of each one's body. */
+static struct kt_test_body {
+	const struct __test_metadata *test;
+	void (*run)(struct __test_metadata *test, struct __fixture_variant_metadata *variant);
+	struct kt_test_body *next;
+} *kt_test_bodies;
+
+/* The body gets one more process, so that the faults of its exit or its crash count too. */
+static void kt_run_test(struct __test_metadata *test, struct __fixture_variant_metadata *variant)
+{
+	const struct kt_test_body *body = kt_test_bodies;
+	uint64_t stray;
+	pid_t child;
+	int status;
+
+	while (body->test != test)
+		body = body->next;
+	kt_vm_faults_begin();
+	child = fork();
+	if (!child) {
+		body->run(test, variant);
+		_exit(test->exit_code);
+	}
+	if (child < 0 || waitpid(child, &status, 0) != child)
+		kt_die("cannot run %s: %m", test->name);
+
+	stray = kt_vm_faults_end();
+	if (stray)
+		kt_die("%s: %lu VM faults, and no call of kt_allow_vm_faults()", test->name, stray);
+	if (WIFSIGNALED(status))
+		raise(WTERMSIG(status));
+	test->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : KSFT_FAIL;
+}
+
+static inline int kt_harness_run(int argc, char **argv)
+{
+	for (struct __fixture_metadata *fixture = __fixture_list; fixture; fixture = fixture->next) {
+		for (struct __test_metadata *test = fixture->tests; test; test = test->next) {
+			struct kt_test_body *body = malloc(sizeof(*body));
+
+			if (!body)
+				kt_die("malloc: %m");
+			*body = (struct kt_test_body){ test, test->fn, kt_test_bodies };
+			kt_test_bodies = body;
+			test->fn = kt_run_test;
+		}
+	}
+	return test_harness_run(argc, argv);
+}
+
+/* This also reaches TEST_HARNESS_MAIN. */
+#define test_harness_run kt_harness_run
 
 #endif

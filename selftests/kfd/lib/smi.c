@@ -111,6 +111,7 @@ uint64_t kt_cause_fault(void)
 	uint32_t event = kt_event(KFD_IOC_EVENT_MEMORY, false);
 	uint64_t nowhere = (uintptr_t)kt_reserve(KT_PAGE);
 
+	kt_allow_vm_faults();
 	kt_fill(queue, nowhere, 1, KT_PAGE);
 	kt_submit(queue);
 	if (kt_fault_address(event) != nowhere)

@@ -113,6 +113,7 @@ TEST(fault_stays_on_its_gpu)
 	struct kt_buffer page = kt_buffer(kt_gpu(0), KT_PAGE, KT_GTT);
 	struct kt_queue *queue = kt_queue(kt_gpu(1), KT_AQL);
 
+	kt_allow_vm_faults();
 	kt_fill(queue, page.address, 1, KT_PAGE);
 	kt_submit(queue);
 	EXPECT_RESULT("fault", 0, kt_events_wait(&fault, 1, true, KT_DEADLINE_MS));

@@ -130,6 +130,7 @@ static int fault_in_an_overflow(void *unused)
 	uint64_t hole = (uintptr_t)kt_reserve(KT_PAGE);
 
 	kt_model(0, "fault overflow-ih");
+	kt_allow_vm_faults();
 	kt_fill(queue, hole, 0, 4);
 	kt_submit(queue);
 	return kt_events_wait(&entry, 1, true, KT_DEADLINE_MS) ||

@@ -42,6 +42,7 @@ TEST(device)
 	EXPECT_NE(0, info.pasid);
 	EXPECT_EQ(0, info.faulted);
 
+	kt_allow_vm_faults();
 	kt_fill(queue, (uintptr_t)hole, 0, 4);
 	kt_submit(queue);
 	ASSERT_EQ(0, kt_event_wait(faults, KT_DEADLINE_MS));

@@ -216,6 +216,7 @@ TEST_F(trace, page_fault)
 	void *hole = kt_reserve(KT_PAGE);
 
 	start("gpu_id", self->gpu->id);
+	kt_allow_vm_faults();
 	kt_fill(queue, (uintptr_t)hole, 0, 4);
 	kt_submit(queue);
 	ASSERT_EQ(0, kt_event_wait(faults, KT_DEADLINE_MS));

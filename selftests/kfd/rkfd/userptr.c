@@ -112,6 +112,7 @@ TEST(gpu_faults_in_a_hole)
 	kt_fill(queue, user.address, 1, SIZE);
 	ASSERT_EQ(0, kt_finish(queue));
 	ASSERT_EQ(0, munmap(user.cpu, KT_PAGE));
+	kt_allow_vm_faults();
 	kt_fill(queue, user.address, 2, KT_PAGE);
 	kt_submit(queue);
 	ASSERT_EQ(0, kt_events_wait(&fault, 1, true, KT_DEADLINE_MS));

@@ -34,6 +34,7 @@ TEST_F(page_fault, not_present)
 {
 	char *hole = kt_reserve(KT_PAGE);
 
+	kt_allow_vm_faults();
 	RT_LAUNCH(self->queue, "copy", 1, RT_ARG(rt_host_memory(KT_PAGE)), RT_ARG(hole + 64), 1);
 	ASSERT_TRUE(KT_EVENTUALLY(KT_LOAD(faulted)));
 	EXPECT_EQ(RT_ARG(hole), fault.virtual_address);
