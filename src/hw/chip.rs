@@ -31,7 +31,7 @@ pub(crate) const GWS_RESOURCES: u32 = 64;
 pub(crate) const ENGINE_CLOCK_MHZ: u32 = 1700;
 pub(crate) const MEMORY_CLOCK_MHZ: u32 = 1600;
 /// The rate of the clock that stamps dispatches.
-pub(crate) const COUNTER_KHZ: u32 = 100_000;
+pub(crate) const COUNTER_KHZ: u32 = 25_000;
 pub(crate) const MEMORY_BUS_BITS: u32 = 4096;
 /// The firmware versions whose behaviour the model follows.
 pub(crate) const MEC_FIRMWARE_VERSION: u32 = 80;

@@ -11,8 +11,8 @@ pub const COMPUTE_UNITS: u32 = 4;
 pub const WAVES_PER_CU: u32 = 32;
 /// Address spaces in each hub.
 pub const VMIDS: usize = 16;
-/// The rate of the GPU's timestamp counter.
-pub const CLOCK_HZ: u64 = 100_000_000;
+/// The rate of the GPU's timestamp counter, which is also the shaders' wall clock.
+pub const CLOCK_HZ: u64 = 25_000_000;
 /// Where VRAM appears to VMID 0 after a reset.
 pub const FB_BASE: u64 = 0x200_0000_0000;
 /// The granule of address translation.

@@ -11,7 +11,7 @@ use crate::ops::control;
 use crate::step::Step;
 
 /// How much faster than the constant-rate clock the shader clock of `s_memtime` runs.
-const SHADER_CLOCK_RATIO: i32 = 17;
+const SHADER_CLOCK_RATIO: i32 = 68;
 const SIZES: [&str; 5] = ["dword", "dwordx2", "dwordx4", "dwordx8", "dwordx16"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
