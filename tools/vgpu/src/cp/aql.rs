@@ -37,6 +37,8 @@ const NEED_SCRATCH: u64 = 1;
 const RECLAIM_SCRATCH: u64 = 512;
 
 const COMPLETION_SIGNAL: usize = 14;
+/// A kernel that preloads arguments starts with this much code for firmware that cannot.
+const PRELOAD_PROLOGUE_BYTES: u64 = 256;
 
 impl Queue {
     pub(super) fn next_index(&self) -> u64 {
@@ -183,7 +185,11 @@ impl Gpu {
         }
         let amd_queue = self.amd_queue(queue.slot);
         let descriptor = self.read_dwords(queue.space, kernel, 16)?;
-        let dispatch = decode_dispatch(queue, packet, &descriptor, &amd_queue);
+        // KERNARG_PRELOAD_SPEC, in dwords.
+        let (length, offset) = (descriptor[14].bits(22, 16), descriptor[14].bits(31, 23));
+        let arguments = pair(packet, 10).wrapping_add(4 * u64::from(offset));
+        let preloaded = self.read_dwords(queue.space, arguments, length as usize)?;
+        let dispatch = decode_dispatch(queue, packet, &descriptor, &preloaded, &amd_queue);
         let dispatch = dispatch.map_err(|error| self.refuse_packet(queue.slot, error))?;
 
         if private_bytes > 0 {
@@ -254,6 +260,7 @@ fn decode_dispatch(
     queue: &Queue,
     packet: &[u32],
     descriptor: &[u32],
+    preloaded: &[u32],
     amd_queue: &AmdQueue,
 ) -> Result<Dispatch, Error> {
     let group = [
@@ -280,17 +287,31 @@ fn decode_dispatch(
     let enabled = (0..)
         .zip(user_sgprs)
         .filter(|&(bit, _)| descriptor[14].bit(bit));
-    let mut values = enabled.flat_map(|(_, values)| values).copied();
+    let mut values = enabled
+        .flat_map(|(_, values)| values)
+        .chain(preloaded)
+        .copied();
+    let prologue = if preloaded.is_empty() {
+        0
+    } else {
+        PRELOAD_PROLOGUE_BYTES
+    };
 
     let scratch = ScratchRing(amd_queue.tmpring_size());
     let mut program = Program {
-        entry: kernel.wrapping_add(pair(descriptor, 4)),
+        entry: kernel
+            .wrapping_add(pair(descriptor, 4))
+            .wrapping_add(prologue),
         rsrc1: descriptor[12],
         rsrc2: descriptor[13],
         rsrc3: descriptor[11],
         user_data: [(); 16].map(|()| values.next().unwrap_or(0)),
         scratch_bytes_per_wave: scratch.bytes_per_wave(),
     };
+    if values.next().is_some() {
+        report!("a kernel preloads more arguments than its user SGPRs hold");
+        return Err(Error::BadPacket);
+    }
     program.set_lds_bytes(lds_bytes).map_err(Error::Launch)?;
     program.waves(group).map_err(Error::Launch)?;
     Ok(Dispatch {

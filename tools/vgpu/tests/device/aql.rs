@@ -212,6 +212,35 @@ fn a_global_barrier_keeps_its_arrivals_across_preemption() {
 }
 
 #[test]
+fn preloaded_arguments_follow_the_other_user_registers() {
+    #[rustfmt::skip]
+    const STORE_S2_S3: [u32; 6] = [
+        0x7e02_0280,              // v_mov_b32 v1, 0
+        0x7e04_0202,              // v_mov_b32 v2, s2
+        0x7e06_0203,              // v_mov_b32 v3, s3
+        0xdc74_8000, 0x0000_0201, // global_store_dwordx2 v1, v[2:3], s[0:1]
+        0xbf81_0000,              // s_endpgm
+    ];
+    let rig = Rig::new();
+    let (queue, kernel, signal) = (Queue::aql(&rig, 0), Gate::new(&rig), rig.signal(0));
+    let (code, inactive) = (Gate::CODE_OFFSET, inactive_signal(&rig, &queue));
+    // Firmware that preloads skips the first 256 bytes.
+    rig.store(kernel.descriptor.at(code), &STORE_S2_S3[5..]);
+    rig.store(kernel.descriptor.at(code + 256), &STORE_S2_S3);
+    rig.store(kernel.arguments, &[0, 0, 0, 33, 44]);
+    let preload = |length: u32| [4 << 1, 3 << 23 | length << 16 | 1 << 3];
+    rig.store(kernel.descriptor.at(52), &preload(2));
+    queue.submit(&kernel.dispatch(1, signal));
+    rig.wait_for(signal);
+    assert_eq!(rig.load(kernel.arguments, 2), [33, 44]);
+
+    // There are 16 user registers.
+    rig.store(kernel.descriptor.at(52), &preload(15));
+    queue.submit(&kernel.dispatch(1, signal));
+    assert_eq!(rig.value(inactive), 32);
+}
+
+#[test]
 fn a_bad_packet_is_reported_with_its_code() {
     // The dword to spoil, its value, the runtime's code and the driver's.
     for (dword, value, code, exception) in [
