@@ -2,7 +2,7 @@
 
 //! The SDMA engines' slots for user queues.
 
-use super::{chip, high, kiq::Batch, low, registers, Doorbell, Mmio, Reg, Ring};
+use super::{chip, high, join, kiq::Batch, low, registers, Doorbell, Mmio, Reg, Ring};
 
 registers! {
     mod regs in "sdma0/sdma0_4_2_2" at crate::hw::chip::base::SDMA0 {
@@ -26,6 +26,7 @@ registers! {
         };
         SDMA0_RLC0_RB_RPTR_ADDR_HI @ 0:0x0138;
         SDMA0_RLC0_RB_RPTR_ADDR_LO @ 0:0x0139;
+        SDMA0_RLC0_IB_OFFSET @ 0:0x013c;
         SDMA0_RLC0_CONTEXT_STATUS @ 0:0x0141 {
             IDLE = 0x4,
         };
@@ -38,6 +39,11 @@ registers! {
         SDMA0_RLC0_RB_WPTR_POLL_ADDR_HI @ 0:0x0162;
         SDMA0_RLC0_RB_WPTR_POLL_ADDR_LO @ 0:0x0163;
         SDMA0_RLC0_MINOR_PTR_UPDATE @ 0:0x0165;
+        SDMA0_RLC0_MIDCMD_DATA0 @ 0:0x0170;
+        SDMA0_RLC0_MIDCMD_DATA1 @ 0:0x0171;
+        SDMA0_RLC0_MIDCMD_CNTL @ 0:0x0179 {
+            ALLOW_PREEMPT = 0x100,
+        };
         SDMA0_RLC1_RB_CNTL @ 0:0x0188;
     }
 }
@@ -55,6 +61,40 @@ pub(crate) fn start(mmio: &impl Mmio) {
     }
 }
 
+/// What [`Slot::query`] copies to memory. The status is first: the rest counts once that is idle.
+const REPLY: [Reg; REPLY_DWORDS] = [
+    SDMA0_RLC0_CONTEXT_STATUS,
+    SDMA0_RLC0_RB_RPTR,
+    SDMA0_RLC0_RB_RPTR_HI,
+    SDMA0_RLC0_IB_OFFSET,
+    SDMA0_RLC0_MIDCMD_DATA0,
+    SDMA0_RLC0_MIDCMD_DATA1,
+    SDMA0_RLC0_MIDCMD_CNTL,
+];
+/// The length of a slot's reply.
+pub(crate) const REPLY_DWORDS: usize = 7;
+
+/// Where a queue that has no slot will resume. The default is the start of its ring.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Context {
+    /// The bytes of the ring that it has consumed.
+    read_pointer: u64,
+    /// How far it is into the indirect buffer that the next packet calls.
+    ib_offset: u32,
+    /// The engine's own record of a half-done copy.
+    midcmd_data: u64,
+    midcmd_control: u32,
+}
+
+/// RB_CNTL of a queue that is not enabled.
+fn ring_control(ring: &Ring, vmid: u32) -> u32 {
+    use SDMA0_RLC0_RB_CNTL as CONTROL;
+
+    CONTROL::RB_SIZE.with((ring.size / 4).checked_ilog2().unwrap_or(0))
+        | CONTROL::RB_VMID.with(vmid)
+        | CONTROL::RPTR_WRITEBACK_ENABLE.mask()
+}
+
 /// The registers of one slot, as their distance from the first slot's.
 #[derive(Clone, Copy)]
 pub(crate) struct Slot(u32);
@@ -69,28 +109,30 @@ impl Slot {
         reg.offset(self.0)
     }
 
-    /// Loads a queue that has consumed `position` bytes into this empty slot.
+    /// Loads a queue into this empty slot.
     pub(crate) fn load(
         self,
         batch: &mut impl Batch,
         ring: &Ring,
         doorbell: Doorbell,
         vmid: u32,
-        position: u64,
+        context: &Context,
     ) {
-        use SDMA0_RLC0_RB_CNTL as CONTROL;
-
         batch.write64(self.reg(SDMA0_RLC0_RB_BASE), ring.address >> 8);
-        batch.write64(self.reg(SDMA0_RLC0_RB_RPTR), position);
+        batch.write64(self.reg(SDMA0_RLC0_RB_RPTR), context.read_pointer);
         // The write pointer may go back from the last queue's only while this is set.
         batch.write(self.reg(SDMA0_RLC0_MINOR_PTR_UPDATE), 1);
-        batch.write64(self.reg(SDMA0_RLC0_RB_WPTR), position);
+        batch.write64(self.reg(SDMA0_RLC0_RB_WPTR), context.read_pointer);
+        batch.write64(self.reg(SDMA0_RLC0_MIDCMD_DATA0), context.midcmd_data);
 
-        let control = CONTROL::RB_SIZE.with((ring.size / 4).checked_ilog2().unwrap_or(0))
-            | CONTROL::RB_VMID.with(vmid)
-            | CONTROL::RPTR_WRITEBACK_ENABLE.mask()
-            | CONTROL::RB_ENABLE.mask();
+        let control = ring_control(ring, vmid) | SDMA0_RLC0_RB_CNTL::RB_ENABLE.mask();
         for (reg, value) in [
+            (SDMA0_RLC0_IB_OFFSET, context.ib_offset),
+            // One packet can take minutes, which no preemption may wait for.
+            (
+                SDMA0_RLC0_MIDCMD_CNTL,
+                context.midcmd_control | SDMA0_RLC0_MIDCMD_CNTL::ALLOW_PREEMPT.mask(),
+            ),
             (SDMA0_RLC0_MINOR_PTR_UPDATE, 0),
             (SDMA0_RLC0_RB_RPTR_ADDR_HI, high(ring.read_pointer)),
             (SDMA0_RLC0_RB_RPTR_ADDR_LO, low(ring.read_pointer)),
@@ -107,27 +149,34 @@ impl Slot {
                 SDMA0_RLC0_DOORBELL_OFFSET::OFFSET.with(doorbell.0),
             ),
             (SDMA0_RLC0_DOORBELL, SDMA0_RLC0_DOORBELL::ENABLE.mask()),
-            (CONTROL, control),
+            (SDMA0_RLC0_RB_CNTL, control),
         ] {
             batch.write(self.reg(reg), value);
         }
     }
 
-    /// Asks the queue to stop at a packet boundary.
-    pub(crate) fn request_stop(self, batch: &mut impl Batch) {
-        batch.write(self.reg(SDMA0_RLC0_RB_CNTL), 0);
+    /// Asks the queue to stop. It keeps its VMID, as what it has in flight must not end in the
+    /// driver's address space.
+    pub(crate) fn request_stop(self, batch: &mut impl Batch, ring: &Ring, vmid: u32) {
+        batch.write(self.reg(SDMA0_RLC0_RB_CNTL), ring_control(ring, vmid));
         batch.write(self.reg(SDMA0_RLC0_DOORBELL), 0);
     }
 
-    /// Copies three dwords to memory: what [`Self::has_stopped`] needs, then the position.
+    /// Copies to memory what [`Self::stopped`] needs.
     pub(crate) fn query(self, batch: &mut impl Batch, to: u64) {
-        batch.read(self.reg(SDMA0_RLC0_CONTEXT_STATUS), to);
-        batch.read(self.reg(SDMA0_RLC0_RB_RPTR), to + 4);
-        batch.read(self.reg(SDMA0_RLC0_RB_RPTR_HI), to + 8);
+        for (reg, to) in REPLY.into_iter().zip((to..).step_by(4)) {
+            batch.read(self.reg(reg), to);
+        }
     }
 
-    /// Whether the slot is idle.
-    pub(crate) fn has_stopped(status: u32) -> bool {
-        SDMA0_RLC0_CONTEXT_STATUS::IDLE.get(status) != 0
+    /// Where the queue has stopped, if it has.
+    pub(crate) fn stopped(reply: [u32; REPLY_DWORDS]) -> Option<Context> {
+        let [status, rptr_low, rptr_high, ib_offset, data_low, data_high, midcmd_control] = reply;
+        (SDMA0_RLC0_CONTEXT_STATUS::IDLE.get(status) != 0).then_some(Context {
+            read_pointer: join(rptr_low, rptr_high),
+            ib_offset,
+            midcmd_data: join(data_low, data_high),
+            midcmd_control,
+        })
     }
 }

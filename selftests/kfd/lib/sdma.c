@@ -14,8 +14,8 @@ enum header {
 
 #define POLL_FOR_EVER (0xfff << 16 | 4)
 
-/* Fits the count field of every packet. */
-#define MAX_BYTES (2 * KT_MIB)
+/* The most that a count field holds. ROCr's packets are as long. */
+#define MAX_BYTES (1024 * KT_MIB)
 
 static uint32_t count_field(size_t left)
 {

@@ -109,7 +109,7 @@ impl State {
 
         keys.clone()
             .for_each(|key| self.blame(key, "preemption timed out"));
-        match self.stop(slots, Patience::new(2), |kiq, slot, _| {
+        match self.stop(slots, Patience::new(2), |kiq, slot, _, _| {
             slots::reset(kiq, slot)
         }) {
             Ok(stuck) if stuck.is_empty() => keys.for_each(|key| self.kill(key)),

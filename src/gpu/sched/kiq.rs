@@ -19,7 +19,7 @@ use crate::{
         kiq::Batch,
         low,
         mqd::{self, Mqd},
-        nbio, Dwords, Mmio, Ring,
+        nbio, sdma, Dwords, Mmio, Ring,
     },
     logic::sched::MAX_SLOTS,
     module_parameters,
@@ -29,7 +29,7 @@ use crate::{
 /// Over twice the largest batch, which loads every slot and VMID. One batch is in it at a time.
 const RING_DWORDS: usize = 8192;
 /// What each slot can have copied to memory.
-pub(super) const REPLY_DWORDS: usize = 3;
+pub(super) const REPLY_DWORDS: usize = sdma::REPLY_DWORDS;
 
 // The layout of the KIQ's memory, in dwords. The descriptor comes first.
 const END_OF_PIPE: usize = mqd::DWORDS;

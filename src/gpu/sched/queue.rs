@@ -10,7 +10,7 @@ use crate::{
         compute::Waves,
         low,
         mqd::{self, ComputeAreas, Mqd},
-        Doorbell, Ring,
+        sdma, Doorbell, Ring,
     },
     logic::sched::Runnable,
     sys::{cgroup::GFP_CHARGED, coherent::SharedDwords},
@@ -65,7 +65,7 @@ pub(super) enum Descriptor {
     },
     Sdma {
         engine: u32,
-        position: u64,
+        context: sdma::Context,
     },
     /// It was reset or its device was, or its device is gone. It never runs again.
     Dead,
@@ -117,7 +117,7 @@ impl Queue {
             }
             QueueType::Sdma(_) => Descriptor::Sdma {
                 engine: sdma_engine,
-                position: 0,
+                context: sdma::Context::default(),
             },
         };
         Ok(Self {

@@ -13,7 +13,6 @@ use crate::{
     hw::{
         chip::{COMPUTE_SLOTS, SDMA_ENGINES, SDMA_SLOTS},
         compute::Hqd,
-        join,
         mqd::Mqd,
         sdma,
     },
@@ -51,8 +50,8 @@ pub(super) fn load(kiq: &mut Kiq, slot: u32, queue: &Queue, vmid: u32) {
             Mqd(mqd).set_vmid(vmid);
             hqd.load(kiq, mqd, ring, queue.doorbell);
         }
-        (Unit::Sdma(unit), &Descriptor::Sdma { position, .. }) => {
-            unit.load(kiq, ring, queue.doorbell, vmid, position);
+        (Unit::Sdma(unit), Descriptor::Sdma { context, .. }) => {
+            unit.load(kiq, ring, queue.doorbell, vmid, context);
         }
         // The planner keeps each queue to its pool, and knows no dead one.
         _ => {}
@@ -60,10 +59,10 @@ pub(super) fn load(kiq: &mut Kiq, slot: u32, queue: &Queue, vmid: u32) {
 }
 
 /// Asks `queue` to leave `slot`.
-pub(super) fn request_stop(kiq: &mut Kiq, slot: u32, queue: &Queue) {
+pub(super) fn request_stop(kiq: &mut Kiq, slot: u32, queue: &Queue, vmid: u32) {
     match unit(slot) {
         Unit::Compute(hqd) => hqd.request_stop(kiq, queue.waves()),
-        Unit::Sdma(unit) => unit.request_stop(kiq),
+        Unit::Sdma(unit) => unit.request_stop(kiq, &queue.settings.ring, vmid),
     }
 }
 
@@ -85,17 +84,17 @@ pub(super) fn query(kiq: &mut Kiq, slot: u32) {
 
 /// Whether `reply` shows that `queue` has left `slot`. If so, records where it stopped.
 pub(super) fn collect(slot: u32, reply: [u32; REPLY_DWORDS], queue: &mut Queue) -> bool {
-    let [status, position_low, position_high] = reply;
+    let ([status, ..], saved) = (reply, sdma::Slot::stopped(reply));
     let stopped = match unit(slot) {
         Unit::Compute(_) => Hqd::has_stopped(status),
-        Unit::Sdma(_) => sdma::Slot::has_stopped(status),
+        Unit::Sdma(_) => saved.is_some(),
     };
     match &mut queue.descriptor {
         _ if !stopped => {}
         Descriptor::Compute { mqd, .. } => {
             queue.has_waves = !Mqd(&*mqd).saved_waves().control_stack.is_empty();
         }
-        Descriptor::Sdma { position, .. } => *position = join(position_low, position_high),
+        Descriptor::Sdma { context, .. } => *context = saved.unwrap_or(*context),
         Descriptor::Dead => {}
     }
     stopped

@@ -258,15 +258,18 @@ impl State {
         &mut self,
         mut slots: Slots,
         mut patience: Patience,
-        request: fn(&mut Kiq, u32, &Queue),
+        request: fn(&mut Kiq, u32, &Queue, u32),
     ) -> Result<Slots, Hung> {
         let mut unasked = slots;
         while let Device::Running(kiq) = &mut self.device {
             let key_in = |slot| Some(self.planner.resident(slot)?.queue.key);
             kiq.run(|kiq| {
                 for slot in core::mem::replace(&mut unasked, Slots::EMPTY).iter() {
-                    if let Some(queue) = key_in(slot).and_then(|key| self.queues.get(&key)) {
-                        request(kiq, slot, queue);
+                    let Some(resident) = self.planner.resident(slot) else {
+                        continue;
+                    };
+                    if let Some(queue) = self.queues.get(&resident.queue.key) {
+                        request(kiq, slot, queue, resident.vmid);
                     }
                 }
                 slots.iter().for_each(|slot| slots::query(kiq, slot));

@@ -23,6 +23,7 @@ pub use schedule::Ticket;
 pub use successors::Successors;
 
 use crate::bits::Bits;
+use crate::budget::RoundRobin;
 use crate::memory::Space;
 use hqd::Hqd;
 use std::ops::{Index, IndexMut};
@@ -56,6 +57,7 @@ impl Slot {
 
 pub struct CommandProcessor {
     hqds: Vec<Hqd>,
+    pub turns: RoundRobin,
     run_list: run_list::Scheduler,
     /// The service that the queue which ran last had received.
     virtual_time: u64,
@@ -65,6 +67,7 @@ impl Default for CommandProcessor {
     fn default() -> Self {
         Self {
             hqds: Slot::all().map(|_| Hqd::default()).collect(),
+            turns: RoundRobin::default(),
             run_list: run_list::Scheduler::default(),
             virtual_time: 0,
         }

@@ -38,6 +38,13 @@ impl Gpu {
     ) -> Result<Target, Stall> {
         let target = self.memory.locate(space, address, len, access);
         let target = target.map_err(|miss| self.raise_fault(space, address, access, miss))?;
+        // A register or a doorbell costs as much as a run of memory.
+        const BAR_COST: u64 = 256;
+        let cost = match target {
+            Target::Memory(_) => 1,
+            Target::Bar(..) => BAR_COST,
+        };
+        self.turn.charge(cost * len as u64);
         if access == Access::Write {
             self.count_write(space);
         }

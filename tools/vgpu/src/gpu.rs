@@ -2,6 +2,7 @@
 
 //! The state of the device, and the loop that advances its engines.
 
+use crate::budget::Turn;
 use crate::counters::Counters;
 use crate::cp::CommandProcessor;
 use crate::fault::{Faults, Kind};
@@ -55,6 +56,7 @@ pub struct Gpu {
     pub ih: ih::Ring,
     pub cp: CommandProcessor,
     pub sdma: sdma::Engines,
+    pub turn: Turn,
     /// Changes whenever the instruction caches are invalidated.
     pub code_epoch: u64,
     /// When [`Gpu::advance`] has to be called next, if nothing else happens.
@@ -75,6 +77,7 @@ impl Gpu {
             ih: ih::Ring::default(),
             cp: CommandProcessor::default(),
             sdma: sdma::Engines::default(),
+            turn: Turn::default(),
             code_epoch: 0,
             deadline: None,
             last_progress: Instant::now(),
@@ -121,6 +124,8 @@ impl Gpu {
     pub fn advance(&mut self) {
         let mut activity = Activity::Idle;
         let mut progressed = false;
+        self.cp.turns.refill();
+        self.sdma.turns.refill();
         for _ in 0..ROUNDS {
             activity = self.advance_compute().max(self.advance_sdma());
             activity = activity.max(self.advance_run_list());

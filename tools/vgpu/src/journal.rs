@@ -114,7 +114,10 @@ impl Gpu {
             return;
         }
         let kernel = match step {
-            Step::Dispatch { code, .. } => symbol::name_of(&self.memory, place.space, code),
+            Step::Dispatch { code, .. } => {
+                self.turn.end();
+                symbol::name_of(&self.memory, place.space, code)
+            }
             _ => None,
         };
         let entry = Entry {

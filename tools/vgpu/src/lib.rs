@@ -16,6 +16,7 @@ pub mod regs;
 pub mod vfio;
 
 mod bits;
+mod budget;
 mod counters;
 mod cp;
 mod device;

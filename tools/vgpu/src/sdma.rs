@@ -8,6 +8,7 @@ mod packets;
 mod transfer;
 
 use crate::bits::{join, pair, split, Bits};
+use crate::budget::{RoundRobin, Turn};
 use crate::gpu::{Activity, Gpu, Stall, PACKETS_PER_ROUND};
 use crate::ih::{client, source, Entry};
 use crate::memory::{HubId, Space};
@@ -17,15 +18,27 @@ use packets::Command;
 const ENGINE_REGISTERS: u32 = 0x400;
 const USER_QUEUES: usize = 8;
 const USER_QUEUE_STRIDE: u32 = SDMA0_RLC1_RB_CNTL - SDMA0_RLC0_RB_CNTL;
-/// The bytes that one queue moves in a round.
-const BYTES_PER_ROUND: u64 = 128 << 10;
+const RINGS: usize = 1 + USER_QUEUES;
 
 const RB_ENABLE: u32 = 1;
 const DOORBELL_ENABLE: u32 = 1 << 28;
+const MIDCMD_DATA_VALID: u32 = 1;
+const MIDCMD_ALLOW_PREEMPT: u32 = 1 << 8;
 /// An MQD starts with the registers from RB_CNTL to RB_RPTR_ADDR_LO, and ends with the engine
 /// and the queue that it is for.
 const MQD_REGISTERS: usize = (SDMA0_GFX_RB_RPTR_ADDR_LO - SDMA0_GFX_RB_CNTL + 1) as usize;
 const MQD_DWORDS: usize = 128;
+/// The registers that a queue changes as it runs, and their dwords in `struct v9_sdma_mqd`.
+const CONTEXT: [(u32, usize); 8] = [
+    (SDMA0_GFX_RB_RPTR, 3),
+    (SDMA0_GFX_RB_RPTR_HI, 4),
+    (SDMA0_GFX_RB_WPTR, 5),
+    (SDMA0_GFX_RB_WPTR + 1, 6),
+    (SDMA0_GFX_IB_OFFSET, 12),
+    (SDMA0_GFX_MIDCMD_DATA0, 32),
+    (SDMA0_GFX_MIDCMD_DATA1, 33),
+    (SDMA0_GFX_MIDCMD_CNTL, 41),
+];
 
 /// The engine that register `index` belongs to, and the number of its twin in engine 0.
 pub fn decode(index: u32) -> Option<(usize, u32)> {
@@ -55,21 +68,22 @@ pub struct QueueId {
     ring: usize,
 }
 
-/// The indirect buffer that a queue is executing. Sizes are in dwords.
+/// The indirect buffer that a queue is executing. IB_OFFSET says how far it has come.
 #[derive(Clone, Copy)]
 struct Indirect {
     space: Space,
     address: u64,
+    /// In dwords.
     size: u64,
-    done: u64,
 }
 
 #[derive(Clone)]
 struct Queue {
     registers: [u32; USER_QUEUE_STRIDE as usize],
     indirect: Option<Indirect>,
-    /// The bytes of the current copy or fill that are done.
-    progress: u64,
+    /// RB_CNTL as it was when the queue was enabled. A packet that outlasts the enable bit must
+    /// not end in another address space.
+    control: u32,
     poll_wptr: bool,
     /// The queue met a fault or a bad packet. It tries again when it is next enabled.
     stopped: bool,
@@ -101,12 +115,12 @@ impl Queue {
     }
 
     fn space(&self) -> Space {
-        Space::new(HubId::Mm, self.get(SDMA0_GFX_RB_CNTL).bits(27, 24))
+        Space::new(HubId::Mm, self.control.bits(27, 24))
     }
 
     /// The ring's address, and its size in dwords.
     fn ring(&self) -> (u64, u64) {
-        let size = self.get(SDMA0_GFX_RB_CNTL).bits(5, 1);
+        let size = self.control.bits(5, 1);
         (self.get_pair(SDMA0_GFX_RB_BASE).bits(39, 0) << 8, 1 << size)
     }
 
@@ -116,10 +130,35 @@ impl Queue {
         wptr.saturating_sub(self.get_pair(SDMA0_GFX_RB_RPTR)) / 4
     }
 
-    /// A queue that has been disabled still finishes the copy that it has begun.
+    /// The bytes of the current copy or fill that are done.
+    fn progress(&self) -> u64 {
+        match self.get(SDMA0_GFX_MIDCMD_CNTL) & MIDCMD_DATA_VALID {
+            0 => 0,
+            _ => self.get_pair(SDMA0_GFX_MIDCMD_DATA0),
+        }
+    }
+
+    fn set_progress(&mut self, bytes: u64) {
+        let control = self.get(SDMA0_GFX_MIDCMD_CNTL) & !MIDCMD_DATA_VALID;
+        self.set(SDMA0_GFX_MIDCMD_CNTL, control | u32::from(bytes > 0));
+        self.set_pair(SDMA0_GFX_MIDCMD_DATA0, bytes);
+    }
+
+    /// Forgets how far the packet at the read pointer had come.
+    fn leave_packet(&mut self) {
+        self.indirect = None;
+        self.set(SDMA0_GFX_IB_OFFSET, 0);
+        self.set_progress(0);
+    }
+
+    /// A disabled queue finishes the copy that it has begun, unless its driver can resume one.
     fn has_work(&self) -> bool {
-        let pending = self.poll_wptr || self.available() > 0;
-        !self.stopped && (self.progress > 0 || self.enabled() && pending)
+        let finishes = self.get(SDMA0_GFX_MIDCMD_CNTL) & MIDCMD_ALLOW_PREEMPT == 0;
+        !self.stopped
+            && match self.enabled() {
+                true => self.poll_wptr || self.available() > 0,
+                false => finishes && self.progress() > 0,
+            }
     }
 }
 
@@ -135,7 +174,10 @@ impl Engine {
     }
 }
 
-pub struct Engines(Vec<Engine>);
+pub struct Engines {
+    engines: Vec<Engine>,
+    pub turns: RoundRobin,
+}
 
 impl Default for Engines {
     fn default() -> Self {
@@ -143,31 +185,34 @@ impl Default for Engines {
         let queue = Queue {
             registers: [0; USER_QUEUE_STRIDE as usize],
             indirect: None,
-            progress: 0,
+            control: 0,
             poll_wptr: false,
             stopped: false,
         };
         let mut engine = Engine {
             registers: vec![0; ENGINE_REGISTERS as usize],
-            queues: vec![queue; 1 + USER_QUEUES],
+            queues: vec![queue; RINGS],
         };
         *engine.register(SDMA0_F32_CNTL) = HALT;
-        Self(vec![engine; SDMA_ENGINES.len()])
+        Self {
+            engines: vec![engine; SDMA_ENGINES.len()],
+            turns: RoundRobin::default(),
+        }
     }
 }
 
 impl Engines {
     fn queue(&mut self, id: QueueId) -> &mut Queue {
-        &mut self.0[id.engine].queues[id.ring]
+        &mut self.engines[id.engine].queues[id.ring]
     }
 
     pub fn is_empty(&self, id: QueueId) -> bool {
-        self.0[id.engine].queues[id.ring].available() == 0
+        self.engines[id.engine].queues[id.ring].available() == 0
     }
 
     pub fn read(&mut self, engine: usize, index: u32) -> u32 {
         const CONTEXT_IDLE: u32 = 2;
-        let engine = &mut self.0[engine];
+        let engine = &mut self.engines[engine];
         match decode_ring(index) {
             Some((ring, SDMA0_GFX_CONTEXT_STATUS)) => {
                 u32::from(!engine.queues[ring].has_work()) << CONTEXT_IDLE
@@ -181,7 +226,11 @@ impl Engines {
     }
 
     pub fn ring_doorbell(&mut self, index: u32, value: u64) {
-        for queue in self.0.iter_mut().flat_map(|engine| &mut engine.queues) {
+        for queue in self
+            .engines
+            .iter_mut()
+            .flat_map(|engine| &mut engine.queues)
+        {
             let listens = queue.get(SDMA0_GFX_DOORBELL) & DOORBELL_ENABLE != 0;
             if listens && queue.get(SDMA0_GFX_DOORBELL_OFFSET).bits(27, 2) == index {
                 queue.set_pair(SDMA0_GFX_RB_WPTR, value);
@@ -194,8 +243,14 @@ impl Gpu {
     pub fn write_sdma_register(&mut self, engine: usize, index: u32, value: u32) {
         match decode_ring(index) {
             Some((ring, SDMA0_GFX_RB_CNTL)) => self.control_ring(QueueId { engine, ring }, value),
-            Some((ring, index)) => self.sdma.queue(QueueId { engine, ring }).set(index, value),
-            None => *self.sdma.0[engine].register(index) = value,
+            Some((ring, index)) => {
+                let queue = self.sdma.queue(QueueId { engine, ring });
+                queue.set(index, value);
+                if index == SDMA0_GFX_RB_RPTR {
+                    queue.leave_packet();
+                }
+            }
+            None => *self.sdma.engines[engine].register(index) = value,
         }
     }
 
@@ -204,7 +259,7 @@ impl Gpu {
         let (was_enabled, space) = (queue.enabled(), queue.space());
         queue.set(SDMA0_GFX_RB_CNTL, control);
         if queue.enabled() && !was_enabled {
-            (queue.indirect, queue.progress, queue.stopped) = (None, 0, false);
+            (queue.control, queue.indirect, queue.stopped) = (control, None, false);
             queue.poll_wptr = queue.get(SDMA0_GFX_RB_WPTR_POLL_CNTL).bit(0);
             self.counters.queue_maps += 1;
         } else if was_enabled && !queue.enabled() && space.vmid != 0 {
@@ -233,6 +288,11 @@ impl Gpu {
         let queue = self.sdma.queue(id);
         let [poll_low, poll_high] = split(wptr_address);
         queue.registers[..MQD_REGISTERS].copy_from_slice(&image[..MQD_REGISTERS]);
+        for (register, dword) in CONTEXT {
+            queue.set(register, image[dword]);
+        }
+        let midcmd = queue.get(SDMA0_GFX_MIDCMD_CNTL);
+        queue.set(SDMA0_GFX_MIDCMD_CNTL, midcmd | MIDCMD_ALLOW_PREEMPT);
         queue.set(SDMA0_GFX_RB_CNTL, 0);
         queue.set(SDMA0_GFX_DOORBELL, DOORBELL_ENABLE);
         queue.set(SDMA0_GFX_DOORBELL_OFFSET, doorbell << 2);
@@ -255,21 +315,31 @@ impl Gpu {
             return false;
         }
         queue.set(SDMA0_GFX_DOORBELL, 0);
-        let pointers = [SDMA0_GFX_RB_RPTR, SDMA0_GFX_RB_WPTR].map(|at| split(queue.get_pair(at)));
-        let at = mqd + 4 * position(SDMA0_GFX_RB_RPTR) as u64;
+        let context = CONTEXT.map(|(register, dword)| (dword as u64, queue.get(register)));
         // The fault has been raised, and the queue is off all the same.
-        let _ = self.write_dwords(Space::KERNEL, at, pointers.as_flattened());
+        let _ = (context.into_iter())
+            .try_for_each(|(dword, value)| self.write_u32(Space::KERNEL, mqd + 4 * dword, value));
         true
     }
 
     /// Gives each SDMA queue that has work a turn.
     pub fn advance_sdma(&mut self) -> Activity {
         let mut activity = Activity::Idle;
-        for engine in 0..SDMA_ENGINES.len() {
-            if !self.sdma.0[engine].register(SDMA0_F32_CNTL).bit(0) {
-                for ring in 0..=USER_QUEUES {
-                    activity = activity.max(self.take_sdma_turn(QueueId { engine, ring }));
-                }
+        for index in self.sdma.turns.round(SDMA_ENGINES.len() * RINGS) {
+            let (engine, ring) = (index / RINGS, index % RINGS);
+            let id = QueueId { engine, ring };
+            let halted = self.sdma.engines[engine].register(SDMA0_F32_CNTL).bit(0);
+            if halted || !self.sdma.queue(id).has_work() {
+                continue;
+            }
+            self.turn = Turn::default();
+            if ring == 0 {
+                activity = activity.max(self.take_sdma_turn(id));
+            } else if self.sdma.turns.admits(index) {
+                activity = activity.max(self.take_sdma_turn(id));
+                self.sdma.turns.charge(&self.turn);
+            } else {
+                activity = Activity::Progress;
             }
         }
         activity
@@ -277,12 +347,11 @@ impl Gpu {
 
     fn take_sdma_turn(&mut self, id: QueueId) -> Activity {
         let mut activity = Activity::Idle;
-        let mut budget = BYTES_PER_ROUND;
         for _ in 0..PACKETS_PER_ROUND {
-            if budget == 0 || !self.sdma.queue(id).has_work() {
+            if self.turn.is_over() || !self.sdma.queue(id).has_work() {
                 break;
             }
-            match self.step_sdma(id, &mut budget) {
+            match self.step_sdma(id) {
                 Ok(()) => activity = Activity::Progress,
                 Err(Stall::Sleep) => break,
                 Err(Stall::Poll) => return activity.max(Activity::Polling),
@@ -312,8 +381,8 @@ impl Gpu {
         });
     }
 
-    /// Executes the next packet, or as much of it as `budget` bytes allow.
-    fn step_sdma(&mut self, id: QueueId, budget: &mut u64) -> Result<(), Stall> {
+    /// Executes the next packet, or as much of it as the turn allows.
+    fn step_sdma(&mut self, id: QueueId) -> Result<(), Stall> {
         let queue = self.sdma.queue(id);
         let (space, ring, available) = (queue.space(), queue.ring(), queue.available());
         if queue.poll_wptr {
@@ -327,17 +396,18 @@ impl Gpu {
         }
 
         // The read pointer stays on an INDIRECT packet until its buffer has ended.
+        let done = u64::from(queue.get(SDMA0_GFX_IB_OFFSET).bits(21, 2));
         let length = match queue.indirect {
-            Some(buffer) if buffer.done < buffer.size => {
-                let (words, left) = ((buffer.address, buffer.size), buffer.size - buffer.done);
-                let packet = match self.fetch_sdma_packet(buffer.space, words, buffer.done, left) {
+            Some(buffer) if done < buffer.size => {
+                let (words, left) = ((buffer.address, buffer.size), buffer.size - done);
+                let packet = match self.fetch_sdma_packet(buffer.space, words, done, left) {
                     Err(Stall::Sleep) => Err(Stall::BadPacket),
                     fetched => fetched,
                 }?;
                 let (space, packet) = (buffer.space, &packet);
-                if self.execute_sdma(Command { id, space, packet }, budget)? {
-                    let done = buffer.done + packet.len() as u64;
-                    self.sdma.queue(id).indirect = Some(Indirect { done, ..buffer });
+                if self.execute_sdma(Command { id, space, packet })? {
+                    let offset = 4 * (done as u32 + packet.len() as u32);
+                    self.sdma.queue(id).set(SDMA0_GFX_IB_OFFSET, offset);
                 }
                 return Ok(());
             }
@@ -345,7 +415,7 @@ impl Gpu {
             None => {
                 let index = queue.get_pair(SDMA0_GFX_RB_RPTR) / 4;
                 let packet = &self.fetch_sdma_packet(space, ring, index, available)?;
-                if !self.execute_sdma(Command { id, space, packet }, budget)? {
+                if !self.execute_sdma(Command { id, space, packet })? {
                     return Ok(());
                 }
                 packet.len() as u64
@@ -359,8 +429,8 @@ impl Gpu {
         let queue = self.sdma.queue(id);
         let rptr = queue.get_pair(SDMA0_GFX_RB_RPTR).wrapping_add(4 * dwords);
         queue.set_pair(SDMA0_GFX_RB_RPTR, rptr);
-        queue.indirect = None;
-        if !queue.get(SDMA0_GFX_RB_CNTL).bit(RPTR_WRITEBACK_ENABLE) {
+        queue.leave_packet();
+        if !queue.control.bit(RPTR_WRITEBACK_ENABLE) {
             return Ok(());
         }
         let low = queue.get(SDMA0_GFX_RB_RPTR_ADDR_LO) & !3;

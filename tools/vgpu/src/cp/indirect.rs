@@ -12,6 +12,7 @@ use crate::regs::*;
 
 const SIZE_MASK: u32 = 0xf_ffff;
 const VMID_SHIFT: u32 = 24;
+const PROCESSING_IB: u32 = 1 << 31;
 
 /// The buffer that a queue is executing.
 #[derive(Clone, Copy)]
@@ -44,13 +45,14 @@ impl Indirect {
         ];
         let buffer = Self::new(&body.map(|index| hqd.get(index)), hqd.space());
         let done = hqd.get(CP_HQD_IB_RPTR);
-        (buffer.size > 0).then_some(Self { done, ..buffer })
+        (hqd.get(CP_HQD_IB_CONTROL) & PROCESSING_IB != 0).then_some(Self { done, ..buffer })
     }
 
     pub fn suspend(buffer: Option<Self>, hqd: &mut Hqd) {
-        let mut control = hqd.get(CP_HQD_IB_CONTROL) & !(SIZE_MASK | 0xf << VMID_SHIFT);
+        let mut control =
+            hqd.get(CP_HQD_IB_CONTROL) & !(PROCESSING_IB | SIZE_MASK | 0xf << VMID_SHIFT);
         if let Some(buffer) = buffer {
-            control |= buffer.size | u32::from(buffer.space.vmid) << VMID_SHIFT;
+            control |= PROCESSING_IB | buffer.size | u32::from(buffer.space.vmid) << VMID_SHIFT;
             hqd.set_pair(CP_HQD_IB_BASE_ADDR, buffer.address);
             hqd.set(CP_HQD_IB_RPTR, buffer.done);
         }
@@ -65,7 +67,11 @@ impl Gpu {
                 self.finish_vendor_packet(queue)?;
             }
             queue.indirect = None;
-            return Ok(());
+            return if queue.aql {
+                Ok(())
+            } else {
+                self.report_rptr(queue)
+            };
         };
 
         let at = buffer.address + 4 * u64::from(buffer.done);

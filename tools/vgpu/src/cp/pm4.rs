@@ -71,7 +71,6 @@ fn address(low: u32, high: u32) -> u64 {
 impl Gpu {
     /// Executes the packet at the head of the ring.
     pub(super) fn step_pm4(&mut self, queue: &mut Queue) -> Result<(), Stall> {
-        const NO_UPDATE_RPTR: u32 = 27;
         let (base, size) = queue.ring;
         let header = self.read_u32(queue.space, base + queue.rptr % size * 4)?;
         let length = packet_dwords(header)?;
@@ -81,10 +80,16 @@ impl Gpu {
         let packet = self.read_ring(queue.space, queue.ring, queue.rptr, length as usize)?;
         queue.indirect = self.execute_pm4(queue, queue.space, &packet)?;
         queue.rptr = (queue.rptr + u64::from(length)) % size;
+        self.report_rptr(queue)
+    }
 
+    /// The report waits for the end of an indirect buffer: until then the queue is not idle.
+    pub(super) fn report_rptr(&mut self, queue: &Queue) -> Result<(), Stall> {
+        const NO_UPDATE_RPTR: u32 = 27;
         let hqd = &self.cp[queue.slot];
         let report = hqd.address(CP_HQD_PQ_RPTR_REPORT_ADDR);
-        if report == 0 || hqd.get(CP_HQD_PQ_CONTROL).bit(NO_UPDATE_RPTR) {
+        if report == 0 || queue.indirect.is_some() || hqd.get(CP_HQD_PQ_CONTROL).bit(NO_UPDATE_RPTR)
+        {
             return Ok(());
         }
         self.write_u32(queue.space, report, queue.rptr as u32)

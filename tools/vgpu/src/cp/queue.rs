@@ -6,8 +6,9 @@ use super::hqd::{Dequeue, Hqd, DWORDS_PER_AQL_PACKET};
 use super::indirect::Indirect;
 use super::sh::ShRegisters;
 use super::waves::Waves;
-use super::Slot;
+use super::{Slot, SLOTS};
 use crate::bits::Bits;
+use crate::budget::Turn;
 use crate::fault::Kind;
 use crate::gpu::{Activity, Gpu, Stall, PACKETS_PER_ROUND};
 use crate::memory::Space;
@@ -61,9 +62,22 @@ impl Gpu {
             return activity;
         }
         let control = self.registers.get(CP_MEC_CNTL);
-        for slot in Slot::all() {
-            if self.cp[slot].active() && !control.bit(HALT[slot.me() as usize - 1]) {
+        for index in self.cp.turns.round(SLOTS) {
+            let slot = Slot(index as u8);
+            let hqd = &self.cp[slot];
+            if !hqd.active() || control.bit(HALT[slot.me() as usize - 1]) {
+                continue;
+            }
+            // The driver waits for these, so no process may delay them.
+            let urgent = hqd.space() == Space::KERNEL || hqd.dequeue_request().is_some();
+            self.turn = Turn::default();
+            if urgent {
                 activity = activity.max(self.advance_queue(slot));
+            } else if self.cp.turns.admits(index) {
+                activity = activity.max(self.advance_queue(slot));
+                self.cp.turns.charge(&self.turn);
+            } else {
+                activity = Activity::Progress;
             }
         }
         activity
@@ -129,6 +143,7 @@ impl Gpu {
         let mut activity = Activity::Idle;
         for _ in 0..PACKETS_PER_ROUND {
             match self.step(queue) {
+                Ok(()) if self.turn.is_over() => return Activity::Progress,
                 Ok(()) => activity = Activity::Progress,
                 Err(Stall::Sleep) => break,
                 Err(Stall::Poll) => return activity.max(Activity::Polling),

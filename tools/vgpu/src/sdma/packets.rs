@@ -114,24 +114,19 @@ impl Gpu {
     }
 
     /// Returns whether the packet is finished.
-    pub(super) fn execute_sdma(
-        &mut self,
-        command: Command<'_>,
-        budget: &mut u64,
-    ) -> Result<bool, Stall> {
+    pub(super) fn execute_sdma(&mut self, command: Command<'_>) -> Result<bool, Stall> {
         let Command { id, packet, .. } = command;
-        *budget = budget.saturating_sub(packet.len() as u64 * 4).max(1);
-        if let Some(step) = transfer(packet).filter(|_| self.sdma.queue(id).progress == 0) {
+        if let Some(step) = transfer(packet).filter(|_| self.sdma.queue(id).progress() == 0) {
             self.log_transfer(command, step);
         }
-        match self.execute_sdma_operation(command, budget) {
+        match self.execute_sdma_operation(command) {
             Ok(true) if transfer(packet).is_some() => {
                 self.log_transfer(command, Step::End);
                 Ok(true)
             }
             // The driver's ring has no owner to stop, so it loses the access and goes on.
             Err(Stall::Fault) if id.ring == 0 => {
-                self.sdma.queue(id).progress = 0;
+                self.sdma.queue(id).set_progress(0);
                 Ok(true)
             }
             Err(Stall::BadPacket) => {
@@ -145,25 +140,20 @@ impl Gpu {
         }
     }
 
-    fn execute_sdma_operation(
-        &mut self,
-        command: Command<'_>,
-        budget: &mut u64,
-    ) -> Result<bool, Stall> {
+    fn execute_sdma_operation(&mut self, command: Command<'_>) -> Result<bool, Stall> {
         let Command { id, space, packet } = command;
         let header = packet[0];
         match operation(header) {
-            (COPY, COPY_LINEAR) => return self.copy_linear(command, budget),
-            (COPY, _) => return self.copy_rectangle(command, budget),
-            (CONST_FILL, _) => return self.fill(command, budget),
-            (PTEPDE, _) => return self.write_entries(command, budget),
+            (COPY, COPY_LINEAR) => return self.copy_linear(command),
+            (COPY, _) => return self.copy_rectangle(command),
+            (CONST_FILL, _) => return self.fill(command),
+            (PTEPDE, _) => return self.write_entries(command),
             (INDIRECT, _) if self.sdma.queue(id).indirect.is_none() => {
                 let named = Space::new(HubId::Mm, header.bits(19, 16));
                 self.sdma.queue(id).indirect = Some(Indirect {
                     space: if space.vmid == 0 { named } else { space },
                     address: pair(packet, 1),
                     size: packet[3].bits(19, 0).into(),
-                    done: 0,
                 });
                 return Ok(false);
             }
@@ -171,7 +161,7 @@ impl Gpu {
             (WRITE, _) => self.write_dwords(space, pair(packet, 1) & !3, &packet[4..])?,
             (FENCE, _) => self.write_u32(space, pair(packet, 1) & !3, packet[3])?,
             (TIMESTAMP, _) => self.write_u64(space, pair(packet, 1) & !7, chip::clock())?,
-            (TRAP, _) if !self.sdma.0[id.engine].register(SDMA0_CNTL).bit(0) => {
+            (TRAP, _) if !self.sdma.engines[id.engine].register(SDMA0_CNTL).bit(0) => {
                 report!(
                     "SDMA engine {} ignores a trap: TRAP_ENABLE is off",
                     id.engine

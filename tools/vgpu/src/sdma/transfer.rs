@@ -12,27 +12,14 @@ use crate::memory::{Extent, HostSlice, Physical, Space, Target};
 use std::iter;
 use vgpu_shader::Access;
 
-/// Zeroing VRAM touches none of it, so this much of it costs one page of the budget.
+/// Zeroing VRAM touches none of it, so it goes in large pieces, and costs less of a turn.
 const DISCARD_BYTES: u64 = 2 << 20;
+const DISCARD_DISCOUNT: u64 = 128;
 /// A copy bypasses the host's caches while it has this much left.
 const STREAMING_BYTES: u64 = 256 << 10;
 /// The pages that it then translates ahead.
 const STREAMING_PIECES: usize = 32;
 const _: () = assert!(STREAMING_PIECES as u64 * PAGE_SIZE <= STREAMING_BYTES);
-
-/// The bytes of a transfer that one step has done, and what they take from the budget.
-struct Piece {
-    bytes: u64,
-    cost: u64,
-}
-
-impl Piece {
-    fn moved(bytes: u64) -> Self {
-        const LEAST_COST: u64 = 256;
-        let cost = bytes.max(LEAST_COST);
-        Self { bytes, cost }
-    }
-}
 
 /// One side of a rectangular copy, in elements.
 struct Surface {
@@ -75,17 +62,18 @@ impl Gpu {
         &mut self,
         id: QueueId,
         total: u64,
-        budget: &mut u64,
-        mut piece: impl FnMut(&mut Self, u64, u64) -> Result<Piece, Stall>,
+        mut piece: impl FnMut(&mut Self, u64, u64) -> Result<u64, Stall>,
     ) -> Result<bool, Stall> {
-        let mut done = self.sdma.queue(id).progress;
-        while done < total && *budget > 0 {
-            let Piece { bytes, cost } = piece(self, done, total - done)?;
-            done += bytes;
-            *budget = budget.saturating_sub(cost);
+        let mut done = self.sdma.queue(id).progress();
+        while done < total {
+            done += piece(self, done, total - done)?;
+            self.sdma.queue(id).set_progress(done);
+            if done < total && self.turn.is_over() {
+                return Ok(false);
+            }
         }
-        self.sdma.queue(id).progress = if done < total { done } else { 0 };
-        Ok(done >= total)
+        self.sdma.queue(id).set_progress(0);
+        Ok(true)
     }
 
     /// Copies up to `limit` bytes, as far as the first page boundary.
@@ -120,50 +108,42 @@ impl Gpu {
         let pairs: Vec<_> = iter::from_fn(next_pair).take(STREAMING_PIECES).collect();
         drop(translator);
         HostSlice::stream(&pairs);
+        self.turn.charge(done);
         (done > 0).then(|| self.count_write(space)).map(|()| done)
     }
 
     /// A broadcast has two targets, which are served in turn.
-    pub(super) fn copy_linear(
-        &mut self,
-        command: Command<'_>,
-        budget: &mut u64,
-    ) -> Result<bool, Stall> {
+    pub(super) fn copy_linear(&mut self, command: Command<'_>) -> Result<bool, Stall> {
         let Command { id, space, packet } = command;
         let (size, from) = (u64::from(packet[1].bits(29, 0)) + 1, pair(packet, 3));
         let targets = &packet[5..];
         let total = size * (targets.len() / 2) as u64;
-        self.in_pieces(id, total, budget, |gpu, done, _| {
+        self.in_pieces(id, total, |gpu, done, _| {
             let (to, done) = (pair(targets, 2 * (done / size) as usize), done % size);
             let left = size - done;
             let (from, to) = (from.wrapping_add(done), to.wrapping_add(done));
             let streamed = (left >= STREAMING_BYTES).then(|| gpu.stream_pieces(space, from, to));
             match streamed.flatten() {
-                Some(bytes) => Ok(Piece::moved(bytes)),
-                None => gpu.copy_piece(space, from, to, left).map(Piece::moved),
+                Some(bytes) => Ok(bytes),
+                None => gpu.copy_piece(space, from, to, left),
             }
         })
     }
 
-    pub(super) fn copy_rectangle(
-        &mut self,
-        command: Command<'_>,
-        budget: &mut u64,
-    ) -> Result<bool, Stall> {
+    pub(super) fn copy_rectangle(&mut self, command: Command<'_>) -> Result<bool, Stall> {
         let Command { id, space, packet } = command;
         let shift = packet[0].bits(31, 29);
         let (from, to) = (Surface::decode(&packet[1..]), Surface::decode(&packet[6..]));
         let [width, height, depth] = extent(&packet[11..]).map(|last| last + 1);
         let row_bytes = width << shift;
-        self.in_pieces(id, row_bytes * height * depth, budget, |gpu, done, _| {
+        self.in_pieces(id, row_bytes * height * depth, |gpu, done, _| {
             let (row, x) = (done / row_bytes, done % row_bytes);
             let at = |side: &Surface| side.row(row % height, row / height, shift).wrapping_add(x);
-            let bytes = gpu.copy_piece(space, at(&from), at(&to), row_bytes - x);
-            bytes.map(Piece::moved)
+            gpu.copy_piece(space, at(&from), at(&to), row_bytes - x)
         })
     }
 
-    pub(super) fn fill(&mut self, command: Command<'_>, budget: &mut u64) -> Result<bool, Stall> {
+    pub(super) fn fill(&mut self, command: Command<'_>) -> Result<bool, Stall> {
         let Command { id, space, packet } = command;
         let (start, last) = (pair(packet, 1), packet[4].bits(29, 0));
         let (start, last, pattern) = match packet[0].bits(31, 30) {
@@ -172,17 +152,16 @@ impl Gpu {
             _ => return Err(Stall::BadPacket),
         };
         let page = [pattern; PAGE_SIZE as usize / 4];
-        self.in_pieces(id, u64::from(last) + 1, budget, |gpu, done, left| {
+        self.in_pieces(id, u64::from(last) + 1, |gpu, done, left| {
             let at = start.wrapping_add(done);
             if pattern == [0; 4] && at % PAGE_SIZE == 0 {
                 if let Some(bytes) = gpu.discard_vram(space, at, left.min(DISCARD_BYTES)) {
-                    let cost = PAGE_SIZE;
-                    return Ok(Piece { bytes, cost });
+                    return Ok(bytes);
                 }
             }
             let len = left.min(rest_of_page(at));
             gpu.write(space, at, &page.as_flattened()[..len as usize])?;
-            Ok(Piece::moved(len))
+            Ok(len)
         })
     }
 
@@ -211,24 +190,21 @@ impl Gpu {
             bytes += len;
         }
         self.memory.vram().get(first, bytes as usize)?.discard();
+        self.turn.charge(bytes / DISCARD_DISCOUNT);
         self.count_write(space);
         Some(bytes)
     }
 
-    pub(super) fn write_entries(
-        &mut self,
-        command: Command<'_>,
-        budget: &mut u64,
-    ) -> Result<bool, Stall> {
+    pub(super) fn write_entries(&mut self, command: Command<'_>) -> Result<bool, Stall> {
         let Command { id, space, packet } = command;
         let [table, flags, first, step] = [1, 3, 5, 7].map(|index| pair(packet, index));
         let total = (u64::from(packet[9].bits(18, 0)) + 1) * 8;
-        self.in_pieces(id, total, budget, |gpu, done, left| {
+        self.in_pieces(id, total, |gpu, done, left| {
             let indices = done / 8..(done + left.min(PAGE_SIZE)) / 8;
             let entry = |index: u64| split(flags | first.wrapping_add(step.wrapping_mul(index)));
             let words: Vec<u32> = indices.flat_map(entry).collect();
             gpu.write_dwords(space, table.wrapping_add(done), &words)?;
-            Ok(Piece::moved(words.len() as u64 * 4))
+            Ok(words.len() as u64 * 4)
         })
     }
 }

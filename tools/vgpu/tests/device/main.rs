@@ -3,6 +3,7 @@
 //! Drives the model as a driver would, without QEMU.
 
 mod aql;
+mod budget;
 mod garbage;
 mod headers;
 mod interrupts;
@@ -13,4 +14,5 @@ mod queue;
 mod rig;
 mod run_list;
 mod sdma;
+mod sdma_preemption;
 mod workgroups;

@@ -76,9 +76,12 @@ fn an_indirect_buffer_resumes_where_it_was_preempted() {
     queue.submit(&pm4(0x3f, &[&split(buffer.user()), &[words.len() as u32]]));
     queue.dequeue(SAVE);
     assert_eq!(rig.load(data, 3), [1, 0, 0]);
+    // Or a driver would take the queue for idle, and never load it again.
+    assert_eq!(queue.read_index(), 0);
     rig.store(data, &[9, 1]);
     queue.load();
     assert_eq!(rig.load(data, 3), [9, 1, 3]);
+    assert_eq!(queue.read_index(), 4);
 }
 
 #[test]

@@ -56,8 +56,17 @@ impl<'a> Sdma<'a> {
         self.rig.ring(0x200 + self.distance, self.wptr.get() * 4);
     }
 
-    fn is_idle(&self) -> bool {
-        self.rig.read(self.distance + SDMA0_GFX_CONTEXT_STATUS) & 4 != 0
+    /// Takes a register by its number in the kernel ring.
+    pub fn read(&self, register: u32) -> u32 {
+        self.rig.read(self.distance + register)
+    }
+
+    pub fn write(&self, register: u32, value: u32) {
+        self.rig.write(self.distance + register, value);
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.read(SDMA0_GFX_CONTEXT_STATUS) & 4 != 0
     }
 
     #[track_caller]
