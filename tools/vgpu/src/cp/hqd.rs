@@ -18,14 +18,10 @@ const DOORBELL_EN: u32 = 30;
 const QUEUE_IDLE: u32 = 30;
 
 /// The registers that a queue changes as it runs. Last comes the one that drivers wait for.
-const WRITTEN_BACK: [u32; 12] = [
+const WRITTEN_BACK: [u32; 8] = [
     CP_HQD_PQ_RPTR,
     CP_HQD_PQ_WPTR_LO,
     CP_HQD_PQ_WPTR_HI,
-    CP_HQD_IB_BASE_ADDR,
-    CP_HQD_IB_BASE_ADDR + 1,
-    CP_HQD_IB_RPTR,
-    CP_HQD_IB_CONTROL,
     CP_HQD_HQ_STATUS0,
     CP_HQD_CNTL_STACK_OFFSET,
     CP_HQD_WG_STATE_OFFSET,

@@ -2,17 +2,20 @@
 
 //! Indirect buffers of PM4 packets. A compute queue has one level of them.
 
-use super::hqd::Hqd;
-use super::pm4::packet_dwords;
+use super::pm4::{operands, packet_dwords};
 use super::queue::Queue;
-use crate::bits::{pair, Bits};
+use super::Slot;
+use crate::bits::{pair, split, Bits};
 use crate::gpu::{Gpu, Stall};
 use crate::memory::{HubId, Space};
 use crate::regs::*;
 
 const SIZE_MASK: u32 = 0xf_ffff;
 const VMID_SHIFT: u32 = 24;
-const PROCESSING_IB: u32 = 1 << 31;
+const VALID: u32 = 1 << 23;
+/// Four of the MQD's reserved dwords. The image of CP_HQD_IB_CONTROL will not do, as amdkfd
+/// overwrites it whenever a queue is updated.
+const MQD_INDIRECT: u64 = 4 * 256;
 
 /// The buffer that a queue is executing.
 #[derive(Clone, Copy)]
@@ -35,32 +38,37 @@ impl Indirect {
             done: 0,
         }
     }
-
-    /// The buffer that a dequeue interrupted.
-    pub fn resume(hqd: &Hqd) -> Option<Self> {
-        let body = [
-            CP_HQD_IB_BASE_ADDR,
-            CP_HQD_IB_BASE_ADDR + 1,
-            CP_HQD_IB_CONTROL,
-        ];
-        let buffer = Self::new(&body.map(|index| hqd.get(index)), hqd.space());
-        let done = hqd.get(CP_HQD_IB_RPTR);
-        (hqd.get(CP_HQD_IB_CONTROL) & PROCESSING_IB != 0).then_some(Self { done, ..buffer })
-    }
-
-    pub fn suspend(buffer: Option<Self>, hqd: &mut Hqd) {
-        let mut control =
-            hqd.get(CP_HQD_IB_CONTROL) & !(PROCESSING_IB | SIZE_MASK | 0xf << VMID_SHIFT);
-        if let Some(buffer) = buffer {
-            control |= PROCESSING_IB | buffer.size | u32::from(buffer.space.vmid) << VMID_SHIFT;
-            hqd.set_pair(CP_HQD_IB_BASE_ADDR, buffer.address);
-            hqd.set(CP_HQD_IB_RPTR, buffer.done);
-        }
-        hqd.set(CP_HQD_IB_CONTROL, control);
-    }
 }
 
 impl Gpu {
+    /// The buffer that a dequeue interrupted.
+    pub(super) fn load_indirect(&mut self, slot: Slot) -> Result<Option<Indirect>, Stall> {
+        let (mqd, space) = (
+            self.cp[slot].address(CP_MQD_BASE_ADDR),
+            self.cp[slot].space(),
+        );
+        if mqd == 0 {
+            return Ok(None);
+        }
+        let words = self.read_dwords(Space::KERNEL, mqd + MQD_INDIRECT, 4)?;
+        let &[low, high, control, done] = operands(&words)?;
+        let buffer = Indirect::new(&[low, high, control], space);
+        Ok((control & VALID != 0).then_some(Indirect { done, ..buffer }))
+    }
+
+    pub(super) fn store_indirect(&mut self, queue: &Queue) -> Result<(), Stall> {
+        let mqd = self.cp[queue.slot].address(CP_MQD_BASE_ADDR);
+        if mqd == 0 {
+            return Ok(());
+        }
+        let words = queue.indirect.map_or([0; 4], |buffer| {
+            let [low, high] = split(buffer.address);
+            let vmid = u32::from(buffer.space.vmid) << VMID_SHIFT;
+            [low, high, VALID | vmid | buffer.size, buffer.done]
+        });
+        self.write_dwords(Space::KERNEL, mqd + MQD_INDIRECT, &words)
+    }
+
     pub(super) fn step_indirect(&mut self, queue: &mut Queue) -> Result<(), Stall> {
         let Some(buffer) = queue.indirect.filter(|buffer| buffer.done < buffer.size) else {
             if queue.aql {

@@ -117,6 +117,7 @@ impl Gpu {
     fn start_queue(&mut self, slot: Slot) -> Result<Queue, Stall> {
         let sh = self.load_sh_registers(slot)?;
         let gws = self.load_gws(slot)?;
+        let indirect = self.load_indirect(slot)?;
         let hqd = &self.cp[slot];
         let mut queue = Queue {
             slot,
@@ -125,7 +126,7 @@ impl Gpu {
             ring: hqd.ring(),
             rptr: hqd.get(CP_HQD_PQ_RPTR).into(),
             read_index: 0,
-            indirect: Indirect::resume(hqd),
+            indirect,
             waves: Waves::new(hqd, self.cp.virtual_time),
             sh,
             gws,
@@ -235,9 +236,9 @@ impl Gpu {
 
     /// Moves the queue's state to where its next start will find it.
     fn suspend(&mut self, queue: &Queue, how: Dequeue) {
-        Indirect::suspend(queue.indirect, &mut self.cp[queue.slot]);
         // A fault here has been raised. The work is lost, and the dequeue goes on.
         let _ = self.store_sh_registers(queue);
+        let _ = self.store_indirect(queue);
         let _ = self.store_gws(queue);
         let _ = self.save_waves(queue, how == Dequeue::Save);
     }
