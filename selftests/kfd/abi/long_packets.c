@@ -2,7 +2,7 @@
 /* Queues that are stopped within one long packet, or within an indirect buffer, resume there. */
 #include "kt_harness.h"
 
-/* ROCr's packets move up to 1 GiB. */
+/* ROCr's packets move up to 1 GiB. For two such buffers, amdkfd needs a guest of 6 GiB. */
 #define SIZE (kt_count(256, 1024) * KT_MIB)
 #define PATTERN 0x5eed5eed
 /* The widest rectangle, in dwords. */
