@@ -34,6 +34,13 @@ function count_program(dir,    parts, depth, suite, program, judged, listed, mis
 BEGIN {
 	for (i = 1; i < ARGC; i++)
 		count_program(ARGV[i])
+	for (i = 1; i <= suite_count; i++) {
+		suite = suites[i]
+		if (!(total[suite, "passed"] + total[suite, "failed"] + total[suite, "timed-out"])) {
+			print "FAILED: " suite " ran no case"
+			trouble = 1
+		}
+	}
 	format = "%-8s %7s %7s %10s %8s %12s\n"
 	printf "\n" format, "Suite", "Passed", "Failed", "Timed out", "Skipped", "Not reached"
 	for (i = 1; i <= suite_count; i++) {
@@ -41,5 +48,5 @@ BEGIN {
 		printf format, suite, total[suite, "passed"] + 0, total[suite, "failed"] + 0,
 		       total[suite, "timed-out"] + 0, total[suite, "skipped"] + 0, total[suite, "missed"] + 0
 	}
-	exit trouble
+	exit trouble || !suite_count
 }
