@@ -1,56 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The objects of the driver, and the locks that guard them.
-//!
-//! A [`device::Gpu`] is one bound PCI function. A [`process::Process`] is one address space that
-//! has opened `/dev/kfd`. Either may outlive the other: what is left of an unbound GPU only fails.
-//!
-//! # Lock order
-//!
-//! A lock may be taken while holding those above it.
-//!
-//! 1. The PCI device's lock, then `Control::held_off`, one each per GPU; or `Registry::tree`
-//! 2. `Registry::processes`, then `Registry::gpus`
-//! 3. `Queues::table`, one per process
-//! 4. `Interrupts::setup`, one per GPU
-//! 5. `ProcessMemory::handles`, one per process, or `File::handles`, one per render node file
-//! 6. `mmap_lock`, and so any access to user memory
-//! 7. `Presence::acquired`, `Portal::buffers`, `DeviceMemory::shares` and `DeviceMemory::bound`
-//! 8. `DeviceMemory::pressure`, one per GPU
-//! 9. `Contents::layout`, then `Window::shown`, one each per buffer
-//! 10. `AddressSpace::open`, one per process and GPU
-//! 11. `DeviceMemory::ledger`, `Vram::unused`, then `Vram::freed`, one each per GPU
-//! 12. Allocation, which can enter MMU notifiers. Holders of the locks below never allocate.
-//! 13. `Tracker::state`, one per process
-//! 14. `Scheduler::state`, one per GPU
-//! 15. `Copier::ring`, `Contents::settled`, `Contents::metadata` and `Mirror::snapshot`, none
-//!     of which nest
-//! 16. `Interrupts::state`, one per GPU, which the interrupt handler takes
-//! 17. `Events::state`, one per process, or `SmiListeners::listeners`, one per GPU
-//! 18. Other spinlocks, none of which nest.
+//! The module from load to unload, and each GPU from probe to unbind.
 
-mod device;
-mod event;
-mod ioctl;
-mod kfd;
-mod memory;
 mod power;
-mod proc_tree;
-mod process;
-mod queue;
+mod probe;
 mod recovery;
-mod registry;
-mod render;
-mod topology;
 
-use kernel::{driver, prelude::*, InPlaceModule};
+use kernel::{driver, prelude::*, sync::Mutex, InPlaceModule};
 
-use crate::sys::{
-    exit,
-    power::Adapter,
-    sysfs::{Directory, ModuleAlias},
+use crate::{
+    interface::{
+        debugfs, kfd,
+        sysfs::{proc, topology},
+    },
+    process::registry::Registry,
+    sys::{
+        chrdev, exit,
+        global::Published,
+        power::Adapter,
+        sysfs::{Directory, ModuleAlias},
+        work::Worker,
+    },
 };
-use crate::{log, usage};
 
 /// `rocminfo` runs only if a module of this name is live.
 const AMDGPU: &CStr = c"amdgpu";
@@ -59,8 +30,12 @@ const AMDGPU: &CStr = c"amdgpu";
 #[pin_data]
 pub(crate) struct Driver {
     #[pin]
-    _pci: driver::Registration<Adapter<device::PciDriver>>,
-    _registry: registry::Registration,
+    _pci: driver::Registration<Adapter<probe::PciDriver>>,
+    _proc: Worker,
+    _topology: Published<Mutex<topology::Topology>>,
+    kfd: chrdev::Registration,
+    _debugfs: Published<debugfs::Root>,
+    _registry: Published<Registry>,
     _parameters: Directory,
     _alias: ModuleAlias,
     _exits: exit::Reaper,
@@ -72,7 +47,11 @@ impl InPlaceModule for Driver {
             _exits: exit::Reaper::new()?,
             _alias: claim_amdgpu_name()?,
             _parameters: show_amdgpu_parameters()?,
-            _registry: registry::Registration::new()?,
+            _registry: Registry::publish()?,
+            _debugfs: debugfs::publish()?,
+            kfd: kfd::register()?,
+            _topology: topology::publish(kfd.directory(c"topology")?)?,
+            _proc: proc::start(kfd.directory(c"proc")?)?,
             _pci <- driver::Registration::new(c"rkfd", module),
         })
     }

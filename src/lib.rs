@@ -2,15 +2,40 @@
 
 //! `/dev/kfd`, with amdkfd's ABI, for the `vgpu` model of gfx90a.
 //!
-//! Each layer uses only those listed after it:
+//! Each layer uses only those listed after it, and no two files import each other in a circle.
 //!
-//! - [`driver`] owns the objects and their locks.
+//! - [`driver`] loads, probes, recovers and suspends.
+//! - [`interface`] serves `/dev/kfd`, the render node, sysfs and debugfs.
+//! - [`process`] owns all that a process has.
+//! - [`mm`] has address spaces and buffers.
+//! - [`gpu`] runs the engines. It calls upwards only through traits.
 //! - [`hw`] knows registers and packets.
 //! - [`logic`] makes the decisions, with no I/O, lock or clock.
 //! - [`abi`] is what user space sees.
 //! - [`sys`] wraps the C interfaces that the `kernel` crate lacks, and is the only unsafe code.
 //!
 //! `hw` and `logic` use nothing of the kernel, and are tested on the host.
+//!
+//! # Lock order
+//!
+//! A lock may be taken while holding those of earlier levels. Two of one level never nest.
+//!
+//! 1. The PCI device's lock
+//! 2. `Context::queues`, `Allocations::handles`, `File::handles`, `Interrupts::setup`, `TOPOLOGY`
+//! 3. `mmap_lock`, and so any access to user memory
+//! 4. `Registry::processes`, `Registry::gpus`, `MemoryManager::pressure`, `MemoryManager::dmem`,
+//!    `DrmFile::granted`, `IpcTable::names`
+//! 5. `Bo::reservation`
+//! 6. `Vm::mappings`, `Window::shown`, `MemoryManager::ledger`, `Vram::unused`
+//!
+//! An allocation can enter an MMU notifier, which takes the rest. So their holders never allocate.
+//!
+//! 7. `Tables::commit`
+//! 8. `Scheduler::inner`
+//! 9. `Kiq::ring`, `Copier::ring`, `Hardware::clock_latch`, `Ih::state`, `Bo::settled`,
+//!    `Mirror::snapshot`, `GemObject::metadata`
+//! 10. `Events::state`, `SmiListeners::listeners`, `UserptrTracker::state`, `Process::queue_ids`,
+//!     `Quota::usage`, `Vram::freed`, `Domain::mapped`
 
 #![deny(unsafe_code)]
 
@@ -18,12 +43,15 @@ use kernel::prelude::*;
 
 mod abi;
 mod collections;
+mod device;
 mod driver;
 mod gpu;
 mod hw;
+mod interface;
 mod log;
 mod logic;
-#[allow(dead_code)]
+mod mm;
+mod process;
 mod quota;
 // Some of the kernel's structures are empty in some configurations, which is fine behind a pointer.
 #[allow(unsafe_code, improper_ctypes)]

@@ -48,14 +48,7 @@ impl Quota {
                 drop(usage);
                 return Err(reject!(
                     ENOMEM,
-                    "{} has {} {} and asks for {} more, but its quota leaves {} of {}",
-                    user,
-                    own,
-                    self.unit,
-                    amount,
-                    room,
-                    self.limit.capacity
-                ));
+                    "{user} has {own} {} and asks for {amount} more, but its quota leaves {room} of {}", self.unit, self.limit.capacity));
             }
             if let Some(own) = usage.by_user.get_mut(&user) {
                 *own += amount;

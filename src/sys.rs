@@ -23,6 +23,7 @@ pub(crate) mod mmap;
 pub(crate) mod numa;
 pub(crate) mod pages;
 pub(crate) mod pci;
+pub(crate) mod physical;
 pub(crate) mod pid;
 pub(crate) mod power;
 pub(crate) mod random;
@@ -33,7 +34,12 @@ pub(crate) mod trace;
 pub(crate) mod user;
 pub(crate) mod work;
 
-use kernel::prelude::*;
+use kernel::{bindings, device::Device, prelude::*};
+
+/// `Device` is a transparent `struct device`, but keeps the cast to itself.
+fn raw_device(device: &Device) -> *mut bindings::device {
+    core::ptr::from_ref(device).cast_mut().cast()
+}
 
 /// This module, as the owner of what it registers.
 const fn this_module() -> &'static ThisModule {

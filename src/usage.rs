@@ -1,28 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Counts of live objects, shown in debugfs as `rkfd/usage`. With no process, none has grown.
+//! The counts that debugfs shows.
 
 use kernel::{
     fmt,
     sync::atomic::{Atomic, Relaxed},
 };
 
-/// How many of something there are.
-pub(crate) struct Gauge(Atomic<u64>);
+/// How many of something there are, or have been.
+pub(crate) struct Counter(Atomic<u64>);
 
-macro_rules! gauges {
-    ($($gauge:ident: $name:literal,)*) => {
-        $(pub(crate) static $gauge: Gauge = Gauge(Atomic::new(0));)*
+/// Declares counters, and a function that writes a `name value` line for each.
+macro_rules! counters {
+    ($show:ident; $($counter:ident: $name:literal,)*) => {
+        $(pub(crate) static $counter: Counter = Counter(Atomic::new(0));)*
 
-        /// Writes a `name value` line for each gauge.
-        pub(crate) fn show(f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            $(writeln!(f, "{} {}", $name, $gauge.value())?;)*
+        pub(crate) fn $show(f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            $(writeln!(f, "{} {}", $name, $counter.0.load(Relaxed))?;)*
             Ok(())
         }
     };
 }
 
-gauges! {
+// What exists now. With no process, none of them has grown.
+counters! {
+    show_objects;
     PROCESSES: "processes",
     CLIENTS: "doorbell_ranges",
     QUEUES: "queues",
@@ -35,30 +37,40 @@ gauges! {
     IPC_HANDLES: "ipc_handles",
 }
 
-impl Gauge {
-    /// How many there are now.
-    pub(crate) fn value(&self) -> u64 {
-        self.0.load(Relaxed)
+// What has happened to memory since the module was loaded.
+counters! {
+    show_memory_events;
+    EVICTIONS: "evictions",
+    RESTORES: "restores",
+    USERPTR_INVALIDATIONS: "userptr_invalidations",
+    USERPTR_PAUSES: "userptr_pauses",
+    USERPTR_RETRIES: "userptr_retries",
+}
+
+impl Counter {
+    /// Counts one more for good.
+    pub(crate) fn increment(&self) {
+        self.0.add(1, Relaxed);
     }
 
     /// Counts `amount` more until the result is dropped.
     pub(crate) fn count(&'static self, amount: u64) -> Counted {
         self.0.add(amount, Relaxed);
         Counted {
-            gauge: self,
+            counter: self,
             amount,
         }
     }
 }
 
-/// An object's part in a [`Gauge`].
+/// An object's part in a [`Counter`].
 pub(crate) struct Counted {
-    gauge: &'static Gauge,
+    counter: &'static Counter,
     amount: u64,
 }
 
 impl Drop for Counted {
     fn drop(&mut self) {
-        self.gauge.0.fetch_sub(self.amount, Relaxed);
+        self.counter.0.fetch_sub(self.amount, Relaxed);
     }
 }

@@ -2,7 +2,10 @@
 
 //! An ordered map whose nodes are charged to the caller's memory cgroup.
 
-use kernel::{alloc::AllocError, rbtree::RBTree};
+use kernel::{
+    alloc::AllocError,
+    rbtree::{RBTree, RBTreeNode},
+};
 
 use crate::sys::cgroup::GFP_CHARGED;
 
@@ -30,6 +33,15 @@ impl<K: Ord + Copy, V> Map<K, V> {
     pub(crate) fn insert(&mut self, key: K, value: V) -> Result<(), AllocError> {
         let replaced = self.0.try_create_and_insert(key, value, GFP_CHARGED);
         replaced.map(drop).map_err(|_| AllocError)
+    }
+
+    /// Allocates an entry, for a caller that must not allocate as it inserts.
+    pub(crate) fn node(key: K, value: V) -> Result<RBTreeNode<K, V>, AllocError> {
+        RBTreeNode::new(key, value, GFP_CHARGED).map_err(|_| AllocError)
+    }
+
+    pub(crate) fn insert_node(&mut self, node: RBTreeNode<K, V>) {
+        self.0.insert(node);
     }
 
     pub(crate) fn remove(&mut self, key: &K) -> Option<V> {

@@ -5,15 +5,19 @@
 //! Buffers are evicted and queues are preempted, just as when either has to make room. Waking up
 //! is then a restart after a reset, from which nobody has lost anything.
 
-use kernel::{device::Core, pci, prelude::*, sync::Arc};
-
-use super::{
-    device::{Gpu, PciDriver},
-    recovery, registry,
+use kernel::{
+    device::Core,
+    pci,
+    prelude::*,
+    sync::{atomic::Relaxed, Arc},
 };
+
+use super::{probe::PciDriver, recovery};
 use crate::{
     abi::KFD_QUEUE_EVICTION_TRIGGER_SUSPEND,
+    device::Gpu,
     gpu::SmiEvent,
+    process::registry,
     sys::{pci::reset, power::Sleep},
 };
 
@@ -23,7 +27,7 @@ fn gpu_of(device: &pci::Device) -> Result<Arc<Gpu>> {
 
 fn announce(gpu: &Arc<Gpu>, event: SmiEvent) {
     if let Ok(registry) = registry::get() {
-        registry.for_each_context(gpu, |_, context| context.client.announce(event));
+        registry.for_each_context(gpu, |context| context.client.announce(event));
     }
 }
 
@@ -44,24 +48,26 @@ impl Sleep for PciDriver {
     fn suspend(device: &pci::Device<Core<'_>>) -> Result {
         let gpu = gpu_of(device)?;
         // Recovery goes first, or else is left to `resume`.
-        gpu.recovery.hold_off();
+        gpu.asleep.store(true, Relaxed);
+        gpu.recovery.flush();
         announce(&gpu, SmiEvent::Eviction(KFD_QUEUE_EVICTION_TRIGGER_SUSPEND));
         gpu.scheduler.suspend();
         gpu.interrupts.stop();
-        gpu.memory.suspend();
+        gpu.memory.device.vram.copier.halt();
         Ok(())
     }
 
     fn resume(device: &pci::Device<Core<'_>>) -> Result {
-        let (registry, gpu) = (registry::get()?, gpu_of(device)?);
-        recovery::report(&registry, &gpu);
+        let gpu = gpu_of(device)?;
+        recovery::report(&gpu);
         let mut result = Ok(());
         if gpu.scheduler.awaits_restart() {
             // A light sleep keeps the registers, but a restart counts on their reset values.
             result = recovery::restart(&gpu, reset(device));
         }
         announce(&gpu, SmiEvent::Restore);
-        gpu.recovery.allow();
+        gpu.asleep.store(false, Relaxed);
+        gpu.recovery.run_now();
         result
     }
 

@@ -18,11 +18,8 @@ use super::{
     running::{Engine, Running},
 };
 use crate::{
-    hw::{
-        copy::{self, Command, CopyRing},
-        gmc,
-    },
-    sys::{coherent::SharedDwords, dma, runs::Runs},
+    hw::copy::{self, Command, CopyRing},
+    sys::coherent::SharedDwords,
 };
 
 /// How long one batch may take before the engine counts as hung.
@@ -61,17 +58,6 @@ impl Copier {
     /// Runs `commands` to their end. Even after a failure, the engine is done with their memory.
     pub(crate) fn run(&self, commands: impl Iterator<Item = Command>) -> Result {
         self.drain((*self.ring.lock()).as_mut().ok_or(ENODEV)?, commands)
-    }
-
-    /// Zeroes runs of system memory.
-    pub(crate) fn clear_ram(&self, pages: &Runs) -> Result {
-        let device = self.hardware.enter()?;
-        let bus = dma::Mapping::of_ram(device.as_ref(), pages)?;
-        self.run(bus.runs().iter().map(|run| Command {
-            to: gmc::system_address(run.address),
-            from: None,
-            size: run.size,
-        }))
     }
 
     /// Gives the ring back to a device that has been reset, and runs `first` before all else.

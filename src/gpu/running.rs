@@ -23,13 +23,13 @@ pub(crate) struct Running<T: Engine> {
 }
 
 impl<T: Engine> Running<T> {
-    pub(super) fn new(engine: Arc<T>) -> Self {
+    pub(crate) fn new(engine: Arc<T>) -> Self {
         let workers = KVec::new();
         Self { engine, workers }
     }
 
     /// Makes `job` that of `work`.
-    pub(super) fn spawn(&mut self, work: &Arc<Work>, job: fn(&Arc<T>)) -> Result {
+    pub(crate) fn spawn(&mut self, work: &Arc<Work>, job: fn(&Arc<T>)) -> Result {
         let engine = self.engine.clone();
         let worker = Worker::start(work, move || job(&engine))?;
         Ok(self.workers.push(worker, GFP_KERNEL)?)

@@ -12,6 +12,8 @@
 //! A buffer that moves reserves its new extents before it gives up the old, so it cannot be left
 //! with neither.
 
+use core::{borrow::BorrowMut, ops::DerefMut};
+
 use super::va::PAGE_SIZE;
 use crate::collections::{AllocError, Map};
 
@@ -66,10 +68,20 @@ pub(crate) struct Access {
     pub(crate) uncached: bool,
 }
 
+impl Access {
+    pub(crate) const ALL: Self = Self {
+        read: true,
+        write: true,
+        execute: true,
+        uncached: false,
+    };
+}
+
 /// What the addresses of extents are.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Domain {
     Vram,
+    #[default]
     Bus,
 }
 
@@ -141,7 +153,7 @@ struct Node<T> {
     users: usize,
 }
 
-/// The page table of one process on one GPU.
+/// The page table of one address space.
 pub(crate) struct PageTable<T> {
     root: T,
     nodes: Map<Place, Node<T>>,
@@ -163,19 +175,30 @@ impl<T: Table> PageTable<T> {
     }
 
     /// Makes sure of the tables that `extents` need. The GPU sees no change, nor does a failure
-    /// leave any.
-    pub(crate) fn reserve<E: From<AllocError>>(
-        &mut self,
+    /// leave any. It allocates only while it has let go of the `lock`, so reclaim may take that.
+    pub(crate) fn reserve<G: DerefMut<Target: BorrowMut<Self>>, E: From<AllocError>>(
+        lock: impl Fn() -> G,
         extents: &[Extent],
         mut allocate: impl FnMut() -> Result<T, E>,
-    ) -> Result<(), E> {
+    ) -> Result<G, E> {
+        let mut guard = lock();
         for (held, place) in places(extents).enumerate() {
-            if let Err(error) = self.hold(place, &mut allocate) {
-                self.let_go(|| places(extents).take(held), || {});
-                return Err(error);
+            let this: &mut Self = (*guard).borrow_mut();
+            if this.hold(place) {
+                continue;
+            }
+            let spare = this.spare.iter_mut().find_map(Option::take);
+            drop(guard);
+            let node = (spare.map_or_else(&mut allocate, Ok))
+                .and_then(|table| Ok(Map::node(place, Node { table, users: 1 })?));
+            guard = lock();
+            let this: &mut Self = (*guard).borrow_mut();
+            let node = node.inspect_err(|_| this.let_go(|| places(extents).take(held), || {}))?;
+            if !this.hold(place) {
+                this.nodes.insert_node(node);
             }
         }
-        Ok(())
+        Ok(guard)
     }
 
     /// Maps reserved extents, where nothing is mapped. The TLB needs no flush for it.
@@ -233,21 +256,10 @@ impl<T: Table> PageTable<T> {
         }
     }
 
-    fn hold<E: From<AllocError>>(
-        &mut self,
-        place: Place,
-        allocate: impl FnOnce() -> Result<T, E>,
-    ) -> Result<(), E> {
-        if let Some(node) = self.nodes.get_mut(&place) {
-            node.users += 1;
-            return Ok(());
-        }
-        let table = self
-            .spare
-            .iter_mut()
-            .find_map(Option::take)
-            .map_or_else(allocate, Ok)?;
-        Ok(self.nodes.insert(place, Node { table, users: 1 })?)
+    /// Adds a user to a table, if it exists.
+    fn hold(&mut self, place: Place) -> bool {
+        let node = self.nodes.get_mut(&place);
+        node.map(|node| node.users += 1).is_some()
     }
 
     fn let_go<I: Iterator<Item = Place>>(&mut self, places: impl Fn() -> I, flush: impl FnOnce()) {

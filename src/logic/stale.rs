@@ -40,6 +40,52 @@ impl Stale {
     }
 }
 
+/// Tells when invalidations come so often that a process's queues hardly run. Times are in ns.
+#[derive(Default)]
+pub(crate) struct Starvation {
+    /// When the queues were paused, unless they run.
+    paused_at: Option<u64>,
+    resumed_at: u64,
+    last_pause: u64,
+    /// The sum of the pauses since the queues last ran for longer than the pause before.
+    owed: u64,
+}
+
+impl Starvation {
+    const MOST_OWED: u64 = 100_000_000;
+    const LONGEST_TIMESLICE: u64 = 2_000_000_000;
+
+    /// Returns whether the queues were running.
+    pub(crate) fn pause(&mut self, now: u64) -> bool {
+        let running = self.paused_at.is_none();
+        if running && now.saturating_sub(self.resumed_at) > self.last_pause {
+            self.owed = 0;
+        }
+        self.paused_at.get_or_insert(now);
+        running
+    }
+
+    pub(crate) fn resume(&mut self, now: u64) {
+        if let Some(paused_at) = self.paused_at.take() {
+            (self.resumed_at, self.last_pause) = (now, now.saturating_sub(paused_at));
+            self.owed += self.last_pause;
+        }
+    }
+
+    pub(crate) fn is_starved(&self, now: u64) -> bool {
+        (self.paused_at)
+            .is_some_and(|since| self.owed + now.saturating_sub(since) > Self::MOST_OWED)
+    }
+
+    /// Grants the queues, which have just resumed, a time in which nothing stops them.
+    pub(crate) fn grant_timeslice(&mut self) -> u64 {
+        let timeslice =
+            core::mem::replace(&mut self.owed, self.last_pause).min(Self::LONGEST_TIMESLICE);
+        self.resumed_at += timeslice;
+        timeslice
+    }
+}
+
 /// Delays that double, from a millisecond up to a second.
 pub(crate) struct Backoff(u32);
 

@@ -35,23 +35,31 @@ impl<T> Ranges<T> {
     }
 
     pub(crate) fn insert(&mut self, range: Range<u64>, value: T) -> Result<(), Refusal> {
-        if let Some((start, _)) = self.last_touching(range.clone()) {
-            return Err(Refusal::Overlaps(start));
+        if let Some((other, _)) = self.last_touching(range.clone()) {
+            return Err(Refusal::Overlaps(other.start));
         }
         self.0
             .insert(range.start, (range.end, value))
             .map_err(|AllocError| Refusal::OutOfMemory)
     }
 
-    /// The value whose range starts at `start`.
-    pub(crate) fn get_mut(&mut self, start: u64) -> Option<&mut T> {
-        self.0.get_mut(&start).map(|(_, value)| value)
+    /// Cuts the range that holds `address`, which is not its first, in two. The upper part gets
+    /// `value`. A failure changes nothing.
+    pub(crate) fn split(&mut self, address: u64, value: T) -> Result<(), AllocError> {
+        let Some((lower, _)) = self.last_touching(address..address) else {
+            return Ok(());
+        };
+        self.0.insert(address, (lower.end, value))?;
+        if let Some((end, _)) = self.0.get_mut(&lower.start) {
+            *end = address;
+        }
+        Ok(())
     }
 
-    /// The value whose range holds all of `range`, which is not empty.
-    pub(crate) fn containing(&self, range: Range<u64>) -> Option<&T> {
-        let (start, (end, value)) = self.last_touching(range.clone())?;
-        (start <= range.start && range.end <= *end).then_some(value)
+    /// The range that starts at `start`.
+    pub(crate) fn get_mut(&mut self, start: u64) -> Option<(Range<u64>, &mut T)> {
+        let (end, value) = self.0.get_mut(&start)?;
+        Some((start..*end, value))
     }
 
     /// Frees the range that starts at `start`.
@@ -59,11 +67,10 @@ impl<T> Ranges<T> {
         self.0.remove(&start).map(|(_, value)| value)
     }
 
-    fn last_touching(&self, range: Range<u64>) -> Option<(u64, &(u64, T))> {
+    /// The last range that overlaps `range`. If that is empty, the one that lies on both its sides.
+    pub(crate) fn last_touching(&self, range: Range<u64>) -> Option<(Range<u64>, &T)> {
         let start = self.0.below(&range.end)?;
-        self.0
-            .get(&start)
-            .filter(|(end, _)| *end > range.start)
-            .map(|entry| (start, entry))
+        let (end, value) = self.0.get(&start)?;
+        (*end > range.start).then_some((start..*end, value))
     }
 }

@@ -6,9 +6,9 @@ use core::ptr::NonNull;
 use kernel::{bindings, prelude::*, sync::Arc};
 
 use super::{
-    mmap::{Caching, Frames},
     pci::Function,
-    runs::{Runs, Transfer},
+    physical::{Caching, DmaKind, DmaRuns, Frames},
+    runs::{Run, Runs, Transfer},
 };
 
 extern "C" {
@@ -29,7 +29,7 @@ pub(crate) struct Region {
 
 impl Region {
     /// All of a BAR of registers, which is never cached.
-    pub(crate) fn new(function: &Function, bar: u32) -> Result<Self> {
+    fn new(function: &Function, bar: u32) -> Result<Self> {
         let device = function.device();
         Ok(Self {
             start: device.resource_start(bar)?,
@@ -50,18 +50,45 @@ impl Region {
         })
     }
 
-    /// The physical address.
-    pub(crate) fn start(&self) -> u64 {
-        self.start
-    }
-
-    pub(crate) fn size(&self) -> u64 {
-        self.size
-    }
-
     pub(crate) fn frames(self) -> Frames<'static> {
         // SAFETY: A BAR is not RAM.
         unsafe { Frames::new(self.start, self.size, self.caching) }
+    }
+}
+
+/// A [`Region`] of registers or doorbells as an object of one run.
+pub(crate) struct IoMemory {
+    region: Region,
+    runs: Runs,
+}
+
+impl IoMemory {
+    /// The `size` bytes from `offset` of a BAR.
+    pub(crate) fn new(function: &Function, bar: u32, offset: u64, size: u64) -> Result<Self> {
+        let (region, mut runs) = (Region::new(function, bar)?.part(offset, size)?, Runs::new());
+        runs.push(Run {
+            offset: 0,
+            address: region.start,
+            size,
+        })?;
+        Ok(Self { region, runs })
+    }
+
+    /// The physical address.
+    pub(crate) fn runs(&self) -> &Runs {
+        &self.runs
+    }
+
+    pub(crate) fn frames(&self, offset: u64) -> Option<Frames<'_>> {
+        let size = self.runs.at(offset)?.size;
+        Some(self.region.part(offset, size).ok()?.frames())
+    }
+
+    pub(crate) fn for_dma(&self) -> DmaRuns<'_> {
+        DmaRuns {
+            runs: &self.runs,
+            kind: DmaKind::Bar,
+        }
     }
 }
 

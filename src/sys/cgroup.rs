@@ -14,7 +14,7 @@ use kernel::{
     prelude::*,
 };
 
-use super::dma::as_raw;
+use super::raw_device;
 
 extern "C" {
     fn rkfd_memcg_of(mm: *mut bindings::mm_struct) -> *mut c_void;
@@ -36,20 +36,41 @@ pub(crate) const GFP_CHARGED: Flags = unsafe {
     )
 };
 
-/// Runs `allocate` with what it allocates charged to the memory cgroup of `mm`, not the caller's.
-pub(crate) fn on_behalf_of<T>(mm: &Mm, allocate: impl FnOnce() -> T) -> T {
-    // SAFETY: The reference keeps the group alive while it is the active one.
-    let (group, previous) = unsafe {
-        let group = rkfd_memcg_of(mm.as_raw());
-        (group, rkfd_set_active_memcg(group))
-    };
-    let result = allocate();
-    // SAFETY: Whoever set `previous` still holds it, and `group` is no longer in use.
-    unsafe {
-        rkfd_set_active_memcg(previous);
-        rkfd_memcg_put(group);
+/// A memory cgroup. It can be charged after its last process has gone.
+///
+/// # Invariants
+///
+/// The pointer owns a reference, or is null without the controller.
+pub(crate) struct Memcg(*mut c_void);
+
+// SAFETY: The reference can be dropped from any thread.
+unsafe impl Send for Memcg {}
+// SAFETY: The controller does its own locking.
+unsafe impl Sync for Memcg {}
+
+impl Memcg {
+    /// The group that the owner of `mm` is in now.
+    pub(crate) fn of(mm: &Mm) -> Self {
+        // SAFETY: `mm` is valid. The reference that is returned becomes ours.
+        Self(unsafe { rkfd_memcg_of(mm.as_raw()) })
     }
-    result
+
+    /// Runs `allocate` with what it allocates charged to this group, not the caller's.
+    pub(crate) fn scope<T>(&self, allocate: impl FnOnce() -> T) -> T {
+        // SAFETY: `self` keeps the group alive while it is the active one.
+        let previous = unsafe { rkfd_set_active_memcg(self.0) };
+        let result = allocate();
+        // SAFETY: Whoever set `previous` still holds it.
+        unsafe { rkfd_set_active_memcg(previous) };
+        result
+    }
+}
+
+impl Drop for Memcg {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant.
+        unsafe { rkfd_memcg_put(self.0) };
+    }
 }
 
 /// A device's memory, as the dmem controller lists it.
@@ -68,7 +89,7 @@ impl Region {
     /// Registers `size` bytes as `drm/<device>/vram`.
     pub(crate) fn new(device: &Device, size: u64) -> Result<Self> {
         // SAFETY: The device is valid, and its name is copied.
-        from_err_ptr(unsafe { rkfd_dmem_register(as_raw(device), size) }).map(Self)
+        from_err_ptr(unsafe { rkfd_dmem_register(raw_device(device), size) }).map(Self)
     }
 
     /// Charges the calling task's group, or fails with `EAGAIN` at its limit.

@@ -8,7 +8,6 @@ use core::{marker::PhantomData, ptr};
 use kernel::{
     bindings,
     error::{from_err_ptr, from_result, to_result},
-    fs::File,
     mm::virt::VmaNew,
     prelude::*,
     sync::Arc,
@@ -20,7 +19,7 @@ use super::{sysfs, this_module};
 /// What an open file of the device refers to.
 pub(crate) trait Operations: Send + Sync + Sized + 'static {
     /// Opens the device on behalf of the current task.
-    fn open(file: &File) -> Result<Arc<Self>>;
+    fn open() -> Result<Arc<Self>>;
 
     /// Serves an ioctl.
     fn ioctl(&self, command: u32, argument: UserPtr) -> Result;
@@ -54,8 +53,7 @@ impl<T: Operations> Vtable<T> {
     /// `file` is being opened, so nothing else can reach it.
     unsafe extern "C" fn open(_: *mut bindings::inode, file: *mut bindings::file) -> c_int {
         from_result(|| {
-            // SAFETY: The file is valid, and without a descriptor nobody holds its position.
-            let private = T::open(unsafe { File::from_raw_file(file) })?;
+            let private = T::open()?;
             // SAFETY: Nothing else can reach the file.
             unsafe { (*file).private_data = private.into_foreign() };
             Ok(0)

@@ -15,7 +15,7 @@ pub(crate) fn publish(device: &Device, text: &[u8]) -> Result {
     copy.extend_from_slice(text, GFP_KERNEL)?;
     if !copy.is_empty() {
         let (data, size, _) = copy.into_raw_parts();
-        let device = super::dma::as_raw(device);
+        let device = super::raw_device(device);
         // SAFETY: `Device` is a transparent `struct device`. `data` came from `vmalloc`, and the
         // callee takes it over.
         unsafe {

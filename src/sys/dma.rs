@@ -3,21 +3,23 @@
 //! Bus addresses for memory that a device and the CPU use at the same time.
 //!
 //! Such memory can never be bounced or synchronised, so a platform that would need to refuses it.
-//! The owner of a mapping keeps the memory, stops the device using it, and drops the mapping,
-//! all before the device is unbound.
+//! A [`Mapping`] owns its memory. It may outlive the binding, which takes its addresses back.
 
 use kernel::{
-    bindings,
+    bindings::{self, dma_data_direction},
     device::{Bound, Device},
     error::to_result,
-    page::PAGE_SIZE,
+    new_spinlock,
     prelude::*,
-    sync::{aref::ARef, atomic::Atomic},
+    rbtree::{RBTree, RBTreeNodeReservation},
+    sync::{Arc, SpinLock, UniqueArc},
 };
 
 use super::{
-    bar::Region,
-    pages::Page,
+    cgroup::GFP_CHARGED,
+    pci::Function,
+    physical::{DmaKind, DmaRuns},
+    raw_device,
     runs::{Run, Runs},
 };
 
@@ -25,125 +27,134 @@ extern "C" {
     fn rkfd_dma_mapping_error(device: *mut bindings::device, address: u64) -> c_int;
 }
 
-const BOTH_WAYS: bindings::dma_data_direction = bindings::dma_data_direction::DMA_BIDIRECTIONAL;
-const RAM: c_ulong = bindings::DMA_ATTR_REQUIRE_COHERENT as c_ulong;
-const BAR: c_ulong = bindings::DMA_ATTR_MMIO as c_ulong;
-
-/// `Device` is a transparent `struct device`, but keeps the cast to itself.
-pub(super) fn as_raw(device: &Device) -> *mut bindings::device {
-    core::ptr::from_ref(device).cast_mut().cast()
-}
-
-fn map(device: &Device<Bound>, address: u64, size: u64, kind: c_ulong) -> Result<u64> {
-    // SAFETY: The device is bound. Without bouncing, mapping does not touch the memory.
-    unsafe {
-        let bus = bindings::dma_map_phys(as_raw(device), address, size as usize, BOTH_WAYS, kind);
-        to_result(rkfd_dma_mapping_error(as_raw(device), bus))?;
-        Ok(bus)
+fn direction_and_attributes(kind: DmaKind) -> (dma_data_direction, c_ulong) {
+    let (both, ram) = (
+        dma_data_direction::DMA_BIDIRECTIONAL,
+        bindings::DMA_ATTR_REQUIRE_COHERENT,
+    );
+    match kind {
+        DmaKind::Ram => (both, ram as c_ulong),
+        DmaKind::ReadOnlyRam => (dma_data_direction::DMA_TO_DEVICE, ram as c_ulong),
+        DmaKind::Bar => (both, bindings::DMA_ATTR_MMIO as c_ulong),
     }
 }
 
 /// # Safety
 ///
-/// `address` came from `map` with the same other arguments, and is unmapped only once.
-unsafe fn unmap(device: &Device, address: u64, size: u64, kind: c_ulong) {
-    // SAFETY: By the caller's promise.
-    unsafe { bindings::dma_unmap_phys(as_raw(device), address, size as usize, BOTH_WAYS, kind) };
+/// Each run was mapped for `device` as `kind`, and is unmapped only once.
+unsafe fn unmap(device: &Device<Bound>, runs: &[Run], kind: DmaKind) {
+    let (direction, attributes) = direction_and_attributes(kind);
+    let raw = raw_device(device);
+    for &Run { address, size, .. } in runs {
+        // SAFETY: By the caller's promise.
+        unsafe { bindings::dma_unmap_phys(raw, address, size as usize, direction, attributes) };
+    }
 }
 
-/// The bus addresses of an object for one device.
+type Entry = (Arc<Runs>, DmaKind);
+
+/// All that is mapped for one PCI function.
 ///
 /// # Invariants
 ///
-/// Each run came from `map` with `device` and `kind`, and is owned.
-pub(crate) struct Mapping {
-    device: ARef<Device>,
-    runs: Runs,
-    kind: c_ulong,
+/// Whoever takes an entry out of `mapped` owns its runs, which are mapped for `function`.
+#[pin_data]
+pub(crate) struct Domain {
+    function: Arc<Function>,
+    /// By the address of the entry's `Runs`. `None` once all has been revoked.
+    #[pin]
+    mapped: SpinLock<Option<RBTree<usize, Entry>>>,
 }
 
-impl Mapping {
-    /// Maps runs of RAM.
-    pub(crate) fn of_ram(device: &Device<Bound>, runs: &Runs) -> Result<Self> {
-        Self::new(device, runs, RAM)
+impl Domain {
+    pub(crate) fn new(function: &Arc<Function>) -> Result<Arc<Self>> {
+        let domain = pin_init!(Self {
+            function: function.clone(),
+            mapped <- new_spinlock!(Some(RBTree::new())),
+        });
+        Arc::pin_init(domain, GFP_KERNEL)
     }
 
-    /// Maps a part of another device's BAR.
-    pub(crate) fn of_peer(device: &Device<Bound>, region: Region) -> Result<Self> {
-        Self::new(
-            device,
-            &[Run {
-                offset: 0,
-                address: region.start(),
-                size: region.size(),
-            }],
-            BAR,
-        )
-    }
+    /// Gives the function bus addresses for what `part` borrows from `memory`.
+    pub(crate) fn map<M>(
+        self: &Arc<Self>,
+        memory: M,
+        part: fn(&M) -> Result<DmaRuns<'_>>,
+    ) -> Result<Mapping<M>> {
+        let bound = self.function.enter()?;
+        let (device, DmaRuns { runs, kind }) = (bound.as_ref(), part(&memory)?);
+        let (direction, attributes) = direction_and_attributes(kind);
+        let node = RBTreeNodeReservation::new(GFP_CHARGED)?;
+        let mut bus = UniqueArc::new(Runs::with_capacity(runs.len())?, GFP_CHARGED)?;
+        let result = runs.iter().try_for_each(|run| {
+            let raw = raw_device(device);
+            // SAFETY: The device is bound. Without bouncing, mapping does not touch the memory.
+            let address = unsafe {
+                bindings::dma_map_phys(raw, run.address, run.size as usize, direction, attributes)
+            };
+            // SAFETY: The address is what that call returned.
+            to_result(unsafe { rkfd_dma_mapping_error(raw, address) })?;
+            bus.push(Run { address, ..*run })
+        });
 
-    fn new(device: &Device<Bound>, physical: &[Run], kind: c_ulong) -> Result<Self> {
-        let mut mapping = Self {
-            device: device.into(),
-            runs: Runs::new(),
-            kind,
-        };
-        for run in physical {
-            let address = map(device, run.address, run.size, kind)?;
-            let recorded = mapping.runs.push(Run { address, ..*run });
-            // SAFETY: A run that could not be recorded has no other owner.
-            recorded.inspect_err(|_| unsafe { unmap(device, address, run.size, kind) })?;
+        let runs = Arc::from(bus);
+        if let (Ok(()), Some(mapped)) = (result, &mut *self.mapped.lock()) {
+            mapped.insert(node.into_node(Arc::as_ptr(&runs).addr(), (runs.clone(), kind)));
+            return Ok(Mapping {
+                domain: self.clone(),
+                runs,
+                memory,
+            });
         }
-        Ok(mapping)
+        // SAFETY: These runs were just mapped, and have no other owner.
+        unsafe { unmap(device, &runs, kind) };
+        Err(result.err().unwrap_or(ENODEV))
     }
 
+    /// Takes DMA from the function and unmaps everything, for good. It must precede unbinding.
+    pub(crate) fn revoke(&self) {
+        let Ok(bound) = self.function.enter() else {
+            return;
+        };
+        self.function.stop_dma();
+        let mapped = self.mapped.lock().take();
+        for (runs, kind) in mapped.iter().flat_map(RBTree::values) {
+            // SAFETY: By the type invariant.
+            unsafe { unmap(bound.as_ref(), runs, *kind) };
+        }
+    }
+}
+
+/// Memory together with its bus addresses.
+pub(crate) struct Mapping<M> {
+    domain: Arc<Domain>,
+    runs: Arc<Runs>,
+    memory: M,
+}
+
+impl<M> Mapping<M> {
+    pub(crate) fn memory(&self) -> &M {
+        &self.memory
+    }
+
+    /// The bus addresses.
     pub(crate) fn runs(&self) -> &Runs {
         &self.runs
     }
 }
 
-impl Drop for Mapping {
+impl<M> Drop for Mapping<M> {
     fn drop(&mut self) {
-        for run in self.runs.iter() {
-            // SAFETY: By the type invariant.
-            unsafe { unmap(&self.device, run.address, run.size, self.kind) };
+        let Ok(bound) = self.domain.function.enter() else {
+            return;
+        };
+        let key = Arc::as_ptr(&self.runs).addr();
+        let entry = (*self.domain.mapped.lock())
+            .as_mut()
+            .and_then(|mapped| mapped.remove(&key));
+        if let Some((runs, kind)) = entry {
+            // SAFETY: By the invariant of `Domain`.
+            unsafe { unmap(bound.as_ref(), &runs, kind) };
         }
-    }
-}
-
-/// One zeroed page of words together with its bus address.
-///
-/// # Invariants
-///
-/// `address` came from `map` for `page`, and is owned.
-pub(crate) struct MappedPage {
-    device: ARef<Device>,
-    address: u64,
-    page: Page,
-}
-
-impl MappedPage {
-    pub(crate) fn new(device: &Device<Bound>) -> Result<Self> {
-        let page = Page::new()?;
-        let address = map(device, page.frames().address(), PAGE_SIZE as u64, RAM)?;
-        Ok(Self {
-            device: device.into(),
-            address,
-            page,
-        })
-    }
-
-    pub(crate) fn dma_address(&self) -> u64 {
-        self.address
-    }
-
-    pub(crate) fn words(&self) -> &[Atomic<u64>; PAGE_SIZE / 8] {
-        self.page.words()
-    }
-}
-
-impl Drop for MappedPage {
-    fn drop(&mut self) {
-        // SAFETY: By the type invariant.
-        unsafe { unmap(&self.device, self.address, PAGE_SIZE as u64, RAM) };
     }
 }

@@ -19,7 +19,7 @@ use kernel::{
     types::NotThreadSafe,
 };
 
-use super::{dma::as_raw, this_module};
+use super::{raw_device, this_module};
 
 /// What is behind a node.
 pub(crate) trait Driver: Send + Sync {
@@ -93,7 +93,7 @@ impl Device {
     /// Allocates a device and its minor numbers.
     pub(crate) fn new(parent: &device::Device, description: &'static Description) -> Result<Self> {
         // SAFETY: `parent` is valid, and the description lives as long as the module.
-        let device = unsafe { bindings::drm_dev_alloc(&description.0 .0, as_raw(parent)) };
+        let device = unsafe { bindings::drm_dev_alloc(&description.0 .0, raw_device(parent)) };
         NonNull::new(from_err_ptr(device)?).map(Self).ok_or(ENOMEM)
     }
 
@@ -240,6 +240,11 @@ unsafe extern "C" fn open(
     file: *mut bindings::drm_file,
 ) -> c_int {
     from_result(|| {
+        // The DRM core adds a `card` node, which the render node's permissions do not cover.
+        // SAFETY: A file has its minor before the driver is asked.
+        if unsafe { (*(*file).minor).type_ } != bindings::drm_minor_type_DRM_MINOR_RENDER as c_int {
+            return Err(EACCES);
+        }
         // SAFETY: The driver stays until unplugging has finished, which the guard holds off.
         let (_plugged, driver) = unsafe {
             let plugged = Plugged::enter(device).ok_or(ENODEV)?;

@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Notice that an address space is going away, by exit, exec or kill.
+//! Values that last as long as an address space, which ends by exit, exec or kill.
 //!
 //! The exit then waits for an SRCU grace period, which is expedited only if no other is under way.
 //! Putting a notifier starts one, so that is done later, for many notifiers at once.
 
-use core::ptr;
+use core::{cell::UnsafeCell, ops::Deref, ptr};
 use kernel::{
     bindings, container_of,
-    error::to_result,
-    mm::MmWithUser,
+    mm::{Mm, MmWithUser, MmWithUserAsync},
     prelude::*,
     sync::{
+        aref::ARef,
         atomic::{Acquire, Atomic, Relaxed, Release},
-        rcu,
+        rcu, Arc,
     },
     time::Msecs,
     types::Opaque,
@@ -21,6 +21,7 @@ use kernel::{
 
 use super::{
     global::{Global, Published},
+    task::despite_signals,
     this_module,
     work::{Work, Worker},
 };
@@ -107,7 +108,7 @@ fn put_ended() {
 /// Runs `action` once, when the last user of `mm` leaves, before its pages are freed. It may sleep.
 ///
 /// The module cannot be unloaded until then.
-pub(crate) fn on_exit(mm: &MmWithUser, action: impl Fn() + Send + 'static) -> Result {
+fn on_exit(mm: &MmWithUser, action: impl Fn() + Send + 'static) -> Result {
     let operations: &'static bindings::mmu_notifier_ops = &Subscription::OPERATIONS;
     let subscription = Subscription {
         notifier: Opaque::new(bindings::mmu_notifier {
@@ -120,7 +121,7 @@ pub(crate) fn on_exit(mm: &MmWithUser, action: impl Fn() + Send + 'static) -> Re
     let subscription = KBox::new(subscription, GFP_KERNEL)?;
 
     // SAFETY: `mm` has a user, which also holds `release` off. The box is leaked on success.
-    to_result(unsafe {
+    despite_signals(|| unsafe {
         bindings::mmu_notifier_register(subscription.notifier.get(), mm.as_raw())
     })?;
     KBox::into_raw(subscription);
@@ -128,6 +129,72 @@ pub(crate) fn on_exit(mm: &MmWithUser, action: impl Fn() + Send + 'static) -> Re
     // SAFETY: The module is running this code for a caller that holds it.
     unsafe { bindings::__module_get(this_module().as_ptr()) };
     Ok(())
+}
+
+/// A value that is dropped when the last user of an address space leaves, however many references
+/// to this remain. Its drop may sleep, and runs before the pages are freed.
+///
+/// # Invariants
+///
+/// After `new`, `value` is written only once `mm` has no user, which it then never has again.
+pub(crate) struct MmLocal<T> {
+    mm: ARef<Mm>,
+    value: UnsafeCell<Option<T>>,
+}
+
+// SAFETY: The value is shared among users of the address space, and dropped by the last of them.
+unsafe impl<T: Send + Sync> Sync for MmLocal<T> {}
+
+impl<T: Send + Sync + 'static> MmLocal<T> {
+    /// `make` runs only once nothing can fail, so the value is dropped at the exit and no sooner.
+    pub(crate) fn new(mm: &MmWithUser, make: impl FnOnce() -> T) -> Result<Arc<Self>> {
+        let local = Self {
+            mm: ARef::from(&**mm),
+            value: UnsafeCell::new(None),
+        };
+        let local = Arc::new(local, GFP_KERNEL)?;
+        let ending = local.clone();
+        // SAFETY: Each borrow of the value ends before a user of `mm` does, and none is left.
+        on_exit(mm, move || drop(unsafe { (*ending.value.get()).take() }))?;
+        // SAFETY: Only the exit has another reference, and `mm` holds that off.
+        unsafe { *local.value.get() = Some(make()) };
+        Ok(local)
+    }
+
+    /// The value, if `mm` is its address space. This takes no lock and no reference.
+    pub(crate) fn get<'a>(&'a self, mm: &'a MmWithUser) -> Option<&'a T> {
+        if !ptr::eq::<Mm>(&**mm, &*self.mm) {
+            return None;
+        }
+        // SAFETY: The address space has a user for `'a`, so by the type invariant nothing writes.
+        unsafe { &*self.value.get() }.as_ref()
+    }
+
+    /// Keeps the address space from ending, unless it has, for a short look from outside.
+    pub(crate) fn visit(&self) -> Option<impl Deref<Target = T>> {
+        let mm = MmWithUser::into_mmput_async(self.mm.mmget_not_zero()?);
+        Some(Visit {
+            value: self.get(&mm)?,
+            _mm: mm,
+        })
+    }
+}
+
+/// # Invariants
+///
+/// `value` is that of an [`MmLocal`] of `_mm`, which its subscription keeps until `_mm` ends.
+struct Visit<T> {
+    value: *const T,
+    _mm: ARef<MmWithUserAsync>,
+}
+
+impl<T> Deref for Visit<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: By the type invariant.
+        unsafe { &*self.value }
+    }
 }
 
 /// Disposes of subscriptions that have ended. Dropping it waits for the last callbacks to return.

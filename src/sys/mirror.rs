@@ -2,13 +2,13 @@
 
 //! The pages behind a range of a process's addresses, followed without pinning them.
 
-use core::{marker::PhantomData, ops::Range};
+use core::{marker::PhantomData, mem, ops::Range, ptr};
 use kernel::{
     bindings, container_of,
     error::to_result,
     mm::{
         virt::{flags, VmaRef},
-        Mm, MmWithUser,
+        Mm, MmWithUser, MmapReadGuard,
     },
     new_mutex,
     page::{PAGE_SHIFT, PAGE_SIZE},
@@ -19,8 +19,10 @@ use kernel::{
 
 use super::{
     cgroup::GFP_CHARGED,
-    pages::{breathe, linear},
+    pages::linear,
+    physical::{DmaKind, DmaRuns},
     runs::{Run, Runs, Transfer},
+    task::{breathe, despite_signals},
 };
 
 type Notifier = bindings::mmu_interval_notifier;
@@ -35,7 +37,9 @@ extern "C" {
         pfns: *mut c_ulong,
         count: usize,
         write: bool,
+        locked: bool,
     ) -> c_int;
+    fn rkfd_current_works_for(mm: *mut bindings::mm_struct) -> bool;
     fn rkfd_dirty_memory_folio(pfn: c_ulong) -> c_ulong;
     static rkfd_hmm_pfn_flags: c_ulong;
 }
@@ -43,11 +47,11 @@ extern "C" {
 /// The pages that one call faults in.
 const BATCH: usize = 512;
 
-/// How often the pages may change under [`Mirror::pages`] before it gives up.
-const ATTEMPTS: usize = 64;
-
 /// Who must stop using a mirror's pages before the process loses them.
 pub(crate) trait Observer: Send + Sync + 'static {
+    /// Runs before an invalidation begins, and may delay one that the process has `asked` for.
+    fn prepare(&self, asked: bool);
+
     /// The pages go when this returns. It may sleep but, running in reclaim, must not allocate.
     ///
     /// The end of the whole address space is not reported here.
@@ -59,6 +63,52 @@ pub(crate) trait Observer: Send + Sync + 'static {
 pub(crate) enum Holes {
     Refuse,
     Skip,
+}
+
+/// An address space whose pages are looked up, perhaps with its layout held still.
+pub(crate) struct Walk<'a> {
+    mm: &'a MmWithUser,
+    lock: Option<MmapReadGuard<'a>>,
+}
+
+impl<'a> Walk<'a> {
+    pub(crate) fn new(mm: &'a MmWithUser) -> Self {
+        Self { mm, lock: None }
+    }
+
+    /// Keeps `fork`, `mprotect` and their like waiting while the result lives. A page that only
+    /// `userfaultfd` can supply then gives `EAGAIN`.
+    pub(crate) fn locked(mm: &'a MmWithUser) -> Self {
+        Self {
+            mm,
+            lock: Some(mm.mmap_read_lock()),
+        }
+    }
+}
+
+/// The physical pages that were behind a range at one time.
+#[derive(Clone)]
+pub(crate) struct UserPages {
+    runs: Arc<Runs>,
+    writable: bool,
+}
+
+impl UserPages {
+    pub(crate) fn runs(&self) -> &Runs {
+        &self.runs
+    }
+
+    pub(crate) fn for_dma(&self) -> DmaRuns<'_> {
+        let kind = if self.writable {
+            DmaKind::Ram
+        } else {
+            DmaKind::ReadOnlyRam
+        };
+        DmaRuns {
+            runs: &self.runs,
+            kind,
+        }
+    }
 }
 
 struct Snapshot {
@@ -113,7 +163,7 @@ impl<T: Observer> Mirror<T> {
             observer,
             snapshot <- new_mutex!(Snapshot { pages: None, current: false }),
             // SAFETY: The slot is pinned, and last, so the callback finds the rest initialised.
-            notifier <- Opaque::try_ffi_init(|slot| to_result(unsafe {
+            notifier <- Opaque::try_ffi_init(|slot| despite_signals(|| unsafe {
                 let operations = const { &Vtable::<T>::OPERATIONS };
                 bindings::mmu_interval_notifier_insert(slot, mm.as_raw(), start, size, operations)
             })),
@@ -131,51 +181,61 @@ impl<T: Observer> Mirror<T> {
 
     /// The physical pages, faulted in anew if they have changed.
     ///
-    /// They were right at some moment of the call, and the observer hears of any change since.
-    /// Fails with `EAGAIN` if they keep changing, and with `ESRCH` if the process has exited.
-    pub(crate) fn pages(&self, holes: Holes) -> Result<Arc<Runs>> {
+    /// The observer hears of any change since the call began. They may be stale only if it has.
+    pub(crate) fn pages(&self, walk: &Walk<'_>, holes: Holes) -> Result<UserPages> {
+        let writable = self.writable;
+        let pages = |runs| Ok(UserPages { runs, writable });
         if let Snapshot {
-            pages: Some(pages),
+            pages: Some(runs),
             current: true,
         } = &*self.snapshot.lock()
         {
-            return Ok(pages.clone());
+            return pages(runs.clone());
         }
-        // Should this be the last user, the caller's locks must not be held over the exit.
-        let mm = MmWithUser::into_mmput_async(self.mm.mmget_not_zero().ok_or(ESRCH)?);
-        for _ in 0..ATTEMPTS {
-            // SAFETY: The notifier is inserted.
-            let sequence = unsafe { bindings::mmu_interval_read_begin(self.notifier.get()) };
-            let pages = match self.collect(&mm, holes) {
-                Err(error) if error == EBUSY => continue,
-                pages => Arc::new(pages?, GFP_CHARGED)?,
-            };
-            let mut snapshot = self.snapshot.lock();
-            // SAFETY: The notifier is inserted, and its sequence is set only under this lock.
-            if !unsafe { rkfd_interval_read_retry(self.notifier.get(), sequence) } {
-                // INVARIANT: No invalidation has begun since before the pages were read.
-                snapshot.current = true;
-                if self.writable {
-                    // SAFETY: By the type invariant, as the lock is held.
-                    unsafe { mark_dirty(&pages) };
-                }
-                let stale = snapshot.pages.replace(pages.clone());
-                drop(snapshot);
-                drop(stale);
-                return Ok(pages);
-            }
+        // Faulting a page in can itself invalidate it, as when it is copied on write.
+        match self.look(walk, holes)? {
+            (runs, true) => pages(runs),
+            (_, false) => pages(self.look(walk, holes)?.0),
         }
-        Err(EAGAIN)
     }
 
-    /// Whether memory has been mapped where there was a hole, of which no notifier tells.
-    pub(crate) fn has_grown(&self) -> bool {
-        let Some(mm) = self.mm.mmget_not_zero().map(MmWithUser::into_mmput_async) else {
+    /// Takes a new snapshot, and tells whether it is current.
+    fn look(&self, walk: &Walk<'_>, holes: Holes) -> Result<(Arc<Runs>, bool)> {
+        // SAFETY: The notifier is inserted.
+        let sequence = unsafe { bindings::mmu_interval_read_begin(self.notifier.get()) };
+        let runs = Arc::new(self.collect(walk, holes)?, GFP_CHARGED)?;
+        let mut snapshot = self.snapshot.lock();
+        // INVARIANT: It is current if no invalidation has begun since before the pages were read.
+        // SAFETY: The notifier is inserted, and its sequence is set only under this lock.
+        snapshot.current = !unsafe { rkfd_interval_read_retry(self.notifier.get(), sequence) };
+        snapshot.pages = Some(runs.clone());
+        if snapshot.current && self.writable {
+            // SAFETY: By the type invariant, as the lock is held.
+            unsafe { mark_dirty(&runs) };
+        }
+        Ok((runs, snapshot.current))
+    }
+
+    /// Whether there is memory where there was a hole, of which no notifier tells.
+    ///
+    /// Being mapped is not enough, as beyond the end of a file. So pages of each hole are tried.
+    pub(crate) fn has_grown(&self, walk: &Walk<'_>) -> bool {
+        let Some(runs) = self.snapshot.lock().pages.clone() else {
             return false;
         };
-        let usable: usize = self.usable_areas(&mm).map(|area| area.len()).sum();
-        let pages = self.snapshot.lock().pages.clone();
-        usable as u64 > pages.map_or(0, |pages| pages.size())
+        let mut end = self.range.start;
+        let bounds = (runs.iter()).map(|run| (run.offset as usize, run.size as usize));
+        for (offset, size) in Iterator::chain(bounds, [(self.range.len(), 0)]) {
+            let start = self.range.start + offset;
+            for area in self.usable_areas(walk, mem::replace(&mut end, start + size)..start) {
+                let step = area.len().div_ceil(BATCH).next_multiple_of(PAGE_SIZE);
+                let is_there = |page| self.fault(walk, page, &mut [0], &mut Runs::new()).is_ok();
+                if area.step_by(step).any(is_there) {
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     /// Makes the next call of [`Self::pages`] look again.
@@ -200,14 +260,22 @@ impl<T: Observer> Mirror<T> {
         }
     }
 
-    fn collect(&self, mm: &MmWithUser, holes: Holes) -> Result<Runs> {
+    fn collect(&self, walk: &Walk<'_>, holes: Holes) -> Result<Runs> {
         let mut runs = Runs::new();
         let mut pfns = KVec::from_elem(0, BATCH.min(self.range.len() / PAGE_SIZE), GFP_KERNEL)?;
+        let is_hole = |error| holes == Holes::Skip && [EFAULT, EPERM].contains(&error);
         let mut add = |area: Range<usize>| -> Result {
             for start in area.clone().step_by(BATCH * PAGE_SIZE) {
-                let pfns = &mut pfns[..BATCH.min((area.end - start) / PAGE_SIZE)];
-                match self.fault(mm, start, pfns, &mut runs) {
-                    Err(error) if holes == Holes::Skip && [EFAULT, EPERM].contains(&error) => {}
+                let end = area.end.min(start + BATCH * PAGE_SIZE);
+                let pfns = &mut pfns[..(end - start) / PAGE_SIZE];
+                match self.fault(walk, start, pfns, &mut runs) {
+                    // The fault does not say which of the pages are bad.
+                    Err(error) if is_hole(error) => {
+                        for page in (start..end).step_by(PAGE_SIZE) {
+                            let result = self.fault(walk, page, &mut [0], &mut runs);
+                            result.or_else(|error| is_hole(error).then_some(()).ok_or(error))?;
+                        }
+                    }
                     result => result?,
                 }
                 breathe()?;
@@ -216,23 +284,29 @@ impl<T: Observer> Mirror<T> {
         };
         match holes {
             Holes::Refuse => add(self.range.clone())?,
-            Holes::Skip => self.usable_areas(mm).try_for_each(add)?,
+            Holes::Skip => (self.usable_areas(walk, self.range.clone())).try_for_each(add)?,
         }
         Ok(runs)
     }
 
     /// Faults in a page for each of `pfns`, and appends them to `runs`.
-    fn fault(&self, _: &MmWithUser, start: usize, pfns: &mut [c_ulong], runs: &mut Runs) -> Result {
-        // SAFETY: The notifier is inserted, the address space has a user, and `pfns` has room.
+    fn fault(
+        &self,
+        walk: &Walk<'_>,
+        start: usize,
+        pfns: &mut [c_ulong],
+        runs: &mut Runs,
+    ) -> Result {
+        if !ptr::eq::<Mm>(&**walk.mm, &*self.mm) {
+            return Err(ESRCH);
+        }
+        let (notifier, locked) = (self.notifier.get(), walk.lock.is_some());
+        let (first, count) = (pfns.as_mut_ptr(), pfns.len());
+        // SAFETY: The notifier is inserted, its address space has a user and is locked if `locked`
+        // says so, and `pfns` has room.
         let flags = unsafe {
-            let (notifier, count) = (self.notifier.get(), pfns.len());
-            to_result(rkfd_hmm_fault(
-                notifier,
-                start,
-                pfns.as_mut_ptr(),
-                count,
-                self.writable,
-            ))?;
+            let result = rkfd_hmm_fault(notifier, start, first, count, self.writable, locked);
+            to_result(result).map_err(|error| if error == EBUSY { EAGAIN } else { error })?;
             rkfd_hmm_pfn_flags
         };
         let offsets = (start - self.range.start..).step_by(PAGE_SIZE);
@@ -246,17 +320,21 @@ impl<T: Observer> Mirror<T> {
         })
     }
 
-    /// The parts of the range that are mapped to ordinary memory with enough rights.
-    fn usable_areas<'a>(&'a self, mm: &'a MmWithUser) -> impl Iterator<Item = Range<usize>> + 'a {
+    /// The parts of `range` that are mapped to ordinary memory with enough rights.
+    fn usable_areas<'a>(
+        &self,
+        walk: &'a Walk<'_>,
+        range: Range<usize>,
+    ) -> impl Iterator<Item = Range<usize>> + 'a {
         let needed = flags::READ | if self.writable { flags::WRITE } else { 0 };
-        let mut next = self.range.start;
+        let (mm, mut next) = (walk.mm, range.start);
         core::iter::from_fn(move || {
-            let _locked = mm.mmap_read_lock();
-            while next < self.range.end {
+            let _locked = (next < range.end && walk.lock.is_none()).then(|| mm.mmap_read_lock());
+            while next < range.end {
                 // SAFETY: The address space is locked, which keeps the area too.
                 let area =
                     unsafe { VmaRef::from_raw(bindings::find_vma(mm.as_raw(), next).as_ref()?) };
-                let part = area.start().max(next)..area.end().min(self.range.end);
+                let part = area.start().max(next)..area.end().min(range.end);
                 next = area.end();
                 if !part.is_empty() && area.flags() & (needed | flags::IO | flags::PFNMAP) == needed
                 {
@@ -320,6 +398,9 @@ impl<T: Observer> Vtable<T> {
         if !may_sleep {
             return false;
         }
+        // SAFETY: It only reads the current task.
+        let asked = unsafe { rkfd_current_works_for(mirror.mm.as_raw()) };
+        mirror.observer.prepare(asked);
         {
             let mut snapshot = mirror.snapshot.lock();
             // SAFETY: This is the callback, and it holds the lock that readers check under.

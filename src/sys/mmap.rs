@@ -5,7 +5,7 @@
 //! A [`Window`] is filled in by page faults and can be emptied in every process at once. All
 //! windows of a device lie in the address space of its DRM file, which unplugging empties too.
 
-use core::{marker::PhantomData, ptr};
+use core::ptr;
 use kernel::{
     bindings,
     fs::File,
@@ -13,11 +13,17 @@ use kernel::{
     new_mutex,
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
-    sync::{Arc, ArcBorrow, Mutex, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard},
     types::ForeignOwnable,
 };
 
-use super::{drm, pages::Page, runs::Transfer};
+use super::{
+    cgroup::GFP_CHARGED,
+    drm,
+    pages::Page,
+    physical::{Caching, Frames},
+    runs::Transfer,
+};
 
 extern "C" {
     fn rkfd_vma_set_pfnmap(vma: *mut bindings::vm_area_struct);
@@ -35,40 +41,6 @@ const NO_PAGE: bindings::vm_fault_t = bindings::vm_fault_reason_VM_FAULT_NOPAGE;
 const BUS_ERROR: bindings::vm_fault_t = bindings::vm_fault_reason_VM_FAULT_SIGBUS;
 const NO_MEMORY: bindings::vm_fault_t = bindings::vm_fault_reason_VM_FAULT_OOM;
 
-/// How the CPU accesses memory. All but RAM belongs to the device, and goes when it does.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Caching {
-    Cached,
-    WriteCombining,
-    Uncached,
-}
-
-/// Contiguous physical memory that user space may be given for `'a`.
-pub(crate) struct Frames<'a> {
-    address: u64,
-    size: u64,
-    caching: Caching,
-    _owner: PhantomData<&'a ()>,
-}
-
-impl Frames<'_> {
-    /// # Safety
-    ///
-    /// For the lifetime of the result, any write to the range leaves the kernel unharmed.
-    pub(super) unsafe fn new(address: u64, size: u64, caching: Caching) -> Self {
-        Self {
-            address,
-            size,
-            caching,
-            _owner: PhantomData,
-        }
-    }
-
-    pub(super) fn address(&self) -> u64 {
-        self.address
-    }
-}
-
 /// What a window shows. Its memory stays the same for as long as it lives.
 pub(crate) trait Backing: Send + Unpin + 'static {
     /// The contiguous memory from `offset` on, or `None` to raise `SIGBUS`.
@@ -76,14 +48,6 @@ pub(crate) trait Backing: Send + Unpin + 'static {
 
     /// Reads or writes for a debugger.
     fn transfer(&self, offset: u64, transfer: Transfer<'_>) -> Result;
-}
-
-/// An object that can be mapped, and that each mapping keeps alive.
-pub(crate) trait Mappable: Send + Sync + 'static {
-    type Backing: Backing;
-
-    /// The object's window, which is always the same one.
-    fn window(&self) -> &Window<Self::Backing>;
 }
 
 struct Shown<B> {
@@ -227,11 +191,26 @@ pub(crate) fn redirect(vma: &VmaNew, file: &File) {
     unsafe { bindings::vma_set_file(vma.as_ptr(), file.as_ptr()) };
 }
 
-/// Makes a new mapping show `object` from byte `offset` on.
+/// What a mapping and its copies refer to.
+///
+/// # Invariants
+///
+/// `window` was borrowed from `_owner`, which is never borrowed mutably while it is shared.
+struct Area<T, B> {
+    window: *const Window<B>,
+    _owner: Arc<T>,
+}
+
+/// Makes a new mapping show a window of `owner` from byte `offset` on, and keep `owner` alive.
 ///
 /// Fails with `EINVAL` unless the mapping is shared, fits, and is of a file of the right device.
-pub(crate) fn attach<T: Mappable>(vma: &VmaNew, object: Arc<T>, offset: u64) -> Result {
-    let window = object.window();
+pub(crate) fn attach<T: Send + Sync + 'static, B: Backing>(
+    vma: &VmaNew,
+    owner: &Arc<T>,
+    window: fn(&T) -> &Window<B>,
+    offset: u64,
+) -> Result {
+    let window = window(owner);
     let raw = vma.as_ptr();
     // SAFETY: The area is valid, and holds a reference to its file if it has one.
     let mapping = unsafe { (*raw).vm_file.as_ref() }.map(|file| file.f_mapping);
@@ -241,6 +220,11 @@ pub(crate) fn attach<T: Mappable>(vma: &VmaNew, object: Arc<T>, offset: u64) -> 
     {
         return Err(EINVAL);
     }
+    let area = Area {
+        window,
+        _owner: owner.clone(),
+    };
+    let area = Arc::new(area, GFP_CHARGED)?;
     vma.set_io();
     vma.set_dontexpand();
     vma.set_dontdump();
@@ -248,15 +232,13 @@ pub(crate) fn attach<T: Mappable>(vma: &VmaNew, object: Arc<T>, offset: u64) -> 
     unsafe {
         rkfd_vma_set_pfnmap(raw);
         (*raw).vm_pgoff = (window.first_page + (offset >> PAGE_SHIFT)) as c_ulong;
-        (*raw).vm_ops = const { &Vtable::<T>::OPERATIONS };
-        (*raw).vm_private_data = object.into_foreign();
+        (*raw).vm_ops = const { &Area::<T, B>::OPERATIONS };
+        (*raw).vm_private_data = area.into_foreign();
     }
     Ok(())
 }
 
-struct Vtable<T>(PhantomData<T>);
-
-impl<T: Mappable> Vtable<T> {
+impl<T: 'static, B: Backing> Area<T, B> {
     const OPERATIONS: bindings::vm_operations_struct = bindings::vm_operations_struct {
         open: Some(Self::open),
         close: Some(Self::close),
@@ -267,10 +249,11 @@ impl<T: Mappable> Vtable<T> {
 
     /// # Safety
     ///
-    /// `vma` was set up by `attach::<T>`, or copied from such an area, and lives for `'a`.
-    unsafe fn object<'a>(vma: *mut bindings::vm_area_struct) -> ArcBorrow<'a, T> {
-        // SAFETY: The area holds a reference to a `T` until it is closed.
-        unsafe { Arc::<T>::borrow((*vma).vm_private_data) }
+    /// `vma` was set up by `attach::<T, B>`, or copied from such an area, and lives for `'a`.
+    unsafe fn window<'a>(vma: *mut bindings::vm_area_struct) -> &'a Window<B> {
+        // SAFETY: The area holds its reference until it is closed, and by the type invariant that
+        // keeps the window.
+        unsafe { &*Arc::<Self>::borrow((*vma).vm_private_data).window }
     }
 
     /// # Safety
@@ -278,7 +261,7 @@ impl<T: Mappable> Vtable<T> {
     /// `vma` is a new copy of a live area of this type.
     unsafe extern "C" fn open(vma: *mut bindings::vm_area_struct) {
         // SAFETY: The original keeps the object alive until the copy has its own reference.
-        unsafe { (*vma).vm_private_data = Arc::from(Self::object(vma)).into_foreign() };
+        Arc::from(unsafe { Arc::<Self>::borrow((*vma).vm_private_data) }).into_foreign();
     }
 
     /// # Safety
@@ -286,7 +269,7 @@ impl<T: Mappable> Vtable<T> {
     /// `vma` is an area of this type whose pages are unmapped, and this is its last use.
     unsafe extern "C" fn close(vma: *mut bindings::vm_area_struct) {
         // SAFETY: The area owns this reference.
-        drop(unsafe { Arc::<T>::from_foreign((*vma).vm_private_data) });
+        drop(unsafe { Arc::<Self>::from_foreign((*vma).vm_private_data) });
     }
 
     /// # Safety
@@ -296,9 +279,7 @@ impl<T: Mappable> Vtable<T> {
         // SAFETY: By the caller's promise.
         unsafe {
             let place = &(*fault).__bindgen_anon_1;
-            Self::object(place.vma)
-                .window()
-                .fill(place.vma, place.address)
+            Self::window(place.vma).fill(place.vma, place.address)
         }
     }
 
@@ -313,7 +294,7 @@ impl<T: Mappable> Vtable<T> {
         write: c_int,
     ) -> c_int {
         // SAFETY: By the caller's promise. Bytes to be read into are initialised first.
-        let (object, offset, transfer) = unsafe {
+        let (window, offset, transfer) = unsafe {
             if write != 0 && (*vma).__bindgen_anon_2.vm_flags & flags::MAYWRITE == 0 {
                 return EACCES.to_errno();
             }
@@ -326,16 +307,11 @@ impl<T: Mappable> Vtable<T> {
                 bytes.cast::<u8>().write_bytes(0, count);
                 Transfer::Read(&mut *bytes)
             };
-            let object = Self::object(vma);
-            (object, object.window().offset_of(vma, address), transfer)
+            let window = Self::window(vma);
+            (window, window.offset_of(vma, address), transfer)
         };
         let count = transfer.len() as c_int;
-        let result = object
-            .window()
-            .shown
-            .lock()
-            .backing
-            .transfer(offset, transfer);
+        let result = window.shown.lock().backing.transfer(offset, transfer);
         result.map_or_else(Error::to_errno, |()| count)
     }
 }

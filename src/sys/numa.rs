@@ -44,7 +44,7 @@ pub(crate) fn nodes() -> impl Iterator<Item = Node> {
 /// The node nearest to `device`, or a negative number if that is unknown.
 pub(crate) fn node_of(device: &Device) -> i32 {
     // SAFETY: `Device` is a transparent `struct device`.
-    unsafe { rkfd_dev_to_node(super::dma::as_raw(device)) }
+    unsafe { rkfd_dev_to_node(super::raw_device(device)) }
 }
 
 /// The CPUs' nominal clock.

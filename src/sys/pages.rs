@@ -5,14 +5,19 @@
 use core::ptr::NonNull;
 use kernel::{
     bindings,
+    mm::Mm,
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
-    sync::atomic::{Atomic, Relaxed},
+    sync::{
+        aref::ARef,
+        atomic::{Atomic, Relaxed},
+    },
 };
 
 use super::{
-    mmap::{Caching, Frames},
+    physical::{Caching, DmaKind, DmaRuns, Frames},
     runs::{Run, Runs, Transfer},
+    task::breathe,
 };
 
 extern "C" {
@@ -21,8 +26,7 @@ extern "C" {
     fn rkfd_virt_to_phys(address: *mut c_void) -> u64;
     fn rkfd_phys_to_virt(address: u64) -> *mut c_void;
     fn rkfd_totalram_pages() -> c_ulong;
-    fn rkfd_fatal_signal_pending() -> bool;
-    fn rkfd_cond_resched();
+    fn rkfd_mm_add_page_table(mm: *mut bindings::mm_struct, add: bool);
 }
 
 /// The order of the largest blocks that are asked for: 2 MiB.
@@ -32,19 +36,6 @@ const LARGEST_ORDER: u32 = 9;
 pub(crate) fn total_ram() -> u64 {
     // SAFETY: It only reads a counter.
     (unsafe { rkfd_totalram_pages() } as u64) << PAGE_SHIFT
-}
-
-/// Lets others run in the course of long work, and ends that with `EINTR` if the task is killed.
-pub(crate) fn breathe() -> Result {
-    // SAFETY: Both only concern the current task.
-    let killed = unsafe {
-        rkfd_cond_resched();
-        rkfd_fatal_signal_pending()
-    };
-    if killed {
-        return Err(EINTR);
-    }
-    Ok(())
 }
 
 /// Where the kernel sees a physical address of RAM.
@@ -73,29 +64,59 @@ unsafe fn free(address: u64, order: u32) {
 ///
 /// # Invariants
 ///
-/// The address came from `allocate` with order 0, and is owned.
-pub(crate) struct Page(u64);
+/// The run's address came from `allocate` with order 0, and is owned.
+pub(crate) struct Page([Run; 1]);
 
 impl Page {
     pub(crate) fn new() -> Result<Self> {
-        allocate(0, true).map(Self).ok_or(ENOMEM)
+        let address = allocate(0, true).ok_or(ENOMEM)?;
+        Ok(Self([Run {
+            offset: 0,
+            address,
+            size: PAGE_SIZE as u64,
+        }]))
     }
 
     pub(crate) fn words(&self) -> &[Atomic<u64>; PAGE_SIZE / 8] {
         // SAFETY: The page is initialised and aligned, and `Atomic<u64>` has the layout of `u64`.
-        unsafe { &*linear(self.0).cast() }
+        unsafe { &*linear(self.0[0].address).cast() }
     }
 
     pub(crate) fn frames(&self) -> Frames<'_> {
         // SAFETY: The page lives as long as `self`, and holds nothing that Rust relies on.
-        unsafe { Frames::new(self.0, PAGE_SIZE as u64, Caching::Cached) }
+        unsafe { Frames::new(self.0[0].address, PAGE_SIZE as u64, Caching::Cached) }
+    }
+
+    pub(crate) fn for_dma(&self) -> DmaRuns<'_> {
+        DmaRuns {
+            runs: &self.0,
+            kind: DmaKind::Ram,
+        }
     }
 }
 
 impl Drop for Page {
     fn drop(&mut self) {
         // SAFETY: By the type invariant.
-        unsafe { free(self.0, 0) };
+        unsafe { free(self.0[0].address, 0) };
+    }
+}
+
+/// Counts one more page table of an address space, in `VmPTE` and for the OOM killer.
+pub(crate) struct PageTableCharge(ARef<Mm>);
+
+impl PageTableCharge {
+    pub(crate) fn new(mm: &Mm) -> Self {
+        // SAFETY: `mm` is valid, and only a counter changes.
+        unsafe { rkfd_mm_add_page_table(mm.as_raw(), true) };
+        Self(mm.into())
+    }
+}
+
+impl Drop for PageTableCharge {
+    fn drop(&mut self) {
+        // SAFETY: As in `new`.
+        unsafe { rkfd_mm_add_page_table(self.0.as_raw(), false) };
     }
 }
 
@@ -116,7 +137,7 @@ impl Pages {
     ///
     /// `clear` returns only when the device has let go. If it fails, or the device has evidently
     /// not done the work, the CPU does.
-    pub(crate) fn cleared_by(size: u64, clear: impl FnOnce(&Runs) -> Result) -> Result<Self> {
+    pub(crate) fn cleared_by(size: u64, clear: impl FnOnce(&Self) -> Result) -> Result<Self> {
         // SAFETY: It only tests static keys.
         if unsafe { rkfd_all_pages_come_zeroed() } {
             return Self::new(size);
@@ -127,7 +148,7 @@ impl Pages {
             ends.filter_map(|end| pages.word(end / 8 - 1))
         };
         last_words().for_each(|word| word.store(u64::MAX, Relaxed));
-        if clear(&pages.0).is_ok() && last_words().all(|word| word.load(Relaxed) == 0) {
+        if clear(&pages).is_ok() && last_words().all(|word| word.load(Relaxed) == 0) {
             return Ok(pages);
         }
         drop(pages);
@@ -162,9 +183,11 @@ impl Pages {
         Ok(pages)
     }
 
-    /// The physical addresses.
-    pub(crate) fn runs(&self) -> &Runs {
-        &self.0
+    pub(crate) fn for_dma(&self) -> DmaRuns<'_> {
+        DmaRuns {
+            runs: &self.0,
+            kind: DmaKind::Ram,
+        }
     }
 
     /// The `index`th 64-bit word. Any context may call this.

@@ -2,18 +2,17 @@
 
 //! Processes as PID namespaces see them, and who may look into them.
 
-use core::ptr::{self, NonNull};
+use core::ptr::NonNull;
 use kernel::{
     bindings,
     cred::Credential,
     pid_namespace::PidNamespace,
     sync::aref::ARef,
-    task::{Kuid, Pid, Task},
+    task::{Pid, Task},
 };
 
 extern "C" {
     fn rkfd_task_is_dumpable(task: *mut bindings::task_struct) -> bool;
-    fn rkfd_current_has_caps_of(cred: *const bindings::cred) -> bool;
 }
 
 /// A process, which unlike its number is never mistaken for a later one.
@@ -49,24 +48,32 @@ impl ThreadGroup {
         self.number_in(kernel::current!().active_pid_ns()?)
     }
 
-    /// Whether the caller may learn the process's addresses. This follows `ptrace_may_access`,
-    /// which modules cannot call.
+    /// Whether the caller may learn the process's addresses.
+    ///
+    /// This follows the check for `/proc/PID/maps`, which modules cannot call. Nor can they ask the
+    /// security modules, so the two labels have to be the same.
     pub(crate) fn may_be_inspected(&self) -> bool {
         let is_peer = |task: ARef<Task>| {
-            // SAFETY: The task is held, and the reference to its credentials becomes ours.
-            unsafe {
-                let Some(cred) = NonNull::new(bindings::get_task_cred(task.as_ptr()).cast_mut())
-                else {
-                    return false;
-                };
-                let cred = ARef::<Credential>::from_raw(cred.cast());
-                let raw = &*cred.as_ptr();
-                [raw.uid, raw.euid, raw.suid].map(Kuid::from_raw) == [Kuid::current_euid(); 3]
-                    && rkfd_current_has_caps_of(ptr::from_ref(raw))
-                    && rkfd_task_is_dumpable(task.as_ptr())
-            }
+            // SAFETY: Both tasks are held, and the references to their credentials become ours.
+            let [own, target] = [Task::current_raw(), task.as_ptr()].map(|task| unsafe {
+                let cred = NonNull::new(bindings::get_task_cred(task).cast_mut())?;
+                Some(ARef::<Credential>::from_raw(cred.cast()))
+            });
+            let (Some(own), Some(target)) = (own, target) else {
+                return false;
+            };
+            // SAFETY: Credentials never change while they are held.
+            let (me, it) = unsafe { (&*own.as_ptr(), &*target.as_ptr()) };
+            [it.uid, it.euid, it.suid].map(|id| id.val) == [me.fsuid.val; 3]
+                && [it.gid, it.egid, it.sgid].map(|id| id.val) == [me.fsgid.val; 3]
+                && it.user_ns == me.user_ns
+                && it.cap_permitted.val & !me.cap_effective.val == 0
+                && target.get_secid() == own.get_secid()
+                // SAFETY: The task is held.
+                && unsafe { rkfd_task_is_dumpable(task.as_ptr()) }
         };
-        self.leader().is_some_and(is_peer)
+        *self == Self::current()
+            || self.leader().is_some_and(is_peer)
             // SAFETY: It only reads the current task's credentials.
             || unsafe { bindings::capable_noaudit(bindings::CAP_SYS_PTRACE as i32) }
     }

@@ -24,6 +24,11 @@ impl Runs {
         Self(KVVec::new())
     }
 
+    /// Makes room for `count` runs, which can then be appended without fail.
+    pub(super) fn with_capacity(count: usize) -> Result<Self> {
+        Ok(Self(KVVec::with_capacity(count, GFP_CHARGED)?))
+    }
+
     /// Appends a run as it is.
     pub(crate) fn push(&mut self, run: Run) -> Result {
         Ok(self.0.push(run, GFP_CHARGED)?)

@@ -2,12 +2,14 @@
 
 //! Facts about the calling task.
 
-use kernel::{error::to_result, fmt, prelude::*, str::BStr};
+use kernel::{bindings, error::to_result, fmt, prelude::*, str::BStr};
 
 extern "C" {
     fn rkfd_in_compat_syscall() -> bool;
     fn rkfd_access_ok(address: c_ulong, size: usize) -> bool;
     fn rkfd_current_name(name: *mut c_char, size: usize);
+    fn rkfd_fatal_signal_pending() -> bool;
+    fn rkfd_cond_resched();
     fn rkfd_current_user() -> u32;
     fn rkfd_devcgroup_check_char(major: u32, minor: u32) -> c_int;
 }
@@ -33,7 +35,39 @@ pub(crate) fn may_use_char_device(major: u32, minor: u32) -> Result {
 /// Whether the caller has `CAP_SYS_ADMIN` over the whole machine.
 pub(crate) fn is_administrator() -> bool {
     // SAFETY: It only reads the current task's credentials.
-    unsafe { kernel::bindings::capable_noaudit(kernel::bindings::CAP_SYS_ADMIN as c_int) }
+    unsafe { bindings::capable_noaudit(bindings::CAP_SYS_ADMIN as c_int) }
+}
+
+/// Lets others run in the course of long work, and ends that with `EINTR` if the task is killed.
+pub(crate) fn breathe() -> Result {
+    // SAFETY: Both only concern the current task.
+    let killed = unsafe {
+        rkfd_cond_resched();
+        rkfd_fatal_signal_pending()
+    };
+    if killed {
+        return Err(EINTR);
+    }
+    Ok(())
+}
+
+/// Runs `register`, which registers an MMU notifier and so gives up at any pending signal.
+///
+/// Signals that have a handler wait until it is done. After any other, the system call restarts.
+pub(super) fn despite_signals(register: impl FnOnce() -> c_int) -> Result {
+    let mut mask = bindings::sigset_t {
+        sig: [!(1 << (bindings::SIGKILL - 1) | 1 << (bindings::SIGSTOP - 1))],
+    };
+    let mut saved = bindings::sigset_t { sig: [0] };
+    // SAFETY: Both sets are valid, and only the current task's mask changes.
+    unsafe { bindings::sigprocmask(bindings::SIG_BLOCK as c_int, &mut mask, &mut saved) };
+    let result = to_result(register());
+    // SAFETY: As above.
+    unsafe { bindings::sigprocmask(bindings::SIG_SETMASK as c_int, &mut saved, &mut mask) };
+    match result {
+        Err(EINTR) => Err(ERESTARTNOINTR),
+        result => result,
+    }
 }
 
 /// A process as logs name it. The name is the user's choice, so it is shown quoted and escaped.

@@ -23,7 +23,7 @@ extern "C" {
     fn rkfd_queue_delayed_work(work: *mut bindings::delayed_work, urgent: bool, delay: c_ulong);
 }
 
-type Job = dyn Fn() + Send + Sync;
+type Job = dyn FnMut() + Send;
 
 /// A request for a job to run. It does nothing while there is no [`Worker`].
 ///
@@ -41,7 +41,7 @@ pub(crate) struct Work {
 
 // SAFETY: A work item can be used from any thread, and the job is `Send`.
 unsafe impl Send for Work {}
-// SAFETY: The workqueue locks `inner`. By the type invariant no write of `job` races with a read.
+// SAFETY: The workqueue locks `inner`. By the type invariant `job` has one user at a time.
 unsafe impl Sync for Work {}
 
 impl Work {
@@ -87,14 +87,21 @@ impl Work {
         unsafe { rkfd_queue_delayed_work(self.inner.get(), self.urgent, msecs_to_jiffies(delay)) };
     }
 
+    /// Waits for the job, if it is running or due.
+    pub(crate) fn flush(&self) {
+        // SAFETY: `inner` is initialised.
+        unsafe { bindings::flush_delayed_work(self.inner.get()) };
+    }
+
     /// # Safety
     ///
     /// `work` is that of a `Work` that is enabled, or is being disabled by a caller that waits.
     unsafe extern "C" fn run(work: *mut bindings::work_struct) {
-        // SAFETY: The worker keeps the `Work` alive and its job unchanged until this returns.
+        // SAFETY: The worker keeps the `Work` alive and its job in place until this returns. A work
+        // item never runs twice at once.
         let job = unsafe {
             let delayed = container_of!(work, bindings::delayed_work, work);
-            &*(*container_of!(Opaque::cast_from(delayed), Self, inner))
+            &mut *(*container_of!(Opaque::cast_from(delayed), Self, inner))
                 .job
                 .get()
         };
@@ -109,7 +116,7 @@ pub(crate) struct Worker(Arc<Work>);
 
 impl Worker {
     /// Gives `work` its job, or fails with `EBUSY` if it has had one.
-    pub(crate) fn start(work: &Arc<Work>, job: impl Fn() + Send + Sync + 'static) -> Result<Self> {
+    pub(crate) fn start(work: &Arc<Work>, job: impl FnMut() + Send + 'static) -> Result<Self> {
         let job: KBox<Job> = KBox::new(job, GFP_KERNEL)?;
         if work.started.xchg(true, Full) {
             return Err(EBUSY);

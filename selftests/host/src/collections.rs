@@ -127,6 +127,14 @@ impl<K: Ord + Copy, V> Map<K, V> {
         allocate().map(|()| drop(self.0.insert(key, value)))
     }
 
+    pub(crate) fn node(key: K, value: V) -> Result<(K, V), AllocError> {
+        allocate().map(|()| (key, value))
+    }
+
+    pub(crate) fn insert_node(&mut self, (key, value): (K, V)) {
+        self.0.insert(key, value);
+    }
+
     pub(crate) fn remove(&mut self, key: &K) -> Option<V> {
         self.0.remove(key)
     }

@@ -181,6 +181,16 @@ impl Client {
         }
     }
 
+    /// Whether any of the client's queues has packets that it would run if it were not paused.
+    pub(crate) fn has_work(&self) -> bool {
+        let state = self.scheduler.state.lock();
+        let mut own = state
+            .queues
+            .iter()
+            .filter(|(key, _)| self.keys().contains(key));
+        own.any(|(_, queue)| queue.settings.enabled && !queue.is_finished() && queue.has_packets())
+    }
+
     /// Whether the client has been stopped for good.
     pub(crate) fn is_halted(&self) -> bool {
         self.halted.load(Relaxed)

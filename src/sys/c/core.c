@@ -36,13 +36,10 @@ shim void rkfd_current_name(char *name, size_t size)
 
 shim bool rkfd_task_is_dumpable(struct task_struct *task)
 {
+	/* Pairs with commit_creds(): a task that has dropped its rights is seen as undumpable. */
+	smp_rmb();
 	guard(rcu)();
 	return READ_ONCE(rcu_dereference(task->exec_state)->dumpable) == TASK_DUMPABLE_OWNER;
-}
-
-shim bool rkfd_current_has_caps_of(const struct cred *cred)
-{
-	return cap_issubset(cred->cap_permitted, current_cred()->cap_permitted);
 }
 
 shim u32 rkfd_current_user(void)

@@ -10,6 +10,7 @@
 #include <linux/mmu_notifier.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
+#include <linux/userfaultfd_k.h>
 
 #include "shim.h"
 
@@ -94,15 +95,39 @@ shim bool rkfd_interval_read_retry(struct mmu_interval_notifier *notifier, unsig
 }
 
 shim int rkfd_hmm_fault(struct mmu_interval_notifier *notifier, unsigned long start,
-			unsigned long *pfns, size_t count, bool write)
+			unsigned long *pfns, size_t count, bool write, bool locked)
 {
-	return hmm_range_fault_unlocked_timeout(&(struct hmm_range){
+	unsigned long timeout = msecs_to_jiffies(HMM_RANGE_DEFAULT_TIMEOUT), end = jiffies + timeout;
+	struct hmm_range range = {
 		.notifier = notifier,
 		.start = start,
 		.end = start + count * PAGE_SIZE,
 		.hmm_pfns = pfns,
 		.default_flags = HMM_PFN_REQ_FAULT | (write ? HMM_PFN_REQ_WRITE : 0),
-	}, msecs_to_jiffies(HMM_RANGE_DEFAULT_TIMEOUT));
+	};
+	struct vm_area_struct *vma;
+	int result;
+
+	if (!locked)
+		return hmm_range_fault_unlocked_timeout(&range, timeout);
+	do {
+		range.notifier_seq = mmu_interval_read_begin(notifier);
+		result = hmm_range_fault(&range);
+	} while (result == -EBUSY && time_before(jiffies, end));
+	/* userfaultfd cannot be asked under the lock, so such a page is no hole. */
+	vma = vma_lookup(notifier->mm, start);
+	return result == -EFAULT && vma && userfaultfd_armed(vma) ? -EAGAIN : result;
+}
+
+/* Reclaim works for the whole machine, whichever task runs it. */
+shim bool rkfd_current_works_for(struct mm_struct *mm)
+{
+	return current->mm == mm && !(current->flags & PF_MEMALLOC);
+}
+
+shim void rkfd_mm_add_page_table(struct mm_struct *mm, bool add)
+{
+	add ? mm_inc_nr_ptes(mm) : mm_dec_nr_ptes(mm);
 }
 
 /* Returns the first page frame after the folio. A file's folio is dirty whenever it is writable. */

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Address ranges, the choice of what to evict, and stale sets.
+//! Address ranges, the choice of what to evict, stale sets, and quotas.
 
 use crate::{
     collections::allow_allocations,
     logic::{
+        quota::Limit,
         residency::{Key, Ledger, Side},
-        stale::{Backoff, Stale},
+        stale::{Backoff, Stale, Starvation},
         va::{pages_within, Ranges, Refusal, USER_ADDRESSES},
     },
 };
@@ -36,14 +37,27 @@ fn ranges_agree_with_an_array() {
         let start = random.u64(..64);
         let range = start..start + random.u64(1..8);
         let cells = range.start as usize..range.end as usize;
-        let sole_owner = owners[cells.start].filter(|&owner| {
-            owners[cells.clone()]
-                .iter()
-                .all(|&cell| cell == Some(owner))
-        });
-        assert_eq!(ranges.containing(range.clone()).copied(), sole_owner);
+        let last = owners[cells.clone()].iter().flatten().last().copied();
+        let found = ranges.last_touching(range.clone());
+        assert_eq!(found.clone().map(|(_, &owner)| owner), last);
+        if let Some((found, &owner)) = found {
+            assert!(found.eq((0..72).filter(|&cell| owners[cell as usize] == Some(owner))));
+        }
 
-        if random.bool() {
+        if random.u8(..4) == 0 {
+            let allowed = random.usize(..2);
+            allow_allocations(Some(allowed));
+            let result = ranges.split(start, start);
+            allow_allocations(None);
+            let lower = owners[cells.start].filter(|&owner| owner != start);
+            assert_eq!(result.is_err(), lower.is_some() && allowed == 0);
+            if lower.is_some() && result.is_ok() {
+                let upper = owners[cells.start..].iter_mut();
+                upper
+                    .filter(|cell| **cell == lower)
+                    .for_each(|cell| *cell = Some(start));
+            }
+        } else if random.bool() {
             assert_eq!(
                 ranges.remove(start).is_some(),
                 owners[cells.start] == Some(start)
@@ -51,7 +65,7 @@ fn ranges_agree_with_an_array() {
             owners
                 .iter_mut()
                 .for_each(|cell| _ = cell.take_if(|owner| *owner == start));
-        } else if let Some(&other) = owners[cells.clone()].iter().flatten().last() {
+        } else if let Some(other) = last {
             assert_eq!(ranges.insert(range, start), Err(Refusal::Overlaps(other)));
         } else {
             assert_eq!(ranges.insert(range, start), Ok(()));
@@ -137,4 +151,60 @@ fn backoff_doubles_up_to_a_second() {
     let mut backoff = Backoff::new();
     let delays: Vec<_> = (0..12).map(|_| backoff.next_delay_ms()).collect();
     assert_eq!(delays, [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1000, 1000]);
+}
+
+const MS: u64 = 1_000_000;
+
+/// The number of the first pause in which queues starve that are paused and run in turns.
+fn starves_in(paused: u64, running: u64) -> Option<u64> {
+    let mut starvation = Starvation::default();
+    (0..1000).find(|turn| {
+        let start = turn * (paused + running) * MS;
+        assert!(starvation.pause(start) && !starvation.pause(start + 1));
+        let starved = starvation.is_starved(start + paused * MS);
+        starvation.resume(start + paused * MS);
+        assert!(!starvation.is_starved(start + paused * MS));
+        starved
+    })
+}
+
+#[test]
+fn queues_starve_if_they_are_paused_more_than_they_run() {
+    assert_eq!(starves_in(101, 1000), Some(0));
+    assert_eq!(starves_in(30, 1), Some(3));
+    assert_eq!(starves_in(30, 31), None);
+}
+
+#[test]
+fn a_timeslice_repays_the_pauses_up_to_two_seconds() {
+    for (paused, timeslice) in [(300 * MS, 300 * MS), (9000 * MS, 2000 * MS)] {
+        let mut starvation = Starvation::default();
+        starvation.pause(MS);
+        starvation.resume(MS + paused);
+        assert_eq!(starvation.grant_timeslice(), timeslice);
+        // Whoever has waited for the timeslice pauses the queues as soon as it ends.
+        let end = MS + paused + timeslice;
+        assert!(starvation.pause(end) && starvation.is_starved(end));
+    }
+}
+
+#[test]
+fn no_user_can_take_another_s_part_of_the_reserve() {
+    let limit = Limit {
+        capacity: 100,
+        reserve: 10,
+    };
+    assert_eq!(limit.room(0, 0), 90);
+    let mut random = fastrand::Rng::with_seed(2);
+    let (mut greedy, mut modest) = (0, 0);
+    for _ in 0..10_000 {
+        let total = greedy + modest;
+        assert!(total <= limit.capacity && modest + limit.room(total, modest) >= 5);
+        match random.u8(..4) {
+            0 => greedy += limit.room(total, greedy),
+            1 => greedy -= random.u64(..=greedy),
+            2 => modest += random.u64(..=limit.room(total, modest)),
+            _ => modest -= random.u64(..=modest),
+        }
+    }
 }

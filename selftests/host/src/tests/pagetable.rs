@@ -3,7 +3,7 @@
 //! The page table against a flat map, read by a walker that knows only the hardware's format.
 
 use std::{
-    cell::RefCell,
+    cell::{RefCell, RefMut},
     collections::{BTreeMap, BTreeSet},
     rc::Rc,
 };
@@ -16,12 +16,6 @@ use crate::{
 const PAGE: u64 = 4096;
 const LARGE: u64 = 2 << 20;
 const ADDRESS: u64 = 0xffff_ffff_f000;
-const EVERYTHING: Access = Access {
-    read: true,
-    write: true,
-    execute: true,
-    uncached: false,
-};
 
 #[derive(Default)]
 struct Memory {
@@ -136,11 +130,17 @@ impl Rig {
     }
 
     fn reserve(&mut self, extents: &[Extent]) -> Result<(), AllocError> {
-        self.table.reserve(extents, || new_page(&self.memory))
+        let table = RefCell::new(&mut self.table);
+        let lock = || RefMut::map(table.borrow_mut(), |table| &mut **table);
+        let allocate = || {
+            assert!(table.try_borrow().is_ok(), "allocates under the lock");
+            new_page(&self.memory)
+        };
+        PageTable::reserve(lock, extents, allocate).map(drop)
     }
 
     fn write(&self, extents: &[Extent]) {
-        self.table.write(extents, Domain::Vram, EVERYTHING);
+        self.table.write(extents, Domain::Vram, Access::ALL);
         let tables = self.view().tables;
         self.memory.borrow_mut().cached.extend(tables);
     }

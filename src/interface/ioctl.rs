@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Passing the arguments of an ioctl, for both `/dev/kfd` and the render nodes.
+
+use kernel::{
+    ioctl::{_IOC_DIR, _IOC_SIZE},
+    prelude::*,
+    uaccess::UserSlice,
+};
+use zerocopy::Immutable;
+
+use crate::{abi::AMDKFD_IOC_WAIT_EVENTS, log::reject, sys::user};
+
+const COPY_IN: u32 = 1;
+const COPY_OUT: u32 = 2;
+
+/// A structure that can cross to and from user space as it is.
+pub(super) trait Arguments: FromBytes + IntoBytes + Immutable {}
+
+impl<T: FromBytes + IntoBytes + Immutable> Arguments for T {}
+
+/// The `size` bytes at an address that an ioctl was given.
+pub(super) fn user_slice(address: u64, size: usize) -> UserSlice {
+    UserSlice::new(UserPtr::from_addr(address as usize), size)
+}
+
+/// Stores `bytes` at the address that an ioctl was given as `field`.
+pub(super) fn write_field(field: &str, address: u64, bytes: &[u8]) -> Result {
+    let written = user_slice(address, bytes.len()).writer().write_slice(bytes);
+    written.map_err(|error| reject!(error, "{field} cannot be written"))
+}
+
+/// Runs `handler` on a copy of the arguments.
+///
+/// Clients are built against many versions of the structures. So the size is that of their
+/// `command` and missing fields are zero, while the direction is that of `declared`. Results are
+/// copied out even with an error, because some report how far the call got.
+#[inline(never)]
+pub(super) fn serve<C, T: Arguments>(
+    context: &C,
+    declared: u32,
+    command: u32,
+    argument: UserPtr,
+    handler: fn(&C, &mut T) -> Result,
+) -> Result {
+    let place = || UserSlice::new(argument, _IOC_SIZE(command));
+    let (copies_in, copies_out) = (
+        _IOC_DIR(declared) & COPY_IN != 0,
+        _IOC_DIR(declared) & COPY_OUT != 0,
+    );
+    let mut arguments = if copies_in {
+        user::read(&mut place().reader())?
+    } else {
+        T::new_zeroed()
+    };
+    // What a call makes would be lost if its name could not be returned. A wait makes nothing.
+    if copies_in && copies_out && declared != AMDKFD_IOC_WAIT_EVENTS {
+        user::write(&mut place().writer(), &arguments)?;
+    }
+    let result = handler(context, &mut arguments);
+    if copies_out {
+        let mut writer = place().writer();
+        user::write(&mut writer, &arguments)?;
+        // Outputs that only a newer header knows read as zero.
+        while !copies_in && !writer.is_empty() {
+            writer.write(&0u8)?;
+        }
+    }
+    result
+}

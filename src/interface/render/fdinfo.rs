@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A file's lines in `/proc/PID/fdinfo`, as `Documentation/gpu/drm-usage-stats.rst` defines them.
+
+use kernel::{seq_file::SeqFile, seq_print};
+
+use crate::mm::DrmFile;
+
+pub(super) fn show(file: &DrmFile, out: &SeqFile) {
+    let used = file.stats();
+    for (region, total, shared, resident) in [
+        (
+            "vram",
+            used.vram.total,
+            used.vram.shared,
+            used.vram.total - used.evicted,
+        ),
+        (
+            "gtt",
+            used.gtt.total,
+            used.gtt.shared,
+            used.gtt.total + used.evicted,
+        ),
+    ] {
+        seq_print!(out, "drm-total-{}:\t{} KiB\n", region, total >> 10);
+        seq_print!(out, "drm-shared-{}:\t{} KiB\n", region, shared >> 10);
+        seq_print!(out, "drm-resident-{}:\t{} KiB\n", region, resident >> 10);
+    }
+    // The kernel may swap these pages out, and does not say how many it has.
+    seq_print!(out, "drm-total-userptr:\t{} KiB\n", used.userptr >> 10);
+
+    let Some(client) = file.vm.as_ref().and_then(|vm| vm.client()) else {
+        return;
+    };
+    let activity = client.stats();
+    seq_print!(out, "drm-engine-compute:\t{} ns\n", activity.compute_ns);
+    seq_print!(out, "drm-engine-dma:\t{} ns\n", activity.sdma_ns);
+    seq_print!(out, "rkfd-pid:\t{}\n", client.group.number().unwrap_or(0));
+    seq_print!(out, "rkfd-pasid:\t{}\n", client.pasid());
+}

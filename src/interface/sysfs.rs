@@ -1,0 +1,6 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The trees under `/sys/class/kfd/kfd`.
+
+pub(crate) mod proc;
+pub(crate) mod topology;

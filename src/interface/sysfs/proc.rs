@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The tree under `/sys/class/kfd/kfd/proc`, in which `rocm-smi` finds processes and their queues.
+//!
+//! Making a directory takes long, and a lock that all of sysfs shares. So a worker follows the
+//! processes a little later, and one that is soon gone never gets a directory. The files refer to
+//! their process by its number alone, and so keep nothing of it alive.
+
+use kernel::{prelude::*, str::CString, task::Pid, time::Msecs};
+
+use crate::{
+    collections::Map,
+    gpu::QueueFormat,
+    process::{
+        registry::{self, Registry},
+        Context, Process, UserQueue,
+    },
+    sys::{sysfs::Directory, work::Worker},
+};
+
+/// How soon the worker tries again when memory was short.
+const RETRY_DELAY: Msecs = 1000;
+
+/// Keeps the tree in `root` while the result lives.
+pub(crate) fn start(root: Directory) -> Result<Worker> {
+    let (registry, entries) = (registry::get()?, Map::new());
+    let mut tree = ProcTree { entries, root };
+    Worker::start(&registry.changed.clone(), move || {
+        if tree.update(&registry).is_err() {
+            registry.changed.run_unless_due(RETRY_DELAY);
+        }
+    })
+}
+
+/// What a queue's directory says.
+#[derive(Clone, Copy, PartialEq)]
+struct QueueFacts {
+    size: u32,
+    /// As amdkfd numbers them inside: 0 for compute and 1 for SDMA.
+    kind: u32,
+    gpu_id: u32,
+}
+
+impl QueueFacts {
+    fn of(queue: &UserQueue, gpu_id: u32) -> Self {
+        Self {
+            size: queue.settings.ring.size,
+            kind: (queue.format == QueueFormat::Sdma).into(),
+            gpu_id,
+        }
+    }
+
+    fn publish(self, parent: &Directory, id: u32) -> Result<Directory> {
+        let mut directory = parent.detached_child(&CString::try_from_fmt(fmt!("{}", id))?)?;
+        for (name, value) in [
+            (c"size", self.size),
+            (c"type", self.kind),
+            (c"gpuid", self.gpu_id),
+        ] {
+            // amdkfd ends these with no newline.
+            directory.file(name, move |out| Ok(write!(out, "{value}")?))?;
+        }
+        Ok(directory)
+    }
+}
+
+/// A process's directory. Fields are dropped in order, children first.
+struct Entry {
+    queues: Map<u32, (QueueFacts, Directory)>,
+    queues_directory: Directory,
+    _directory: Directory,
+    gpu_ids: KVec<u32>,
+}
+
+fn gpu_ids(process: &Process) -> impl Iterator<Item = u32> + '_ {
+    process.contexts.iter().map(|context| context.gpu.id)
+}
+
+/// Adds a file that holds what `read` says of process `pid` on a GPU.
+fn add_number(
+    directory: &mut Directory,
+    name: &CStr,
+    (pid, gpu_id): (Pid, u32),
+    read: fn(&Context) -> u64,
+) -> Result {
+    directory.file(name, move |out| {
+        let mut value = None;
+        registry::get()?.try_for_each(|process| {
+            let context = process.find_context(gpu_id).filter(|_| process.pid == pid);
+            value = value.or_else(|| context.map(read));
+            Ok(())
+        })?;
+        Ok(writeln!(out, "{}", value.ok_or(ENODEV)?)?)
+    })
+}
+
+impl Entry {
+    fn new(parent: &Directory, process: &Process) -> Result<Self> {
+        let mut directory =
+            parent.detached_child(&CString::try_from_fmt(fmt!("{}", process.pid))?)?;
+        // A process has one on each GPU, so amdkfd too names none.
+        directory.file(c"pasid", |out| Ok(out.write_str("0\n")?))?;
+        let mut ids = KVec::new();
+        for gpu_id in gpu_ids(process) {
+            let name = |prefix: &str| CString::try_from_fmt(fmt!("{}_{}", prefix, gpu_id));
+            let subject = (process.pid, gpu_id);
+            let vram = |context: &Context| context.vm.account.vram_used();
+            add_number(&mut directory, &name("vram")?, subject, vram)?;
+            let sdma_us = |context: &Context| context.client.stats().sdma_ns / 1_000;
+            add_number(&mut directory, &name("sdma")?, subject, sdma_us)?;
+            let stats = directory.child(&name("stats")?)?;
+            let evicted_ms = |context: &Context| context.client.stats().evicted_ns / 1_000_000;
+            add_number(stats, c"evicted_ms", subject, evicted_ms)?;
+            ids.push(gpu_id, GFP_KERNEL)?;
+        }
+        Ok(Self {
+            queues: Map::new(),
+            queues_directory: directory.detached_child(c"queues")?,
+            _directory: directory,
+            gpu_ids: ids,
+        })
+    }
+
+    fn update_queues(&mut self, wanted: &Map<u32, QueueFacts>) -> Result {
+        self.queues
+            .retain(|id, (facts, _)| wanted.get(id) == Some(facts));
+        for (&id, &facts) in wanted.iter() {
+            if self.queues.get(&id).is_none() {
+                self.queues
+                    .insert(id, (facts, facts.publish(&self.queues_directory, id)?))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The `proc` directory.
+struct ProcTree {
+    entries: Map<Pid, Entry>,
+    root: Directory,
+}
+
+impl ProcTree {
+    fn update(&mut self, registry: &Registry) -> Result {
+        let mut live = Map::new();
+        registry.try_for_each(|process| {
+            // An address space can outlive its process, whose number may then be used again.
+            if live.get(&process.pid).is_none() {
+                live.insert(process.pid, ())?;
+                let entry = self.enter(process)?;
+                match queues_of(process)? {
+                    Some(queues) => entry.update_queues(&queues)?,
+                    None => registry.note_change(),
+                }
+            }
+            Ok(())
+        })?;
+        self.entries.retain(|pid, _| live.get(pid).is_some());
+        Ok(())
+    }
+
+    /// The directory of `process`, which is made if need be.
+    fn enter(&mut self, process: &Process) -> Result<&mut Entry> {
+        // After `exec`, the same number may stand for other GPUs.
+        let fits = |entry: &Entry| gpu_ids(process).eq(entry.gpu_ids.iter().copied());
+        if !self.entries.get(&process.pid).is_some_and(fits) {
+            self.entries.remove(&process.pid);
+            self.entries
+                .insert(process.pid, Entry::new(&self.root, process)?)?;
+        }
+        self.entries.get_mut(&process.pid).ok_or(ENOENT)
+    }
+}
+
+/// A process's queues, unless it is busy with them: it must not hold up the others' directories.
+fn queues_of(process: &Process) -> Result<Option<Map<u32, QueueFacts>>> {
+    let mut facts = Map::new();
+    for context in &process.contexts {
+        let Some(queues) = context.queues.try_lock() else {
+            return Ok(None);
+        };
+        for (&id, queue) in queues.iter() {
+            facts.insert(id, QueueFacts::of(queue, context.gpu.id))?;
+        }
+    }
+    Ok(Some(facts))
+}

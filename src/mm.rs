@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory: buffers, where their contents are, and who can reach them.
+//!
+//! Users hold a [`GemObject`]. Its `Bo` keeps the contents in a `Storage`, which eviction may
+//! exchange for another. A GPU reaches the buffer through the ranges of a [`VmBo`] in a [`Vm`], and
+//! the CPU through its window. Each holds the storage that it shows until its TLB has been flushed,
+//! so memory cannot be reused while it can be reached.
+
+mod account;
+mod bo;
+mod device;
+mod file;
+mod gem;
+mod ipc;
+mod manager;
+mod queue_buffer;
+mod storage;
+mod tables;
+mod userptr;
+mod vm;
+mod vm_bo;
+
+pub(crate) use self::{
+    account::SystemQuotas,
+    bo::Kind,
+    file::{DrmFile, Grant},
+    gem::{GemObject, SignalPage},
+    ipc::{IpcHandle, IpcObject, IpcTable, Secret},
+    manager::MemoryManager,
+    queue_buffer::QueueBuffer,
+    tables::VmAttachment,
+    userptr::{UserRange, UserptrTracker},
+    vm::Vm,
+    vm_bo::VmBo,
+};

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Who pays for memory.
+
+use kernel::{
+    mm::Mm,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
+
+use crate::{
+    log::reject,
+    logic::quota::Limit,
+    module_parameters,
+    quota::{Charge, Quota},
+    sys::{cgroup::GFP_CHARGED, pages::total_ram, task::User},
+};
+
+static NEXT_ID: Atomic<u64> = Atomic::new(1);
+
+/// The system memory that the driver may take for all GPUs. The kernel cannot reclaim it.
+#[derive(Clone)]
+pub(crate) struct SystemQuotas {
+    buffers: Arc<Quota>,
+    metadata: Arc<Quota>,
+}
+
+impl SystemQuotas {
+    pub(crate) fn new() -> Result<Self> {
+        let part = total_ram() / 128;
+        let quota = |unit, capacity, reserve| Quota::new(unit, Limit { capacity, reserve });
+        Ok(Self {
+            buffers: quota("bytes of GTT and evicted VRAM", 104 * part, 8 * part)?,
+            metadata: quota("bytes of page tables and records", 9 * part, part)?,
+        })
+    }
+}
+
+/// What one process has allocated for one GPU.
+pub(crate) struct Account {
+    pub(super) id: u64,
+    pub(super) mm: ARef<Mm>,
+    user: User,
+    quotas: SystemQuotas,
+    vram_limit: u64,
+    vram_used: Atomic<u64>,
+}
+
+impl Account {
+    /// Opens an account for the calling process, whose address space is `mm`.
+    pub(super) fn new(mm: &Mm, quotas: &SystemQuotas, vram_size: u64) -> Result<Arc<Self>> {
+        let account = Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            mm: mm.into(),
+            user: User::current(),
+            quotas: quotas.clone(),
+            vram_limit: match module_parameters::vram_limit_mb.value() {
+                0 => vram_size,
+                megabytes => vram_size.min(u64::from(megabytes) << 20),
+            },
+            vram_used: Atomic::new(0),
+        };
+        Ok(Arc::new(account, GFP_CHARGED)?)
+    }
+
+    /// The bytes of VRAM that are charged, evicted or not.
+    pub(crate) fn vram_used(&self) -> u64 {
+        self.vram_used.load(Relaxed)
+    }
+
+    /// The bytes of VRAM that may still be charged.
+    pub(crate) fn vram_left(&self) -> u64 {
+        self.vram_limit.saturating_sub(self.vram_used())
+    }
+
+    pub(super) fn charge_system(&self, size: u64) -> Result<Charge> {
+        self.quotas.buffers.charge(self.user, size)
+    }
+
+    /// Charges for a page table, or for about as much as the driver's record of an object takes.
+    pub(super) fn charge_metadata(&self, size: u64) -> Result<Charge> {
+        self.quotas.metadata.charge(self.user, size)
+    }
+
+    pub(super) fn charge_vram(self: &Arc<Self>, size: u64) -> Result<VramCharge> {
+        let mut used = self.vram_used();
+        while size <= self.vram_limit - used {
+            match self.vram_used.cmpxchg(used, used + size, Relaxed) {
+                Ok(_) => return Ok(VramCharge(self.clone(), size)),
+                Err(now) => used = now,
+            }
+        }
+        let left = self.vram_limit - used;
+        Err(reject!(
+            ENOMEM,
+            "size {size} is more than the {left} bytes of VRAM left to it"
+        ))
+    }
+}
+
+/// One buffer's bytes in an account.
+pub(super) struct VramCharge(Arc<Account>, u64);
+
+impl Drop for VramCharge {
+    fn drop(&mut self) {
+        self.0.vram_used.fetch_sub(self.1, Relaxed);
+    }
+}

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Processes, and all that they own.
+//!
+//! A [`Process`] is one address space that has opened `/dev/kfd`, and is dropped when that ends. It
+//! owns its events, its buffers by handle, and a [`Context`] on each GPU. Files and observers only
+//! borrow it, so whatever stays open keeps nothing of a process that has gone.
+
+mod allocation;
+mod context;
+mod event;
+mod kfd_process;
+mod queue;
+pub(crate) mod registry;
+mod revalidate;
+
+pub(crate) use self::{
+    allocation::Mapping,
+    context::Context,
+    event::{EventFile, Events},
+    kfd_process::Process,
+    queue::UserQueue,
+};

@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A process's handles: allocating, mapping, sharing and freeing.
+
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{
+        atomic::{AtomicFlag, Relaxed},
+        Arc, Mutex,
+    },
+};
+
+use super::context::Context;
+use crate::{
+    collections::Map,
+    log::reject,
+    logic::{pagetable::Access, va},
+    mm::{GemObject, Grant, IpcHandle, IpcObject, Kind, Secret, SignalPage, UserptrTracker, VmBo},
+    sys::{cgroup::GFP_CHARGED, mirror::Walk},
+};
+
+/// The most handles that one process may have.
+const MAX_HANDLES: usize = 1 << 20;
+
+/// How a buffer appears on each GPU that it is mapped on.
+#[derive(Clone, Copy)]
+pub(crate) struct Mapping {
+    /// Zero for a buffer that is only ever mapped through the render node.
+    pub(crate) address: u64,
+    pub(crate) access: Access,
+    /// It appears a second time right after itself, so that a ring needs no wrapping.
+    pub(crate) twice: bool,
+}
+
+impl Mapping {
+    pub(crate) fn once(address: u64, access: Access) -> Self {
+        Self {
+            address,
+            access,
+            twice: false,
+        }
+    }
+}
+
+/// What a handle stands for. The GPUs let go first.
+pub(super) struct Allocation {
+    pub(super) mapped: KVec<VmBo>,
+    pub(super) object: Arc<GemObject>,
+    mapping: Mapping,
+    ipc: Option<IpcHandle>,
+    signal_page: Option<Arc<AtomicFlag>>,
+    _grant: Option<Grant>,
+}
+
+impl Allocation {
+    fn is_signal_page(&self) -> bool {
+        (self.signal_page.as_ref()).is_some_and(|in_use| in_use.load(Relaxed))
+    }
+
+    fn mapping_on(&self, context: &Context) -> Option<&VmBo> {
+        self.mapped.iter().find(|mapped| mapped.is_in(&context.vm))
+    }
+
+    fn set_in_use(&self, in_use: bool) {
+        if let Some(range) = &self.object.user_range {
+            range.observer().set_in_use(in_use);
+        }
+    }
+
+    /// Maps the buffer on a GPU that does not have it, wholly or not at all. Returns the bytes of
+    /// it that have no memory.
+    fn map(&mut self, context: &Context) -> Result<u64> {
+        let (mapping, size, task) = (self.mapping, self.object.size, current!());
+        self.mapped.reserve(1, GFP_CHARGED)?;
+        let missing = self.object.refresh(&Walk::new(task.mm().ok_or(ESRCH)?))?;
+        let mapped = VmBo::new(&context.vm, &self.object)?;
+        for copy in 0..=u64::from(mapping.twice) {
+            let start = mapping.address.saturating_add(copy * size);
+            let range = va::pages_within(va::USER_ADDRESSES, start, size).ok_or_else(|| {
+                reject!(EINVAL, "va_addr {start:#x} is unaligned or out of range")
+            })?;
+            mapped.map(range, 0, mapping.access)?;
+        }
+        self.mapped.push_within_capacity(mapped)?;
+        Ok(missing)
+    }
+}
+
+pub(super) struct Handles {
+    pub(super) table: Map<u64, Allocation>,
+    count: usize,
+    last_index: u32,
+}
+
+impl Handles {
+    /// An unused handle. They go round, so that a stale one does not soon name another buffer.
+    fn next(&mut self, gpu_id: u32) -> Result<u64> {
+        if self.count >= MAX_HANDLES {
+            return Err(reject!(ENOMEM, "has {MAX_HANDLES} buffers already"));
+        }
+        loop {
+            self.last_index = self.last_index.wrapping_add(1);
+            let handle = (u64::from(gpu_id) << 32) | u64::from(self.last_index);
+            if self.table.get(&handle).is_none() {
+                return Ok(handle);
+            }
+        }
+    }
+
+    fn get(&mut self, handle: u64, error: Error) -> Result<&mut Allocation> {
+        (self.table.get_mut(&handle))
+            .ok_or_else(|| reject!(error, "handle {handle:#x} names no buffer"))
+    }
+}
+
+/// A process's buffers, on all its GPUs.
+#[pin_data]
+pub(crate) struct Allocations {
+    #[pin]
+    pub(super) handles: Mutex<Handles>,
+    pub(super) tracker: Arc<UserptrTracker>,
+}
+
+impl Allocations {
+    pub(super) fn new(tracker: Arc<UserptrTracker>) -> Result<Arc<Self>> {
+        let handles = Handles {
+            table: Map::new(),
+            count: 0,
+            last_index: 0,
+        };
+        let allocations = pin_init!(Self { handles <- new_mutex!(handles), tracker });
+        Arc::pin_init(allocations, GFP_CHARGED)
+    }
+
+    /// Allocates `size` bytes, in whole pages. Returns the buffer's handle and its `mmap` offset.
+    pub(crate) fn allocate(
+        &self,
+        context: &Context,
+        kind: Kind,
+        size: u64,
+        mapping: Mapping,
+    ) -> Result<(u64, u64)> {
+        let (manager, vm) = (&context.gpu.memory, &context.vm);
+        self.add(context, mapping, None, |handle| match kind {
+            Kind::User(start) => {
+                let writable = mapping.access.write;
+                let range = self.tracker.watch(handle, start, size, writable)?;
+                GemObject::user(manager, vm, range, size)
+            }
+            _ => GemObject::new(manager, vm, kind, size),
+        })
+    }
+
+    /// Makes a handle for the buffer that `make` gives. Returns it and the `mmap` offset.
+    pub(crate) fn add(
+        &self,
+        context: &Context,
+        mapping: Mapping,
+        ipc: Option<IpcHandle>,
+        make: impl FnOnce(u64) -> Result<Arc<GemObject>>,
+    ) -> Result<(u64, u64)> {
+        context.vm.device.check_bound()?;
+        let file = context.need_drm_file(ENODEV)?;
+        let handle = self.handles.lock().next(context.gpu.id)?;
+        // This may take long, and other threads need not wait for it.
+        let object = make(handle)?;
+        let (offset, _grant) = (object.mmap_offset(), file.grant(&object)?);
+        let allocation = Allocation {
+            mapped: KVec::new(),
+            object,
+            mapping,
+            ipc,
+            signal_page: None,
+            _grant,
+        };
+
+        let mut handles = self.handles.lock();
+        handles.table.insert(handle, allocation)?;
+        handles.count += 1;
+        Ok((handle, offset))
+    }
+
+    /// Gives up a handle. The buffer lasts while the CPU has it mapped or others share it.
+    pub(crate) fn free(&self, handle: u64) -> Result {
+        let mut handles = self.handles.lock();
+        let allocation = handles.get(handle, EINVAL)?;
+        if allocation.is_signal_page() {
+            return Err(reject!(EPERM, "handle {handle:#x} is the signal page"));
+        } else if !allocation.mapped.is_empty() {
+            return Err(reject!(EBUSY, "handle {handle:#x} is still mapped"));
+        }
+        handles.count -= 1;
+        let allocation = handles.table.remove(&handle);
+        drop(handles);
+        drop(allocation);
+        Ok(())
+    }
+
+    /// Checks that `handle` can be mapped or unmapped at all.
+    pub(crate) fn check(&self, handle: u64) -> Result {
+        self.handles.lock().get(handle, ENOMEM).map(drop)
+    }
+
+    /// Maps a buffer on a GPU, unless it is mapped there.
+    pub(crate) fn map(&self, handle: u64, context: &Context) -> Result {
+        context.need_drm_file(ENODEV)?;
+        let mut handles = self.handles.lock();
+        let allocation = handles.get(handle, ENOMEM)?;
+        if allocation.mapping_on(context).is_some() {
+            return Ok(());
+        }
+        // From here on the notifier stops the queues, so the pages seen next are safe to map.
+        allocation.set_in_use(true);
+        let missing = allocation.map(context);
+        allocation.set_in_use(!allocation.mapped.is_empty());
+        if missing? != 0 {
+            self.tracker.note(handle);
+        }
+        Ok(())
+    }
+
+    /// Unmaps a buffer from a GPU, whose TLB no longer has it when this returns.
+    pub(crate) fn unmap(&self, handle: u64, context: &Context) -> Result {
+        let mut handles = self.handles.lock();
+        let allocation = handles.get(handle, ENOMEM)?;
+        let Some(mapped) = allocation.mapping_on(context) else {
+            return Err(reject!(EINVAL, "handle {handle:#x} is not mapped there"));
+        };
+        mapped.check_not_held()?;
+        (allocation.mapped).retain(|mapped| !mapped.is_in(&context.vm));
+        allocation.set_in_use(!allocation.mapped.is_empty());
+        Ok(())
+    }
+
+    /// The buffer behind a handle, and whether the GPU may write it.
+    pub(crate) fn object(&self, handle: u64) -> Result<(Arc<GemObject>, bool)> {
+        let mut handles = self.handles.lock();
+        let allocation = handles.get(handle, EINVAL)?;
+        Ok((allocation.object.clone(), allocation.mapping.access.write))
+    }
+
+    /// The name by which others can import a buffer, for as long as any handle made with it lasts.
+    pub(crate) fn share(&self, context: &Context, handle: u64, tag: u32) -> Result<Secret> {
+        let mut handles = self.handles.lock();
+        let allocation = handles.get(handle, EINVAL)?;
+        let (object, access) = (allocation.object.clone(), allocation.mapping.access);
+        if !Arc::ptr_eq(&object.device, &context.vm.device) {
+            return Err(reject!(EINVAL, "gpu_id is not that of handle {handle:#x}"));
+        } else if let Some(ipc) = &allocation.ipc {
+            return Ok(ipc.secret);
+        }
+        let shared = IpcObject {
+            object,
+            access,
+            tag,
+        };
+        Ok((allocation.ipc.insert(context.gpu.ipc.publish(shared)?)).secret)
+    }
+
+    /// The driver's view of the GTT buffer that holds the process's signal slots. While that lives,
+    /// freeing the buffer gives `EPERM`.
+    pub(crate) fn signal_page(&self, handle: u64, slots: usize) -> Result<SignalPage> {
+        let mut handles = self.handles.lock();
+        let allocation = handles.get(handle, EINVAL)?;
+        let object = &allocation.object;
+        if object.kind != Kind::System || slots > object.size as usize / size_of::<u64>() {
+            return Err(reject!(
+                EINVAL,
+                "handle {handle:#x} is not {slots} GTT slots"
+            ));
+        } else if allocation.is_signal_page() {
+            return Err(reject!(EINVAL, "handle {handle:#x} is the signal page"));
+        }
+        let page = SignalPage::new(object)?;
+        allocation.signal_page = Some(page.in_use.clone());
+        Ok(page)
+    }
+}

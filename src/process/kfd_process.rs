@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A process: one address space that has opened `/dev/kfd`.
+//!
+//! It lasts as long as the address space, whatever is opened and closed meanwhile. A forked child
+//! or a program after `exec` has another address space, and so another process.
+
+use kernel::{
+    mm::Mm,
+    new_spinlock,
+    prelude::*,
+    sync::{Arc, SpinLock},
+    task::Pid,
+    types::ScopeGuard,
+};
+
+use super::{
+    allocation::Allocations, context::Context, event::Events, queue::UserQueue, revalidate,
+};
+use crate::{
+    collections::Map,
+    device::Gpu,
+    log::reject,
+    logic::ids::IdSet,
+    mm::{GemObject, Kind, UserptrTracker},
+    module_parameters,
+    sys::{cgroup::GFP_CHARGED, work::Worker},
+    usage,
+};
+
+/// The most queues that a process can have, whatever `max_queues_per_process` says.
+const MAX_QUEUES: u32 = 1024;
+
+/// A process. Fields are dropped in order, so its queues are gone before its memory is.
+#[pin_data]
+pub(crate) struct Process {
+    /// In the initial PID namespace.
+    pub(crate) pid: Pid,
+    _revalidator: Worker,
+    /// One for each GPU that the process could use when it first opened the device.
+    pub(crate) contexts: KVec<Pin<KBox<Context>>>,
+    pub(crate) allocations: Arc<Allocations>,
+    pub(crate) events: ScopeGuard<Arc<Events>, fn(Arc<Events>)>,
+    #[pin]
+    queue_ids: SpinLock<IdSet<{ MAX_QUEUES as usize / 64 }>>,
+    _counted: usage::Counted,
+}
+
+impl Process {
+    /// Makes the process of `mm`, the caller's.
+    pub(super) fn new(mm: &Mm, gpus: &[Arc<Gpu>]) -> Result<Pin<KBox<Self>>> {
+        let (events, mut contexts) = (Events::new()?, KVec::new());
+        for gpu in gpus {
+            contexts.push(Context::new(gpu, mm, &events)?, GFP_CHARGED)?;
+        }
+        let tracker = UserptrTracker::new(contexts.iter().map(|context| &*context.vm))?;
+        let allocations = Allocations::new(tracker)?;
+        let process = try_pin_init!(Self {
+            pid: current!().tgid(),
+            _revalidator: revalidate::start(mm, &allocations)?,
+            contexts,
+            allocations,
+            events: ScopeGuard::new_with_data(events, |events| events.close()),
+            queue_ids <- new_spinlock!(IdSet::EMPTY),
+            _counted: usage::PROCESSES.count(1),
+        });
+        KBox::pin_init(process, GFP_CHARGED)
+    }
+
+    /// The process's part on the GPU that user space calls `gpu_id`, if it has one.
+    pub(crate) fn find_context(&self, gpu_id: u32) -> Option<&Context> {
+        self.context_where(|gpu| gpu.id == gpu_id)
+    }
+
+    /// As [`Self::find_context`], for the GPU that an ioctl names.
+    pub(crate) fn context(&self, gpu_id: u32) -> Result<&Context> {
+        (self.find_context(gpu_id))
+            .ok_or_else(|| reject!(EINVAL, "gpu_id {gpu_id:#x} names no GPU"))
+    }
+
+    /// As [`Self::context`], for an ioctl that fails with `too_early` before `ACQUIRE_VM`.
+    pub(crate) fn acquired_context(&self, gpu_id: u32, too_early: Error) -> Result<&Context> {
+        let context = self.context(gpu_id)?;
+        context.need_drm_file(too_early).map(|_| context)
+    }
+
+    /// Its part on `gpu`, and not on an earlier GPU that had the same ID.
+    pub(crate) fn context_on(&self, gpu: &Gpu) -> Option<&Context> {
+        self.context_where(|other| core::ptr::eq(other, gpu))
+    }
+
+    fn context_where(&self, is_it: impl Fn(&Gpu) -> bool) -> Option<&Context> {
+        (self.contexts.iter().map(|context| &**context)).find(|context| is_it(&context.gpu))
+    }
+
+    /// Has the process told if the VRAM of a buffer that it is given is lost, on whichever GPU.
+    pub(crate) fn depend_on(&self, object: &GemObject) -> Result {
+        let home = self.context_where(|gpu| Arc::ptr_eq(&gpu.memory.device, &object.device));
+        home.filter(|_| matches!(object.kind, Kind::Vram { .. }))
+            .map_or(Ok(()), Context::activate)
+    }
+
+    pub(crate) fn has_queues(&self) -> bool {
+        !self.queue_ids.lock().is_empty()
+    }
+
+    /// Adds to `context` the queue that `make` builds for the lowest free number.
+    pub(crate) fn add_queue(
+        &self,
+        context: &Context,
+        make: impl FnOnce(u32) -> Result<UserQueue>,
+    ) -> Result {
+        let limit = module_parameters::max_queues_per_process
+            .value()
+            .min(MAX_QUEUES);
+        let id = self.queue_ids.lock().claim(0..limit);
+        let id = id.ok_or_else(|| reject!(ENOMEM, "max_queues_per_process is {limit}"))?;
+        let added = make(id).and_then(|queue| Ok(context.queues.lock().insert(id, queue)?));
+        added.inspect_err(|_| self.queue_ids.lock().remove(id))
+    }
+
+    /// Destroys a queue.
+    pub(crate) fn remove_queue(&self, id: u32) -> Result {
+        drop(self.find_queue(id, EINVAL, |_, queues| queues.remove(&id))?);
+        self.queue_ids.lock().remove(id);
+        Ok(())
+    }
+
+    /// Runs `action` on the queue that an ioctl names. amdkfd's `error` for there being none
+    /// differs among them.
+    pub(crate) fn with_queue<T>(
+        &self,
+        id: u32,
+        error: Error,
+        mut action: impl FnMut(&Context, &mut UserQueue) -> Result<T>,
+    ) -> Result<T> {
+        self.find_queue(id, error, |context, queues| {
+            Some(action(context, queues.get_mut(&id)?))
+        })?
+    }
+
+    /// The number of the queue whose ring is at `address`.
+    pub(crate) fn queue_with_ring(&self, address: u64) -> Result<u32> {
+        let found = self.contexts.iter().find_map(|context| {
+            let queues = context.queues.lock();
+            let found = queues
+                .iter()
+                .find(|(_, queue)| queue.settings.ring.address == address);
+            found.map(|(&id, _)| id)
+        });
+        found.ok_or_else(|| reject!(EINVAL, "ring_base_address {address:#x} is that of no queue"))
+    }
+
+    fn find_queue<T>(
+        &self,
+        id: u32,
+        error: Error,
+        mut find: impl FnMut(&Context, &mut Map<u32, UserQueue>) -> Option<T>,
+    ) -> Result<T> {
+        let found =
+            (self.contexts.iter()).find_map(|context| find(context, &mut context.queues.lock()));
+        found.ok_or_else(|| reject!(error, "queue_id {id} names no queue"))
+    }
+}

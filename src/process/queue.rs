@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A queue with all that it holds.
+
+use crate::{
+    gpu::{GwsAllocation, QueueFormat, QueueHandle, QueueSettings},
+    mm::QueueBuffer,
+};
+
+/// A queue. The handle comes first, so that the hardware lets go before the buffers are released.
+pub(crate) struct UserQueue {
+    pub(crate) handle: QueueHandle,
+    pub(crate) format: QueueFormat,
+    pub(crate) settings: QueueSettings,
+    pub(crate) ring: QueueBuffer,
+    /// A compute queue's end-of-pipe buffer and context save area.
+    pub(crate) _areas: [Option<QueueBuffer>; 2],
+    pub(crate) gws: Option<GwsAllocation>,
+}
