@@ -123,6 +123,54 @@ TEST_F(created, carries_metadata)
 	EXPECT_RESULT("bad_pointer", -EFAULT, kt_ioctl(AMDKFD_IOC_GET_DMABUF_INFO, &info));
 }
 
+static int gem_va(uint32_t operation, uint32_t handle, uint64_t address, uint64_t offset,
+		  uint64_t size)
+{
+	return render_ioctl(DRM_IOCTL_AMDGPU_GEM_VA, &(struct drm_amdgpu_gem_va){
+		.handle = handle,
+		.operation = operation,
+		.flags = AMDGPU_VM_PAGE_READABLE | AMDGPU_VM_PAGE_WRITEABLE,
+		.va_address = address,
+		.offset_in_bo = offset,
+		.map_size = size,
+	});
+}
+
+/* The first buffer is large enough for large pages, one of which has to become small ones. */
+TEST(clear_and_replace_keep_the_rest_of_a_mapping)
+{
+	const size_t size = 4 * KT_MIB, part = 3 * KT_PAGE;
+	struct kt_buffer host = kt_buffer(kt_gpu(0), part, KT_GTT);
+	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_SDMA);
+	uint64_t start = (uintptr_t)kt_reserve(size), middle = start + KT_MIB;
+	uint32_t large, small;
+
+	ASSERT_EQ(0, create(size, AMDGPU_GEM_DOMAIN_VRAM, 0, &large));
+	ASSERT_EQ(0, create(KT_PAGE, AMDGPU_GEM_DOMAIN_VRAM, AMDGPU_GEM_CREATE_VRAM_CLEARED, &small));
+	ASSERT_EQ(0, gem_va(AMDGPU_VA_OP_MAP, large, start, 0, size));
+	for (uint32_t page = 0; page < 3; page++)
+		kt_fill(queue, middle + (page - 1ul) * KT_PAGE, 1 + page, KT_PAGE);
+	ASSERT_EQ(0, kt_finish(queue));
+
+	EXPECT_RESULT("replace", 0, gem_va(AMDGPU_VA_OP_REPLACE, small, middle, 0, KT_PAGE));
+	/* amdgpu flushes a queue's TLB only for a call of /dev/kfd. */
+	ASSERT_EQ(0, kt_unmap(&host, host.gpu) ?: kt_map(&host, host.gpu));
+	kt_copy(queue, host.address, middle - KT_PAGE, part);
+	ASSERT_EQ(0, kt_finish(queue));
+	EXPECT_VALUE("below", 0, kt_words_other_than(host.cpu, KT_PAGE, 1));
+	EXPECT_VALUE("replaced", 0, kt_words_other_than(host.cpu + KT_PAGE, KT_PAGE, 0));
+	EXPECT_VALUE("above", 0, kt_words_other_than(host.cpu + 2 * KT_PAGE, KT_PAGE, 3));
+
+	EXPECT_RESULT("clear", 0, gem_va(AMDGPU_VA_OP_CLEAR, 0, middle - KT_PAGE, 0, 2 * KT_PAGE));
+	EXPECT_RESULT("clear_nothing", 0, gem_va(AMDGPU_VA_OP_CLEAR, 0, middle, 0, KT_PAGE));
+	EXPECT_RESULT("unmap_cleared", -ENOENT, gem_va(AMDGPU_VA_OP_UNMAP, small, middle, 0, KT_PAGE));
+	EXPECT_RESULT("map_in_the_gap", 0,
+		      gem_va(AMDGPU_VA_OP_MAP, small, middle - KT_PAGE, 0, KT_PAGE));
+	EXPECT_RESULT("unmap_upper_part", 0,
+		      gem_va(AMDGPU_VA_OP_UNMAP, large, middle + KT_PAGE, 0, KT_PAGE));
+	EXPECT_RESULT("unmap_lower_part", 0, gem_va(AMDGPU_VA_OP_UNMAP, large, start, 0, KT_PAGE));
+}
+
 TEST(refused)
 {
 	uint32_t handle;

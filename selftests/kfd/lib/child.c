@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Other processes, and watching them. */
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -21,18 +22,26 @@ void *kt_shared(size_t size)
 	return memory;
 }
 
-pid_t kt_spawn(int (*body)(void *), void *argument)
+static pid_t run_in(pid_t child, int (*body)(void *), void *argument)
 {
-	pid_t child;
-
-	fflush(NULL);
-	child = fork();
 	if (child < 0)
 		kt_die("fork: %m");
 	if (child)
 		return child;
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	_exit(body(argument));
+}
+
+pid_t kt_spawn(int (*body)(void *), void *argument)
+{
+	fflush(NULL);
+	return run_in(fork(), body, argument);
+}
+
+pid_t kt_spawn_sharing_files(int (*body)(void *), void *argument)
+{
+	fflush(NULL);
+	return run_in(syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, NULL, NULL, 0), body, argument);
 }
 
 int kt_join_within(pid_t child, unsigned int ms)

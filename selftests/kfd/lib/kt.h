@@ -73,6 +73,8 @@ size_t kt_words_other_than(const void *words, size_t size, uint32_t value);
 void *kt_shared(size_t size);
 /* Runs @body in a child that exits with its result, and dies with its parent. */
 pid_t kt_spawn(int (*body)(void *), void *argument);
+/* The same, but the child's descriptors are the parent's too. That must have no context yet. */
+pid_t kt_spawn_sharing_files(int (*body)(void *), void *argument);
 /* The child's exit status, 128 + its signal, or -ETIMEDOUT. */
 int kt_join_within(pid_t child, unsigned int ms);
 int kt_join(pid_t child);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* However a process ends, the driver's gauges return to where they were. */
+#include <fcntl.h>
 #include <signal.h>
 
 #include "kt_harness.h"
@@ -52,6 +53,21 @@ TEST(exit_without_cleaning_up)
 	char *baseline = kt_usage();
 
 	EXPECT_EQ(0, kt_join(kt_spawn(take_everything, NULL)));
+	EXPECT_TRUE(kt_usage_returns_to(baseline));
+}
+
+static int open_and_leave(void *unused)
+{
+	return open("/dev/kfd", O_RDWR) < 0;
+}
+
+/* More than there is room for at once. */
+TEST(a_surviving_file_keeps_nothing_of_its_process)
+{
+	char *baseline = kt_usage();
+
+	for (int i = 0; i < 260; i++)
+		ASSERT_EQ(0, kt_join(kt_spawn_sharing_files(open_and_leave, NULL)));
 	EXPECT_TRUE(kt_usage_returns_to(baseline));
 }
 

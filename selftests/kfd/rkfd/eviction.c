@@ -174,6 +174,60 @@ TEST_F(pressure, owner_pays_for_what_is_evicted)
 	kt_remove_cgroup("rkfd-evicted");
 }
 
+static int export_and_leave(void *size)
+{
+	struct kt_buffer buffer;
+
+	kt_enter_memory_cgroup("rkfd-orphan", 2 * *(size_t *)size);
+	KT_MUST(kt_alloc(&buffer, kt_gpu(0), *(size_t *)size, KT_VRAM));
+	KT_MUST(KT_IOCTL(EXPORT_DMABUF, export_dmabuf, .handle = buffer.handle));
+	return 0;
+}
+
+static int orphan_and_evict(void *size)
+{
+	if (kt_join(kt_spawn_sharing_files(export_and_leave, size)))
+		return 1;
+	kt_buffer(kt_gpu(0), *(size_t *)size, KT_VRAM);
+	return kt_memory_cgroup_usage("rkfd-orphan") < *(size_t *)size ? 2 : 0;
+}
+
+TEST_F(pressure, cgroup_pays_after_the_owner_has_gone)
+{
+	EXPECT_EQ(0, kt_join(kt_spawn(orphan_and_evict, &self->size)));
+	EXPECT_EQ(self->evictions + 1, kt_memory_counter("evictions"));
+	kt_remove_cgroup("rkfd-orphan");
+}
+
+static int hold_vram(void *size)
+{
+	kt_buffer(kt_gpu(0), *(size_t *)size, KT_VRAM);
+	return pause();
+}
+
+/* The neighbour's eviction has begun, and holds the buffer, once its owner pays for it. */
+static int free_during_an_eviction(void *size)
+{
+	struct kt_buffer buffer;
+	pid_t neighbour;
+	int result;
+
+	kt_enter_memory_cgroup("rkfd-freed", 4 * *(size_t *)size);
+	KT_MUST(kt_alloc(&buffer, kt_gpu(0), *(size_t *)size, KT_VRAM));
+	neighbour = kt_spawn(hold_vram, size);
+	if (!KT_EVENTUALLY(kt_memory_cgroup_usage("rkfd-freed") >= buffer.size / 2))
+		return 1;
+	result = kt_free(&buffer) ?: kt_alloc(&buffer, kt_gpu(0), buffer.size, KT_VRAM);
+	kill(neighbour, SIGKILL);
+	return kt_join(neighbour) == 128 + SIGKILL ? -result : 2;
+}
+
+TEST_F(pressure, freed_vram_is_the_owners_again_at_once)
+{
+	EXPECT_EQ(0, kt_join(kt_spawn(free_during_an_eviction, &self->size)));
+	kt_remove_cgroup("rkfd-freed");
+}
+
 TEST_F(pressure, owner_that_cannot_pay_stays_and_nobody_fails)
 {
 	struct hog *hog = start_hog((struct hog){ .size = self->size, .cgroup = "rkfd-tight",

@@ -242,4 +242,18 @@ TEST_F(trace, may_stop_under_running_work)
 	EXPECT_EQ(1, control->finished);
 }
 
+TEST_F(trace, read_only_userptr_is_mapped_read_only_for_dma)
+{
+	struct kt_buffer buffer;
+	char *text;
+
+	/* No other mapping of the test is of one page and read-only. */
+	KT_MUST(kt_write_file("1", INSTANCE "/events/dma/dma_map_phys/enable"));
+	buffer = kt_buffer(self->gpu, KT_PAGE, KT_USERPTR & ~KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE);
+	KT_MUST(kt_write_file("0", INSTANCE "/events/dma/dma_map_phys/enable"));
+	text = stop();
+	EXPECT_EQ(1, kt_lines_matching(text, "-%d .*dir=TO_DEVICE .*size=%zu ", getpid(), buffer.size))
+		TH_LOG("%s", text);
+}
+
 TEST_HARNESS_MAIN

@@ -2,6 +2,9 @@
 /* Features that rkfd lacks are refused, and not advertised. */
 #include <linux/kfd_sysfs.h>
 
+#include <fcntl.h>
+#include <glob.h>
+
 #include "kt_harness.h"
 
 TEST(capabilities_are_off)
@@ -26,6 +29,16 @@ TEST(ioctls_fail)
 	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(DBG_TRAP, dbg_trap, .pid = getpid()));
 	EXPECT_EQ(-EOPNOTSUPP, kt_ioctl(AMDKFD_IOC_CREATE_PROCESS, NULL));
 	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(PROFILER, profiler, .op = KFD_IOC_PROFILER_VERSION));
+}
+
+/* It belongs to another group than the render node, and must be no way round that. */
+TEST(card_node_does_not_open)
+{
+	glob_t cards;
+
+	ASSERT_EQ(0, glob("/dev/dri/card*", 0, NULL, &cards));
+	EXPECT_EQ(-1, open(cards.gl_pathv[0], O_RDWR));
+	EXPECT_EQ(EACCES, errno);
 }
 
 TEST_HARNESS_MAIN

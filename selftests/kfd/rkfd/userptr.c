@@ -102,6 +102,34 @@ TEST(hole_is_reported_backed_off_from_and_filled)
 				       getpid(), user.address));
 }
 
+/* The page beyond the end of the file is still mapped, so only a fault shows that it is bad. */
+TEST(bad_page_spares_the_rest_and_pauses_once)
+{
+	struct kt_gpu *gpu = kt_gpu(0);
+	struct kt_queue *queue = kt_queue(gpu, KT_SDMA);
+	uint64_t retries = kt_memory_counter("userptr_retries"), pauses;
+	int file = memfd_create("range", 0);
+	void *memory;
+
+	ASSERT_EQ(0, ftruncate(file, SIZE));
+	memory = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+	kt_register(gpu, memory, SIZE);
+	ASSERT_EQ(0, ftruncate(file, SIZE - KT_PAGE));
+	kt_fill(queue, (uintptr_t)memory, 1, SIZE - KT_PAGE);
+	ASSERT_EQ(0, kt_finish(queue));
+	EXPECT_EQ(0, kt_words_other_than(memory, SIZE - KT_PAGE, 1));
+
+	pauses = kt_memory_counter("userptr_pauses");
+	ASSERT_TRUE(KT_EVENTUALLY(kt_memory_counter("userptr_retries") >= retries + 9));
+	EXPECT_EQ(pauses, kt_memory_counter("userptr_pauses"));
+
+	ASSERT_EQ(0, ftruncate(file, SIZE));
+	ASSERT_TRUE(KT_EVENTUALLY(kt_memory_counter("userptr_pauses") > pauses));
+	kt_fill(queue, (uintptr_t)memory, 2, SIZE);
+	ASSERT_EQ(0, kt_finish(queue));
+	EXPECT_EQ(0, kt_words_other_than(memory, SIZE, 2));
+}
+
 TEST(gpu_faults_in_a_hole)
 {
 	struct kt_gpu *gpu = kt_gpu(0);
@@ -189,6 +217,47 @@ TEST(mapping_races_with_invalidation)
 		ASSERT_EQ(0, kt_words_other_than(storm.buffer.cpu, SIZE, round));
 		ASSERT_EQ(0, kt_unmap(&storm.buffer, gpu));
 		ASSERT_EQ(0, kt_map(&storm.buffer, gpu));
+	}
+	KT_STORE(storm.stop, true);
+	pthread_join(thread, NULL);
+}
+
+static void *keep_forking(void *argument)
+{
+	struct storm *storm = argument;
+
+	for (; !KT_LOAD(storm->stop); KT_STORE(storm->count, storm->count + 1)) {
+		pid_t child = fork();
+
+		if (!child)
+			_exit(0);
+		waitpid(child, NULL, 0);
+		kt_sleep_ms(5);
+	}
+	return NULL;
+}
+
+/* Each fork write-protects the whole range, sooner than it can be faulted in again. */
+TEST(work_goes_on_amid_forks)
+{
+	const size_t size = kt_count(128, 1024) * KT_MIB;
+	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_AQL);
+	struct storm storm = { kt_buffer(kt_gpu(0), size, KT_USERPTR) };
+	pthread_t thread;
+
+	ASSERT_EQ(0, madvise(storm.buffer.cpu, size, MADV_DOFORK));
+	ASSERT_EQ(0, madvise(storm.buffer.cpu, size, MADV_NOHUGEPAGE));
+	/* Dropping one page of each huge page splits it. */
+	for (size_t offset = 0; offset < size; offset += 2 * KT_MIB)
+		ASSERT_EQ(0, madvise(storm.buffer.cpu + offset, KT_PAGE, MADV_DONTNEED));
+	ASSERT_EQ(0, pthread_create(&thread, NULL, keep_forking, &storm));
+	for (uint32_t round = 1; round <= 3; round++) {
+		unsigned int forks = KT_LOAD(storm.count);
+
+		ASSERT_TRUE(KT_EVENTUALLY(KT_LOAD(storm.count) > forks + 1));
+		kt_fill(queue, storm.buffer.address, round, SIZE);
+		ASSERT_EQ(0, kt_finish(queue));
+		ASSERT_EQ(0, kt_words_other_than(storm.buffer.cpu, SIZE, round));
 	}
 	KT_STORE(storm.stop, true);
 	pthread_join(thread, NULL);

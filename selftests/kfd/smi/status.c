@@ -95,9 +95,14 @@ TEST(corrupt_pointers_do_no_harm)
 	}
 }
 
+#define SUBJECTS 5
+
 struct subject {
 	uid_t uid;
-	bool dumpable, ready;
+	bool dumpable;
+	/* Powers that the same user's other processes lack. */
+	bool other_group, capable;
+	bool ready;
 	pid_t pid;
 };
 
@@ -106,7 +111,10 @@ static int wait_in_a_barrier(void *argument)
 	struct subject *subject = argument;
 	struct kt_queue *queue;
 
-	kt_become_user(subject->uid);
+	kt_gpu(0);
+	prctl(PR_SET_KEEPCAPS, subject->capable);
+	if (setgid(subject->uid + subject->other_group) || setuid(subject->uid))
+		return 1;
 	prctl(PR_SET_DUMPABLE, subject->dumpable);
 	queue = kt_queue(kt_gpu(0), KT_AQL);
 	kt_aql_barrier(queue, KT_AQL_AND, kt_signal(kt_gpu(0)), NULL, NULL);
@@ -132,8 +140,10 @@ static int look_as_user(void *argument)
 	struct subject *subjects = argument;
 
 	kt_become_user(1000);
-	return private_fields(subjects[0].pid) != 3 || private_fields(subjects[1].pid) ||
-	       private_fields(subjects[2].pid) ||
+	for (int i = 1; i < SUBJECTS; i++)
+		if (private_fields(subjects[i].pid))
+			return 1 + i;
+	return private_fields(subjects[0].pid) != 3 ||
 	       !HAS(kt_run(NULL, "rkfd-smi why %d", subjects[2].pid), "packet 0 is a barrier$");
 }
 
@@ -144,7 +154,9 @@ TEST(addresses_are_private)
 	subjects[0] = (struct subject){ 1000, true };
 	subjects[1] = (struct subject){ 1000, false };
 	subjects[2] = (struct subject){ 1001, true };
-	for (int i = 0; i < 3; i++) {
+	subjects[3] = (struct subject){ 1000, true, .other_group = true };
+	subjects[4] = (struct subject){ 1000, true, .capable = true };
+	for (int i = 0; i < SUBJECTS; i++) {
 		pid_t pid = kt_spawn(wait_in_a_barrier, &subjects[i]);
 
 		subjects[i].pid = pid;

@@ -100,7 +100,8 @@ static void gem_change_mapping(void)
 	struct kt_gpu *gpu = any_gpu();
 	struct drm_amdgpu_gem_va args = {
 		.handle = pick(gem_handles_of(gpu)),
-		.operation = ANY_OF(uint32_t, AMDGPU_VA_OP_MAP, AMDGPU_VA_OP_UNMAP),
+		.operation = ANY_OF(uint32_t, AMDGPU_VA_OP_MAP, AMDGPU_VA_OP_UNMAP,
+				    AMDGPU_VA_OP_CLEAR, AMDGPU_VA_OP_REPLACE),
 		.flags = AMDGPU_VM_PAGE_READABLE | AMDGPU_VM_PAGE_WRITEABLE,
 		.offset_in_bo = random_below(2) * KT_PAGE,
 		.map_size = KT_PAGE,

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A device reset is reported to whoever had VRAM, however it came by it, and to nobody else. */
+#include <drm/amdgpu_drm.h>
+#include <fcntl.h>
+#include <signal.h>
+
+#include "kt_harness.h"
+
+struct holder {
+	void (*take)(struct holder *holder);
+	int dmabuf;
+	bool ready, look;
+	pid_t pid;
+};
+
+static uint32_t create(uint32_t domain)
+{
+	union drm_amdgpu_gem_create args = { .in = { KT_PAGE, KT_PAGE, domain } };
+
+	KT_MUST(kt_ioctl_on(kt_gpu(0)->render_fd, DRM_IOCTL_AMDGPU_GEM_CREATE, &args));
+	return args.out.handle;
+}
+
+static void create_vram(struct holder *holder)
+{
+	create(AMDGPU_GEM_DOMAIN_VRAM);
+}
+
+static void create_gtt(struct holder *holder)
+{
+	create(AMDGPU_GEM_DOMAIN_GTT);
+}
+
+static void import_on_the_render_node(struct holder *holder)
+{
+	KT_MUST(kt_ioctl_on(kt_gpu(0)->render_fd, DRM_IOCTL_PRIME_FD_TO_HANDLE,
+			    &(struct drm_prime_handle){ .fd = holder->dmabuf }));
+}
+
+static void import_through_kfd(struct holder *holder)
+{
+	KT_MUST(KT_IOCTL(IMPORT_DMABUF, import_dmabuf, .gpu_id = kt_gpu(0)->id,
+			 .va_addr = (uintptr_t)kt_reserve(KT_PAGE), .dmabuf_fd = holder->dmabuf));
+}
+
+/* Exits with 1 if it has been told that its memory is lost. */
+static int hold(void *argument)
+{
+	struct holder *holder = argument;
+	struct kfd_event_data event = {};
+
+	kt_gpu(0);
+	event.event_id = kt_event(KFD_IOC_EVENT_HW_EXCEPTION, false);
+	holder->take(holder);
+	KT_STORE(holder->ready, true);
+	while (!KT_LOAD(holder->look))
+		kt_sleep_ms(5);
+	kt_events_wait(&event, 1, true, KT_QUIET_MS);
+	return !!event.hw_exception_data.memory_lost;
+}
+
+static int use_vram(void *unused)
+{
+	struct kt_buffer buffer;
+
+	return -kt_alloc(&buffer, kt_gpu(0), KT_PAGE, KT_VRAM);
+}
+
+FIXTURE(reset) {};
+FIXTURE_SETUP(reset) {}
+
+FIXTURE_TEARDOWN_PARENT(reset)
+{
+	kt_model(0, "clear");
+}
+
+TEST_F(reset, tells_all_that_had_vram)
+{
+	void (*const takers[])(struct holder *) = {
+		create_gtt, create_vram, import_on_the_render_node, import_through_kfd,
+	};
+	struct drm_prime_handle prime = { create(AMDGPU_GEM_DOMAIN_VRAM), O_RDWR };
+	struct holder *holders = kt_shared(ARRAY_SIZE(takers) * sizeof(*holders));
+	uint64_t resets = kt_model_counter(0, "device_resets");
+	struct kt_neighbour *victim = kt_neighbour_start(0);
+
+	ASSERT_EQ(0, kt_ioctl_on(kt_gpu(0)->render_fd, DRM_IOCTL_PRIME_HANDLE_TO_FD, &prime));
+	for (size_t i = 0; i < ARRAY_SIZE(takers); i++) {
+		pid_t pid;
+
+		holders[i] = (struct holder){ takers[i], prime.fd };
+		pid = kt_spawn(hold, &holders[i]);
+		holders[i].pid = pid;
+		ASSERT_TRUE(KT_EVENTUALLY(KT_LOAD(holders[i].ready)));
+	}
+
+	kt_model(0, "fault ignore-preempt:pasid=%u", victim->pasid);
+	kt_model(0, "fault fail-queue-reset");
+	kill(victim->pid, SIGKILL);
+	ASSERT_EQ(128 + SIGKILL, kt_join(victim->pid));
+	ASSERT_TRUE(KT_EVENTUALLY(kt_model_counter(0, "device_resets") > resets));
+	/* A newcomer gets its VRAM only when all have been told. */
+	ASSERT_EQ(0, kt_join(kt_spawn(use_vram, NULL)));
+
+	for (size_t i = 0; i < ARRAY_SIZE(takers); i++) {
+		KT_STORE(holders[i].look, true);
+		EXPECT_EQ(takers[i] != create_gtt, kt_join(holders[i].pid))
+			TH_LOG("for holder %zu", i);
+	}
+}
+
+TEST_HARNESS_MAIN
