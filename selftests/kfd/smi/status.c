@@ -232,6 +232,10 @@ TEST(errors_say_what_is_wrong)
 	EXPECT_TRUE(HAS(kt_run(&status, "rkfd-smi why %d", getpid()), "uses no GPU"));
 	EXPECT_EQ(1, status);
 	EXPECT_TRUE(HAS(kt_run(&status, "rkfd-smi why 99999999"), "there is no process"));
+	EXPECT_TRUE(HAS(kt_run(&status, "rkfd-smi status 99999999"), "there is no process"));
+	EXPECT_EQ(1, status);
+	EXPECT_TRUE(HAS(kt_run(&status, "rkfd-smi watch -n 1 99999999"), "there is no process"));
+	EXPECT_EQ(1, status);
 	EXPECT_EQ(0, kt_join(kt_spawn(look_as_outsider, NULL)));
 }
 

@@ -48,6 +48,16 @@ pub fn status(pid: Option<i32>) -> Result<Status> {
     }
 }
 
+/// Fails if there is no such process. `/proc` may hide one that exists.
+pub fn expect_process(pid: i32) -> Result<()> {
+    // SAFETY: `kill` touches no memory, and sends nothing with signal 0.
+    let failed = unsafe { libc::kill(pid, 0) } != 0;
+    if failed && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH) {
+        bail!("there is no process {pid}; if a fault or a reset ended it, dmesg says so");
+    }
+    Ok(())
+}
+
 fn is_out_of_reach(error: &anyhow::Error) -> bool {
     let code = error.downcast_ref().and_then(io::Error::raw_os_error);
     matches!(

@@ -40,15 +40,16 @@ enum Command {
     Watch(watch::Watch),
     /// Say what a process is waiting for
     Why {
-        /// The process
+        /// The process (default: each that uses a GPU)
         #[arg(value_parser = value_parser!(i32).range(1..))]
-        pid: i32,
+        pid: Option<i32>,
     },
     /// Run a command, and write a timeline of the GPUs' work that Perfetto opens
     Record(record::Options),
 }
 
 fn show_status(pid: Option<i32>, json: bool) -> Result<()> {
+    pid.map(driver::expect_process).transpose()?;
     let (status, mut out) = (driver::status(pid)?, io::stdout().lock());
     if json {
         show::json(&mut out, &status)?;

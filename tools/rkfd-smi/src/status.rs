@@ -150,6 +150,15 @@ impl Status {
         Some((device, process))
     }
 
+    /// The same, without the processes other than `pid`.
+    pub fn only(&self, pid: i32) -> Self {
+        let mut status = self.clone();
+        for device in &mut status.devices {
+            device.processes.retain(|process| process.pid == pid);
+        }
+        status
+    }
+
     /// Each process, once for each of its GPUs.
     pub fn processes(&self) -> impl Iterator<Item = (&Device, &Process)> {
         let devices = self.devices.iter();

@@ -16,7 +16,7 @@ pub struct Watch {
     #[arg(value_parser = clap::value_parser!(i32).range(1..))]
     pid: Option<i32>,
     /// The time between updates
-    #[arg(short, long, value_name = "SECONDS", default_value = "1", value_parser = parse_interval)]
+    #[arg(short, long, value_name = "TIME", default_value = "1", value_parser = parse_interval)]
     interval: Duration,
     /// Stop after this many updates
     #[arg(short = 'n', long, value_name = "N")]
@@ -24,13 +24,20 @@ pub struct Watch {
 }
 
 fn parse_interval(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text
-        .parse()
-        .ok()
+    let mut units = [
+        ("ms", 1e-3),
+        ("s", 1.0),
+        ("m", 60.0),
+        ("h", 3600.0),
+        ("", 1.0),
+    ]
+    .into_iter();
+    let seconds = units
+        .find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale))
         .filter(|seconds| (0.01..=86_400.0).contains(seconds));
     seconds
         .map(Duration::from_secs_f64)
-        .ok_or("expected a number from 0.01 to 86400")
+        .ok_or("expected seconds, or a time such as 500ms or 5m, from 10ms to 24h")
 }
 
 /// The rows of the terminal that standard output is, if it knows.
@@ -58,6 +65,7 @@ fn fit(text: &str, rows: usize) -> String {
 
 impl Watch {
     pub fn run(&self, json: bool) -> Result<()> {
+        self.pid.map(driver::expect_process).transpose()?;
         let (mut out, mut earlier) = (io::stdout().lock(), None);
         for _ in 0..self.count.unwrap_or(u64::MAX) {
             if earlier.is_some() {
@@ -86,6 +94,18 @@ impl Watch {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn an_interval_may_have_a_unit() {
+        let millis = |text| {
+            super::parse_interval(text)
+                .ok()
+                .map(|time| time.as_millis())
+        };
+        let good = ["0.5", "250ms", "30s", "5m", "1h"].map(millis);
+        assert_eq!(good, [500, 250, 30_000, 300_000, 3_600_000].map(Some));
+        assert_eq!(["", "s", "5x", "1ms", "25h", "nan"].map(millis), [None; 6]);
+    }
+
     #[test]
     fn a_long_view_is_cut_to_the_screen() {
         assert_eq!(super::fit("a\nb\nc\n", 4), "a\nb\nc\n");

@@ -8,8 +8,8 @@ use crate::status::Status;
 use crate::{driver, show};
 use anyhow::{bail, Result};
 use diagnosis::Diagnosis;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
-use std::path::Path;
 use std::time::Duration;
 
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -18,31 +18,47 @@ const MIN_SAMPLES: usize = 5;
 /// Together they span several of the driver's checks that the GPU still answers.
 const MAX_SAMPLES: usize = 50;
 
-pub fn run(pid: i32, json: bool) -> Result<()> {
-    let diagnosis = Diagnosis::new(pid, &observe(pid)?);
+/// Judges process `pid`, or each process.
+pub fn run(pid: Option<i32>, json: bool) -> Result<()> {
+    let samples = observe(pid)?;
+    // One that came or went meanwhile was not watched for long enough.
+    let pids = &pids_in(samples.first()) & &pids_in(samples.last());
     let mut out = io::stdout().lock();
-    if json {
-        show::json(&mut out, &diagnosis)?;
-    } else {
-        write!(out, "{diagnosis}")?;
+    if pids.is_empty() {
+        if let Some(pid) = pid {
+            driver::expect_process(pid)?;
+            bail!("process {pid} uses no GPU that is present and open to this user");
+        }
+        if !json {
+            writeln!(out, "No process uses a GPU.")?;
+        }
+    }
+    for pid in pids {
+        let own: Vec<_> = samples.iter().map(|sample| sample.only(pid)).collect();
+        let diagnosis = Diagnosis::new(pid, &own);
+        if json {
+            show::json(&mut out, &diagnosis)?;
+        } else {
+            write!(out, "{diagnosis}")?;
+        }
     }
     Ok(())
 }
 
-/// Takes samples until they allow a verdict. The process is in each.
-fn observe(pid: i32) -> Result<Vec<Status>> {
+fn pids_in(sample: Option<&Status>) -> BTreeSet<i32> {
+    let processes = sample.into_iter().flat_map(Status::processes);
+    processes.map(|(_, process)| process.pid).collect()
+}
+
+/// Takes samples until they allow a verdict, or no process is left.
+fn observe(pid: Option<i32>) -> Result<Vec<Status>> {
     let mut samples = Vec::new();
     loop {
-        let sample = driver::status(Some(pid))?;
-        if sample.processes().next().is_none() {
-            if !Path::new(&format!("/proc/{pid}")).exists() {
-                bail!("there is no process {pid}; if a fault or a reset ended it, dmesg says so");
-            }
-            bail!("process {pid} uses no GPU that is present and open to this user");
-        }
+        let sample = driver::status(pid)?;
+        let is_empty = sample.processes().next().is_none();
         samples.push(sample);
         let enough = samples.len() >= MIN_SAMPLES && !diagnosis::may_hide_a_hang(&samples);
-        if enough || samples.len() == MAX_SAMPLES {
+        if is_empty || enough || samples.len() == MAX_SAMPLES {
             return Ok(samples);
         }
         std::thread::sleep(INTERVAL);
