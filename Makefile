@@ -15,7 +15,7 @@ ifdef KDIR
 MO ?= $(shell scripts/build directory)/module-$(shell echo '$(abspath $(KDIR))' | cksum | cut -d' ' -f1)
 
 module:
-	@scripts/check-kernel-tree '$(KDIR)'
+	@scripts/check-kernel-tree '$(KDIR)' '$(MO)'
 	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' MO='$(abspath $(MO))' modules
 	@echo '$(abspath $(MO))/rkfd.ko'
 else

@@ -47,6 +47,7 @@ tool_path() {
 compile_tool() {
 	local dir=$cache/$1 target=$cache/model/target
 	[[ ! -e $tool ]] || return 0
+	claim "$1" model
 	say "building $2"
 	mkdir -p "$dir/bin"
 	rsync --recursive --checksum --delete --exclude target "$checkout/tools/" "$dir/source"
@@ -54,7 +55,7 @@ compile_tool() {
 	tool=$(tool_path "$@" "$dir/source")
 	cargo build --quiet --release --package "$2" \
 		--manifest-path "$dir/source/Cargo.toml" --target-dir "$target" >&2
-	find "$dir/bin" -type f -mtime +7 -delete
+	find "$dir/bin" -type f -name "$2-*" -mtime +7 -delete
 	cp "$target/release/$2" "$tool.new"
 	mv "$tool.new" "$tool"
 }

@@ -19,12 +19,52 @@ die() {
 	exit "${failure_status:-1}"
 }
 
+# The cache may be any directory of the user's, so those in it that rkfd deletes from are marked.
+readonly mark=.made-by-rkfd
+
+# Whether a release that left no marks made the cache's directory NAME, or began to.
+predates_marks() {
+	local dir=$cache/$1
+	case $1 in
+	root)
+		[[ -f $dir/.installed ]] || { [[ -e $cache/locks/root ]] &&
+			grep -qs 'Sandbox::User "root"' "$dir/etc/apt/apt.conf.d/99mmdebstrap"; }
+		;;
+	kernel) [[ -d $dir/debian && -d $dir/source ]] && [[ -f $dir/release || -d $dir/download ]] &&
+		[[ -e $cache/locks/kernel ]] ;;
+	model | smi)
+		[[ -d $dir/source/vgpu-shader ]] || [[ -e $cache/locks/smi && -f $dir/target/.rustc_info.json ]]
+		;;
+	*) false ;;
+	esac
+}
+
+# claim NAME...: make these directories of the cache, or stop if one is somebody else's.
+claim() {
+	local name dir
+	for name; do
+		dir=$cache/$name
+		[[ ! -e $dir/$mark ]] || continue
+		# Another run may be marking it just now.
+		{ mkdir -p "$dir" && [[ -r $dir ]] &&
+			{ [[ -z $(ls -A "$dir") || -e $dir/$mark ]] || predates_marks "$name"; }; } ||
+			die "rkfd needs $dir, and did not make what is there; move that, or set RKFD_CACHE"
+		touch "$dir/$mark"
+	done
+}
+
+# start_afresh NAME: empty that directory of the cache. The mark stays, in case this is interrupted.
+start_afresh() {
+	claim "$1"
+	find "$cache/$1/" -mindepth 1 -maxdepth 1 ! -name "$mark" -exec rm -rf --one-file-system {} +
+}
+
 # locked NAME CMD...: run CMD while no other run holds the lock NAME.
 locked() {
 	local name=$1 fd
 	shift
 	mkdir -p "$cache/locks"
-	exec {fd}>"$cache/locks/$name"
+	exec {fd}>>"$cache/locks/$name"
 	if ! flock --nonblock "$fd"; then
 		say "waiting for another run ($name)"
 		flock "$fd"

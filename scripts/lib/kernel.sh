@@ -8,14 +8,21 @@ readonly kernel_series=7.3
 # What the guest needs to mount its root and reach the host.
 readonly boot_modules=(9pnet_virtio 9p overlay)
 
+# The root's lists of packages are as old as the root, and a kernel soon leaves the archive.
+readonly own_lists=(-o "Dir::State::Lists=$kernel/download/lists" -o "Dir::Cache=$kernel/download")
+
+kernel_index() {
+	apt-cache "${own_lists[@]}" "$@"
+}
+
 # Print "RELEASE VERSION" of the newest kernel whose packages are all in the archive.
 newest_kernel() {
 	local version release package
-	for version in $(apt-cache madison "linux-source-$kernel_series" | awk '{ print $3 }' | sort -ruV); do
-		for release in $(apt-cache pkgnames "linux-binary-unsigned-${version%%-*}+" | grep -E '\+[^-]*-amd64$'); do
+	for version in $(kernel_index madison "linux-source-$kernel_series" | awk '{ print $3 }' | sort -ruV); do
+		for release in $(kernel_index pkgnames "linux-binary-unsigned-${version%%-*}+" | grep -E '\+[^-]*-amd64$'); do
 			release=${release#linux-binary-unsigned-}
 			for package in headers binary-unsigned modules; do
-				apt-cache show "linux-$package-$release=$version" 2>/dev/null | grep ^Package >/dev/null || continue 2
+				kernel_index show "linux-$package-$release=$version" 2>/dev/null | grep ^Package >/dev/null || continue 2
 			done
 			echo "$release $version"
 			return
@@ -26,12 +33,14 @@ newest_kernel() {
 
 fetch_kernel() {
 	local release version found deb
+	start_afresh kernel
+	mkdir -p "$kernel"/{download/lists,debian,source}
+	cd "$kernel/download"
+	apt-get "${own_lists[@]}" update
 	found=$(newest_kernel)
 	read -r release version <<<"$found"
-	rm -rf "$kernel"
-	mkdir -p "$kernel"/{download,debian,source}
-	cd "$kernel/download"
-	apt-get download "linux-source-$kernel_series=$version" linux-{headers,binary-unsigned,modules}-"$release=$version"
+	apt-get "${own_lists[@]}" download "linux-source-$kernel_series=$version" \
+		linux-{headers,binary-unsigned,modules}-"$release=$version"
 	for deb in *.deb; do
 		dpkg-deb --fsys-tarfile "$deb" | tar -x --no-same-owner -C "$kernel/debian"
 	done
@@ -83,6 +92,7 @@ unpack_for_boot() {
 }
 
 complete_kernel() {
+	claim kernel
 	[[ -e $kernel/release ]] || step "fetching Debian's Linux $kernel_series" fetch_kernel
 	[[ -e $kernel/stock/.prepared ]] || step "building the kernel's Rust metadata" prepare_kernel
 	[[ -e $kernel/boot ]] || step "unpacking the kernel and its modules" unpack_for_boot

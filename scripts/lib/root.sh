@@ -50,8 +50,8 @@ as_root() {
 bootstrap() {
 	local mode=root
 	((EUID == 0)) || mode=chrootless
-	rm -rf "$root"
-	mmdebstrap --mode=$mode --variant=extract --skip=cleanup/apt/cache \
+	start_afresh root
+	mmdebstrap --mode="$mode" --variant=extract --skip=check/empty,cleanup/apt/cache \
 		--include='?essential' --include='apt,ca-certificates,fakeroot,mawk' \
 		--dpkgopt=force-unsafe-io \
 		--dpkgopt='path-exclude=/usr/share/man/*' \
@@ -112,6 +112,8 @@ ensure_root() {
 	local packages
 	mapfile -t packages < <(grep '^[a-z0-9]' "$checkout/scripts/packages")
 	packages+=("$@")
+	# All of them, so that a clash does not show only after minutes of work.
+	claim root kernel model smi
 	ensure_host_packages bwrap:bubblewrap
 	[[ -e $installed && -z $(missing "${packages[@]}") ]] ||
 		locked root complete_root "${packages[@]}"
