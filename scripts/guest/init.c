@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The guest's process 1: mounts the host's directories and starts the command.
+ * The guest's process 1: mounts the host's directories and becomes the relay.
  *
  * /vm in the initramfs holds what scripts/vm made for this boot, and stays as
  * /run/vm. This is C because an emulated CPU takes 50 ms for each process that
@@ -22,7 +22,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define SYSLOG_ACTION_CONSOLE_LEVEL 8
@@ -71,6 +70,7 @@ static void mount_at(const char *path, const char *type, const char *source, con
 	check(mount(source, path, type, 0, options), path);
 }
 
+/* Shares are written back late, and the relay syncs them: directio is 50 times slower. */
 static void mount_host(const char *path, const char *tag, const char *mode)
 {
 	mount_at(path, "9p", tag,
@@ -126,12 +126,18 @@ static void mount_file_systems(void)
 		{ "/tmp", "tmpfs" },
 	};
 	FILE *list = open_file("/run/vm/mounts", "r");
-	char tag[32], mode[3], path[PATH_MAX];
+	char mode[5], source[PATH_MAX], path[PATH_MAX];
 
 	for (size_t i = 0; i < sizeof(mounts) / sizeof(*mounts); i++)
 		mount_at(mounts[i].path, mounts[i].type, mounts[i].type, NULL);
-	while (fscanf(list, "%31s %2s %4095[^\n]", tag, mode, path) == 3)
-		mount_host(path, tag, mode);
+	while (fscanf(list, "%4s %4095[^\n] %4095[^\n]", mode, source, path) == 3) {
+		if (strcmp(mode, "bind")) {
+			mount_host(path, source, mode);
+		} else {
+			make_directories(path);
+			check(mount(source, path, NULL, MS_BIND | MS_REC, NULL), path);
+		}
+	}
 	fclose(list);
 }
 
@@ -210,31 +216,18 @@ static void read_environment(void)
 
 int main(void)
 {
-	pid_t relay;
-	int status;
-
 	load_modules();
 	switch_root();
 	mount_file_systems();
 	make_links();
 	read_environment();
-	name_ports(1 + atoi(getenv("RKFD_GPUS")));
+	name_ports(2 + atoi(getenv("RKFD_GPUS")));
 	add_user();
 	start_loopback();
 	/* The boot was quiet; from here on the host's log gets every message. */
 	klogctl(SYSLOG_ACTION_CONSOLE_LEVEL, NULL, LOGLEVEL_DEBUG);
 
-	relay = check(fork(), "fork");
-	if (!relay) {
-		execl("/run/vm/relay", "relay", getenv("RKFD_STREAMS"), "/dev/virtio-ports/stdio",
-		      "/bin/sh", "/run/vm/start", NULL);
-		err(1, "/run/vm/relay");
-	}
-	while (check(wait(&status), "wait") != relay)
-		;
-	if (status)
-		errx(1, "the relay ended with wait status %#x", status);
-	/* The host stops the machine once it has read the command's status. */
-	for (;;)
-		pause();
+	execl("/run/vm/relay", "relay", getenv("RKFD_STREAMS"), "/dev/virtio-ports/stdio",
+	      "/dev/virtio-ports/signals", "/bin/sh", "/run/vm/start", NULL);
+	err(1, "/run/vm/relay");
 }

@@ -84,7 +84,7 @@ compile_helpers() {
 	[[ ! -e $helpers ]] || return 0
 	mkdir -p "$helpers.new"
 	for name in init relay; do
-		gcc -O2 -Wall -Wextra -Werror -static -s -o "$helpers.new/$name" "$checkout/scripts/guest/$name.c"
+		gcc -O2 -Wall -Wextra -Werror -pthread -static -s -o "$helpers.new/$name" "$checkout/scripts/guest/$name.c"
 	done
 	mv "$helpers.new" "$helpers"
 }

@@ -2,6 +2,11 @@
 # shellcheck shell=bash
 # Paths, messages and locking for all scripts.
 
+# The next file to be opened would take the place of a closed stream.
+[[ -e /proc/self/fd/0 ]] || exec </dev/null
+[[ -e /proc/self/fd/1 ]] || exec >/dev/null
+[[ -e /proc/self/fd/2 ]] || exec 2>/dev/null
+
 checkout=$(realpath "${BASH_SOURCE[0]%/*}/../..")
 cache=$(realpath -m "${RKFD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rkfd}")
 # Each checkout has its own build directory, so that two never share objects.
@@ -11,7 +16,7 @@ build=$cache/build/${build//[^[:alnum:]._-]/_}-$(sha256sum <<<"$checkout" | cut 
 readonly checkout cache build root=$cache/root kernel=$cache/kernel
 
 say() {
-	printf '%s: %s\n' "${0##*/}" "$*" >&2
+	printf '%s: %s\n' "${0##*/}" "$*" >&2 || true
 }
 
 die() {
@@ -94,20 +99,4 @@ step() {
 	fi
 	rm -f "$log"
 	say "  done in $((SECONDS - start)) s"
-}
-
-# The directories that --share has named.
-shares=()
-
-add_share() {
-	local dir
-	[[ -d $1 ]] || die "--share takes a directory, not '$1'"
-	dir=$(realpath -- "$1")
-	case $dir in
-	/ | /usr | /usr/bin | /usr/lib | /etc | /var | /run | /dev | /proc | /sys)
-		die "sharing $dir would hide the root's own; share a directory inside it"
-		;;
-	*$'\n'*) die "cannot share a directory with a newline in its name" ;;
-	esac
-	shares+=("$dir")
 }

@@ -70,7 +70,7 @@ add_virtio() {
 
 add_ports() {
 	local gpu
-	mkfifo "$run"/{stdio,monitor}.{in,out}
+	mkfifo "$run"/{stdio,signals,monitor}.{in,out}
 	qemu+=(-serial "file:$run/kernel.log" -monitor "pipe:$run/monitor")
 	add_virtio virtio-serial-pci,max_ports=8
 	qemu+=(-chardev "pipe,id=stdio,path=$run/stdio")
@@ -79,6 +79,8 @@ add_ports() {
 		qemu+=(-chardev "socket,id=control$gpu,path=$run/control$gpu")
 		qemu+=(-device "virtserialport,chardev=control$gpu,name=vgpu$gpu")
 	done
+	qemu+=(-chardev "pipe,id=signals,path=$run/signals")
+	qemu+=(-device 'virtserialport,chardev=signals,name=signals')
 }
 
 # export_directory TAG ro|rw DIR
@@ -89,19 +91,32 @@ export_directory() {
 	add_virtio "virtio-9p-pci,fsdev=$1,mount_tag=$1"
 }
 
+# real_name SHARE: the first of the shares that is the same directory.
+real_name() {
+	local share
+	for share in "${shares[@]}"; do
+		[[ ! $share -ef $1 ]] || break
+	done
+	echo "$share"
+}
+
+# The guest's list of mounts has three lines for each: ro, rw or bind, the source and the place.
 add_directories() {
 	local -A modes=(["$cache"]=ro ["$checkout"]=ro)
-	local dir share count=0
+	local dir share aliases=() count=0
 	for share in "${shares[@]}"; do
-		[[ $checkout != "$share"/* ]] || unset 'modes[$checkout]'
-		modes[$share]=rw
+		dir=$(real_name "$share")
+		[[ $checkout != "$dir"/* ]] || unset 'modes[$checkout]'
+		modes[$dir]=rw
+		[[ $share == "$dir" ]] || aliases+=(bind "$dir" "$share")
 	done
 	export_directory root ro "$root"
 	# Sorted, so that a directory is mounted before those inside it.
-	while read -r dir; do
+	while IFS= read -r dir; do
 		export_directory "dir$count" "${modes[$dir]}" "$dir"
-		echo "dir$((count++)) ${modes[$dir]} $dir" >>"$run/initramfs/vm/mounts"
-	done < <(printf '%s\n' "${!modes[@]}" | sort)
+		printf '%s\n' "${modes[$dir]}" "dir$((count++))" "$dir"
+	done < <(printf '%s\n' "${!modes[@]}" | sort) >"$run/initramfs/vm/mounts"
+	printf '%s\n' "${aliases[@]}" >>"$run/initramfs/vm/mounts"
 }
 
 write_environment() {
@@ -109,6 +124,9 @@ write_environment() {
 	for name in "${!RKFD_@}"; do
 		[[ $name == RKFD_IN_ROOT ]] || printf '%s\0' "$name=${!name}"
 	done
+	# Without RAS, amdgpu hides that the registers have ECC, and ROCm would compile 16-bit loads wrongly.
+	# gpu-driver cannot change its caller's environment, so this is set under any driver.
+	printf '%s\0' HSA_ENABLE_SRAMECC=1
 	printf '%s\0' HOME=/root LANG=C.UTF-8 "TERM=${TERM:-dumb}" \
 		"PATH=$checkout/scripts/guest/bin:/run/vm/bin:/usr/local/bin:/usr/sbin:/usr/bin" \
 		"RKFD_DRIVER=$driver" "RKFD_PARAMS=${params[*]}" "RKFD_GPUS=$gpus" "RKFD_SWAP=$swap" \
@@ -133,6 +151,8 @@ add_kernel() {
 	kernel_args+=(console=ttyS0 quiet hostname=rkfd oops=panic panic=-1 sysrq_always_enabled)
 	# Pages keep their old contents, so that a driver that fails to clear one shows it.
 	kernel_args+=(init_on_alloc=0)
+	# A crash then loses only the last moment of what was written to a share.
+	kernel_args+=(sysctl.vm.dirty_{expire,writeback}_centisecs=50)
 	# The rest only saves time.
 	kernel_args+=(mitigations=off cryptomgr.notests audit=0 lsm=capability i8042.noaux)
 	qemu+=(-initrd "$run/initramfs.cpio" -append "${kernel_args[*]}")

@@ -12,6 +12,18 @@ for file in /etc/resolv.conf /etc/hosts; do
 	network_mounts+=(--ro-bind-try "$file" "$file")
 done
 
+# Variables that choose or configure the host's compilers and libraries, which the root has not got.
+host_tool_variables='(ROCM|HIP|HIPCC|HCC|CUDA|LLVM|CLANG|LIBCLANG|GCC|LD|CMAKE|KBUILD|KCONFIG|OCL_ICD)_.*'
+host_tool_variables+='|(HOST|HOST_|TARGET_)?(CC|CXX|CPP|FC|AS|LD|AR|NM|RANLIB|STRIP|OBJCOPY|OBJDUMP|READELF)'
+host_tool_variables+='|HIPCC|HIPCXX|LLVM|PAHOLE|ARCH|CROSS_COMPILE|MAKELEVEL|[A-Z]*FLAGS'
+host_tool_variables+='|(HSA|DEVICE_LIB|COMPILER|LIBRARY|.*_INCLUDE)_PATH|CPATH|PYTHON(HOME|PATH)|PERL5?LIB'
+host_tool_variables+='|(RUSTC|RUSTDOC|RUSTFMT|RUSTUP|BINDGEN|PKG_CONFIG)(_.*)?|RUST_LIB_SRC'
+host_tool_variables+='|CARGO_(BUILD_(RUST.*|TARGET)|TARGET_.*|ENCODED_.*)'
+without_host_tools=()
+for variable in $(compgen -e); do
+	[[ ! $variable =~ ^($host_tool_variables)$ ]] || without_host_tools+=(--unsetenv "$variable")
+done
+
 # ensure_host_packages FILE_OR_COMMAND:PACKAGE...: install those that the host lacks.
 ensure_host_packages() {
 	local need packages=() sudo=()
@@ -41,7 +53,7 @@ as_root() {
 	((EUID == 0)) || user=(--unshare-user --uid 0 --gid 0 --unshare-ipc
 		--setenv FAKEROOTDONTTRYCHOWN 1 fakeroot-sysv)
 	bwrap --bind "$root" / --dev /dev --proc /proc --tmpfs /tmp --chdir / \
-		--unshare-pid --die-with-parent "${network_mounts[@]}" \
+		--unshare-pid --die-with-parent "${network_mounts[@]}" "${without_host_tools[@]}" \
 		--setenv PATH /usr/sbin:/usr/bin --setenv LC_ALL C.UTF-8 \
 		--setenv DEBIAN_FRONTEND noninteractive --unsetenv TMPDIR "${user[@]}" "$@"
 }
