@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# The options of scripts/vm, and how it reports a failure.
+# shellcheck disable=SC2016 # Quoted scripts are for the guest or the root to expand.
+
+test_vm_explains_bad_options() {
+	local options message
+	while IFS='|' read -r options message; do
+		# shellcheck disable=SC2086 # A list of words.
+		exits 125 scripts/vm $options </dev/null
+		says "$message"
+		[[ ! -s $tmp/out ]]
+	done <<-EOF
+		--drive rkfd|valid: --driver --param
+		true|then -- CMD
+		--driver nouveau|rkfd, amdgpu or none
+		--gpus 5|0 to 4
+		--gpus|0 to 4
+		--memory 2|such as 512M
+		--memory 1M|at least 256M
+		--vram 4GiG|such as 512M
+		--swap 0g|such as 512M
+		--timeout=soon|seconds
+		--timeout 5ms|seconds
+		--param msi|KEY=VALUE
+		--param mis=0|no parameter 'mis'
+		--share $tmp/absent|takes a directory
+		--fault drop-smi|drop-msi
+	EOF
+}
+
+test_vm_passes_streams_status_and_shares() {
+	local share="$tmp/a, b" word=$'it\'s "$x"\n*'
+	mkdir "$share"
+	head -c 1M /dev/urandom >"$tmp/input"
+	exits 7 scripts/vm --driver none --timeout 600 --share "$share" -- \
+		sh -c 'cat; printf %s "$1" >"$0/word"; echo aside >&2; sleep 600 & exit 7' \
+		"$share" "$word" <"$tmp/input"
+	cmp "$tmp/input" "$tmp/out"
+	[[ $(<"$share/word") == "$word" ]]
+	grep -qx aside "$tmp/err"
+}
+
+test_vm_builds_the_machine_that_was_asked_for() {
+	exits 0 scripts/vm --gpus 2 --cpus 3 --numa-nodes 2 --swap 64mb --memory 1GiB --vram 1g \
+		--timeout 10m -- sh -exc '
+		test "$(nproc)" = 3
+		test -d /sys/devices/system/node/node1
+		grep -q zram /proc/swaps
+		test "$(cat /sys/block/zram0/disksize)" = $((64 << 20))
+		grep -q "^MemTotal: *[0-9]\{6\} kB" /proc/meminfo
+		rkfd-smi | grep -F /1.0G
+		runuser -u user -- test -w /dev/kfd -a -w /dev/dri/renderD129
+		vgpuctl --gpu 1 fault drop-msi
+		vgpuctl --gpu 1 faults | grep -q drop-msi
+		test -z "$(vgpuctl faults)"
+		if vgpuctl counter absent || touch Makefile; then exit 1; fi'
+}
+
+test_vm_fails_on_a_kernel_warning() {
+	exits 125 scripts/vm --driver none --gpus 0 --timeout 600 -- \
+		sh -c 'echo "<4>WARNING: staged.c:1 at test" >/dev/kmsg'
+	says staged.c
+}
+
+test_vm_fails_on_a_panic() {
+	exits 125 scripts/vm --driver none --gpus 0 --timeout 600 -- sh -c 'echo c >/proc/sysrq-trigger'
+	says 'Kernel panic'
+}
+
+test_vm_reports_a_dead_model() {
+	local status=0
+	start_idle_guest
+	kill -KILL "$(process_named vgpu)"
+	wait "$vm" || status=$?
+	((status == 125))
+	says 'model of GPU 0 died'
+	[[ $(<"$tmp/log") == 'last words' ]]
+	eventually all_ended "${processes[@]}"
+}
+
+test_gpu_driver_leaves_rocm_with_ecc() {
+	exits 0 scripts/vm --timeout 1200 -- sh -exc '
+		env -u HSA_ENABLE_SRAMECC rocminfo | grep -F gfx90a:sramecc+
+		gpu-driver amdgpu
+		rocminfo | grep -F gfx90a:sramecc+'
+}
