@@ -8,6 +8,16 @@ pub trait Bits: Copy {
     fn bits(self, high: u32, low: u32) -> Self;
     /// Whether bit `index` is set.
     fn bit(self, index: u32) -> bool;
+    /// With `value` in bits `high` down to `low`.
+    ///
+    /// # Panics
+    ///
+    /// If `value` does not fit: it would spill into the next field, or lose its meaning.
+    #[must_use]
+    fn with_bits(self, high: u32, low: u32, value: impl Into<Self>) -> Self;
+    /// With bit `index` set or cleared.
+    #[must_use]
+    fn with_bit(self, index: u32, value: bool) -> Self;
 }
 
 macro_rules! impl_bits {
@@ -19,6 +29,17 @@ macro_rules! impl_bits {
 
             fn bit(self, index: u32) -> bool {
                 self >> index & 1 != 0
+            }
+
+            #[track_caller]
+            fn with_bits(self, high: u32, low: u32, value: impl Into<Self>) -> Self {
+                let (value, most) = (value.into(), Self::MAX.bits(high, low));
+                assert!(value <= most, "{value:#x} does not fit bits {high}:{low}");
+                self & !(most << low) | value << low
+            }
+
+            fn with_bit(self, index: u32, value: bool) -> Self {
+                self.with_bits(index, index, value)
             }
         }
     )*};
@@ -59,4 +80,21 @@ pub fn compare(function: u32, value: u32, reference: u32) -> Option<bool> {
         6 => value > reference,
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_replaces_its_own_bits_alone() {
+        assert_eq!(0xffff_u32.with_bits(11, 4, 0xa5_u8), 0xfa5f);
+        assert_eq!(1_u64.with_bits(63, 0, u64::MAX), u64::MAX);
+    }
+
+    #[test]
+    #[should_panic = "does not fit"]
+    fn a_field_refuses_a_value_that_does_not_fit() {
+        let _ = 0_u32.with_bits(27, 24, 16_u8);
+    }
 }

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The size and the clock of the modelled chip.
+//! The modelled chip: its size, its clock, its registers and its ROM.
+
+pub mod regs;
+pub mod ucode;
+pub(crate) mod vbios;
 
 use std::sync::LazyLock;
 use std::time::Instant;

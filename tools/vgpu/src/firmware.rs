@@ -1,48 +1,206 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Firmware files for stock amdgpu. The model runs no microcode, so they hold only headers.
+//! What the command processor's microcode does, as inferred from what its drivers expect.
 
-use std::path::Path;
-use std::{fs, io};
+mod aql;
+mod hws;
+mod kiq;
+mod packet;
+mod pm4;
+mod signal;
 
-const PAYLOAD_OFFSET: u32 = 256;
-/// amdgpu cannot load an empty payload, and writes a register for each dword of it.
-const PAYLOAD_BYTES: u32 = 16;
+use crate::bits::Bits;
+use crate::chip::regs::{CP_HQD_PQ_CONTROL, CP_HQD_PQ_RPTR_REPORT_ADDR};
+use crate::engine::{Engines, Hqd, IndirectBuffer, Queue, Slot, SLOTS};
+use crate::fabric::budget::{Activity, RoundRobin, Turn};
+use crate::fabric::instruments::fault::Kind;
+use crate::fabric::memory::VmContext;
+use crate::fabric::{Fabric, Stall};
+use aql::Aql;
+use hws::Hws;
+use kiq::Kiq;
+use packet::packet_dwords;
+use pm4::Pm4;
+use signal::Error;
 
-/// `header` is what follows the common header, from `ucode_feature_version` on.
-fn image(header_major: u32, version: u32, header: &[u32]) -> Vec<u8> {
-    const COMMON_DWORDS: usize = 8;
-    let size = PAYLOAD_OFFSET + PAYLOAD_BYTES;
-    let header_size = 4 * (COMMON_DWORDS + header.len()) as u32;
-    let (ip_version, crc) = (0, 0);
-    let common: [u32; COMMON_DWORDS] = [
-        size,
-        header_size,
-        header_major,
-        ip_version,
-        version,
-        PAYLOAD_BYTES,
-        PAYLOAD_OFFSET,
-        crc,
-    ];
-    let words = common.iter().chain(header);
-    let mut bytes: Vec<u8> = words.flat_map(|word| word.to_le_bytes()).collect();
-    bytes.resize(size as usize, 0);
-    bytes
+/// The micro engines, which execute the packets of the compute queues.
+#[derive(Default)]
+pub struct Mec {
+    hws: Hws,
+    turns: RoundRobin,
 }
 
-/// Writes the three files under `directory/amdgpu`.
-pub fn write(directory: &Path) -> io::Result<()> {
-    // From version 88 on, amdgpu would run a cleaner shader.
-    const MEC_VERSION: u32 = 80;
-    let files = [
-        ("aldebaran_rlc.bin", image(2, 1, &[0; 18])),
-        ("aldebaran_mec.bin", image(1, MEC_VERSION, &[48, 0, 0])),
-        ("aldebaran_sdma.bin", image(1, 8, &[44, 0, 0, 0])),
-    ];
-    let directory = directory.join("amdgpu");
-    fs::create_dir_all(&directory)?;
-    files
-        .iter()
-        .try_for_each(|(name, bytes)| fs::write(directory.join(name), bytes))
+impl Mec {
+    /// Gives the processes' queues a new budget.
+    pub fn refill(&mut self) {
+        self.turns.refill();
+    }
+
+    /// Gives each active compute queue a turn.
+    pub fn advance(&mut self, fabric: &mut Fabric, engines: &mut Engines) -> Activity {
+        let mut activity = Activity::Idle;
+        if fabric.instruments.faults.is_set(Kind::FreezeCp) {
+            return activity;
+        }
+        for index in self.turns.round(SLOTS) {
+            let slot = Slot::nth(index);
+            if !engines.cp.is_running(slot) {
+                continue;
+            }
+            // The driver waits for these, so no process may delay them.
+            let hqd = &engines.cp[slot];
+            let urgent = hqd.vm().is_privileged() || hqd.dequeue_request().is_some();
+            if !urgent && !self.turns.admits(index) {
+                activity = Activity::Progress;
+                continue;
+            }
+            fabric.turn = Turn::default();
+            activity = activity.max(self.take_turn(fabric, engines, slot));
+            if !urgent {
+                self.turns.charge(&fabric.turn);
+            }
+        }
+        activity
+    }
+
+    /// Rotates an oversubscribed run list.
+    pub fn advance_run_list(&mut self, fabric: &mut Fabric, engines: &mut Engines) -> Activity {
+        self.hws.advance(fabric, engines)
+    }
+
+    fn take_turn(&mut self, fabric: &mut Fabric, engines: &mut Engines, slot: Slot) -> Activity {
+        if engines.cp[slot].must_start() {
+            if let Err(why) = start_queue(fabric, engines, slot) {
+                stop_queue(fabric, &mut engines.cp[slot], why);
+            }
+        }
+        let mut activity = Activity::Idle;
+        if let Some(mut queue) = engines.cp[slot].lend_queue() {
+            activity = fabric.run_turn(|fabric| {
+                let result = self.step(fabric, engines, &mut queue);
+                if let Err(why @ (Stall::Fault | Stall::BadPacket)) = result {
+                    stop_queue(fabric, &mut engines.cp[slot], why);
+                }
+                engines.deliver_posted_writes(fabric);
+                result
+            });
+            engines.cp[slot].return_queue(queue);
+        }
+        match engines.cp[slot].try_dequeue(fabric) {
+            true => Activity::Progress,
+            false => activity,
+        }
+    }
+
+    /// Retires one packet, or starts one.
+    fn step(
+        &mut self,
+        fabric: &mut Fabric,
+        engines: &mut Engines,
+        queue: &mut Queue,
+    ) -> Result<(), Stall> {
+        let hqd = &mut engines.cp[queue.slot];
+        if queue.waves.oldest_is_done() && !hqd.is_faulted() {
+            // The packets before one that stopped the queue still retire.
+            let retired = Aql::new(fabric, hqd, queue).retire();
+            retired.inspect_err(|_| hqd.fault())
+        } else if !hqd.may_fetch() {
+            Err(Stall::Sleep)
+        } else if hqd.must_poll_wptr() {
+            hqd.poll_wptr(fabric, queue)
+        } else if let Some(buffer) = queue.indirect {
+            self.step_indirect(fabric, engines, queue, buffer)
+        } else if queue.available(hqd.wptr()) == 0 {
+            Err(Stall::Sleep)
+        } else if queue.aql {
+            Aql::new(fabric, hqd, queue).step()
+        } else {
+            self.step_ring(fabric, engines, queue)
+        }
+    }
+
+    /// Executes the PM4 packet at the head of the ring.
+    fn step_ring(
+        &mut self,
+        fabric: &mut Fabric,
+        engines: &mut Engines,
+        queue: &mut Queue,
+    ) -> Result<(), Stall> {
+        let (vm, (base, size)) = (queue.vm, queue.ring);
+        let length = packet_dwords(fabric.read_u32(vm, base + queue.rptr % size * 4)?)?;
+        if queue.available(engines.cp[queue.slot].wptr()) < length.into() {
+            return Err(Stall::Sleep);
+        }
+        let packet = fabric.read_ring(vm, queue.ring, queue.rptr, length as usize)?;
+        queue.indirect = self.pm4(fabric, engines, queue, vm).execute(&packet)?;
+        queue.rptr = (queue.rptr + u64::from(length)) % size;
+        report_rptr(fabric, &engines.cp[queue.slot], queue)
+    }
+
+    fn step_indirect(
+        &mut self,
+        fabric: &mut Fabric,
+        engines: &mut Engines,
+        queue: &mut Queue,
+        buffer: IndirectBuffer,
+    ) -> Result<(), Stall> {
+        let Some(at) = buffer.next_packet() else {
+            let hqd = &mut engines.cp[queue.slot];
+            if queue.aql {
+                return Aql::new(fabric, hqd, queue).finish_vendor_packet();
+            }
+            queue.indirect = None;
+            return report_rptr(fabric, hqd, queue);
+        };
+        let length = packet_dwords(fabric.read_u32(buffer.vm(), at)?)?;
+        let rest = buffer.after(length).ok_or(Stall::BadPacket)?;
+        let packet = fabric.read_dwords(buffer.vm(), at, length as usize)?;
+        let chained = self
+            .pm4(fabric, engines, queue, buffer.vm())
+            .execute(&packet)?;
+        queue.indirect = chained.or(Some(rest));
+        Ok(())
+    }
+
+    /// What a packet fetched from `vm` may touch. Only the driver's gets the other engines.
+    fn pm4<'a>(
+        &'a mut self,
+        fabric: &'a mut Fabric,
+        engines: &'a mut Engines,
+        queue: &'a mut Queue,
+        vm: VmContext,
+    ) -> Pm4<'a> {
+        let kiq = vm
+            .is_privileged()
+            .then(|| Kiq::new(engines, &mut self.hws, queue.slot));
+        Pm4::new(fabric, queue, vm, kiq)
+    }
+}
+
+fn start_queue(fabric: &mut Fabric, engines: &mut Engines, slot: Slot) -> Result<(), Stall> {
+    let hqd = &mut engines.cp[slot];
+    let (mut queue, restored) = hqd.restore_queue(fabric, engines.spi.has_gws(hqd.vm().vmid))?;
+    engines.spi.admit(&mut queue);
+    if queue.aql {
+        Aql::new(fabric, hqd, &mut queue).start(restored)?;
+    }
+    hqd.start_queue(queue);
+    Ok(())
+}
+
+fn stop_queue(fabric: &mut Fabric, hqd: &mut Hqd, why: Stall) {
+    if why == Stall::BadPacket && !hqd.is_stopped() {
+        signal::refuse_packet(fabric, hqd, Error::BadPacket);
+    }
+    hqd.stop();
+}
+
+/// The report waits for the end of an indirect buffer: until then the queue is not idle.
+fn report_rptr(fabric: &mut Fabric, hqd: &Hqd, queue: &Queue) -> Result<(), Stall> {
+    const NO_UPDATE_RPTR: u32 = 27;
+    let report = hqd.address(CP_HQD_PQ_RPTR_REPORT_ADDR);
+    if report == 0 || queue.indirect.is_some() || hqd.get(CP_HQD_PQ_CONTROL).bit(NO_UPDATE_RPTR) {
+        return Ok(());
+    }
+    fabric.write_u32(queue.vm, report, queue.rptr as u32)
 }

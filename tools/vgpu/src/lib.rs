@@ -2,39 +2,31 @@
 
 //! A register-level model of an AMD gfx90a GPU.
 //!
-//! [`Device`] is the PCI function. Behind its one lock, the `gpu` module holds the registers and
-//! the engines; they advance inside the access that woke them, for a bounded time, and worker
-//! threads do the rest. Workgroups run outside the lock and reach memory through `memory` alone.
+//! Each layer uses only those below it:
+//!
+//! - `host`: vfio-user, the control socket, the one lock and the worker threads.
+//! - `firmware`: AQL, PM4 and run lists. This is the inferred part.
+//! - `engine`: queue slots, wave launch, save and restore, SDMA, and the register bus.
+//! - `fabric`: hubs, DMA and the interrupt ring, and the instruments that watch them.
+//! - [`chip`]: IDs, register numbers and shape.
+//!
+//! The engines advance inside the access that woke them, for a bounded amount of work, and worker
+//! threads do the rest. Workgroups run outside the lock, and reach nothing but memory.
 //!
 //! Everything that comes from the guest is untrusted: it may stall a queue, never the model.
 
 pub mod chip;
-pub mod control;
-pub mod fault;
-pub mod firmware;
-pub mod regs;
-pub mod vfio;
 
 mod bits;
-mod budget;
-mod counters;
-mod cp;
-mod device;
-mod dma;
-mod gpu;
-mod ih;
-mod inject;
-mod irq;
-mod journal;
-mod memory;
-mod mmio;
-mod pci;
+mod engine;
+mod fabric;
+mod firmware;
+mod host;
 mod report;
-mod sdma;
-mod vbios;
-mod worker;
 
-pub use device::{Config, Device};
-pub use irq::Line;
-pub use pci::Bar;
+pub use chip::regs;
+pub use fabric::instruments::fault::Spec as FaultSpec;
+pub use fabric::irq::Line;
+pub use fabric::pci::Bar;
+pub use host::{control, vfio, Config, Device};
 pub use report::log_verbosely;

@@ -11,8 +11,7 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use vgpu::fault::Spec;
-use vgpu::{chip, control, firmware, vfio, Config, Device};
+use vgpu::{chip, control, vfio, Config, Device, FaultSpec};
 
 /// A register-level model of an AMD gfx90a GPU, for QEMU's vfio-user-pci device
 #[derive(Parser)]
@@ -25,7 +24,7 @@ enum Command {
     /// Check the spelling of faults
     CheckFault {
         #[arg(value_name = "SPEC")]
-        specs: Vec<Spec>,
+        specs: Vec<FaultSpec>,
     },
 }
 
@@ -39,7 +38,7 @@ struct Serve {
     control: Option<PathBuf>,
     /// Start with a fault, NAME[:KEY=VALUE,...]; may be repeated
     #[arg(long = "fault", value_name = "SPEC")]
-    faults: Vec<Spec>,
+    faults: Vec<FaultSpec>,
     /// The size of VRAM: a power of two from 64M to 64G
     #[arg(long, value_name = "SIZE", default_value = "4G", value_parser = parse_vram_size)]
     vram: u64,
@@ -97,7 +96,7 @@ fn main() -> ExitCode {
     let result = match usage::parse() {
         Command::Serve(options) => serve(options),
         Command::Firmware { dir } => {
-            firmware::write(&dir).map_err(|e| format!("{}: {e}", dir.display()).into())
+            chip::ucode::write(&dir).map_err(|e| format!("{}: {e}", dir.display()).into())
         }
         Command::CheckFault { .. } => Ok(()),
     };

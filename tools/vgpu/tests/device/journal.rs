@@ -43,6 +43,37 @@ fn a_preempted_dispatch_begins_and_ends_once() {
 }
 
 #[test]
+fn a_kernel_is_named_by_its_dynamic_symbol() {
+    let rig = Rig::new();
+    let (queue, image) = (Queue::aql(&rig, 0), rig.allocate(4096));
+    let (gate, signal) = (Gate::new(&rig), rig.signal(0));
+    let code = 4096 + Gate::CODE_OFFSET as u32;
+    let text = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes);
+    rig.store(image, &[text(b"\x7fELF"), 0x01_0102]);
+    rig.store(image.at(32), &[64, 0, 0, 0, 0, 56 << 16 | 64, 1]);
+    // PT_DYNAMIC, whose place in the file is not its address.
+    rig.store(image.at(64), &[2, 0, 0x800, 0, 0x100, 0, 0, 0, 48]);
+    rig.store(
+        image.at(0x100),
+        &[4, 0, 0x200, 0, 6, 0, 0x300, 0, 5, 0, 0x400],
+    );
+    rig.store(image.at(0x200), &[1, 2]);
+    rig.store(image.at(0x300 + 24), &[4, 0, code]);
+    rig.store(image.at(0x404), &[text(b"a,b\0")]);
+
+    gate.open();
+    rig.control("journal start");
+    queue.submit(&gate.dispatch(64, signal));
+    rig.wait_for(signal);
+    assert_eq!(read(&rig).1[0], "0,dispatch,1,a?b");
+
+    // No count in the image makes the search long, or fault.
+    rig.store(image.at(0x200), &[1, !0]);
+    queue.submit(&gate.dispatch(64, signal));
+    assert_eq!(rig.counter("vm_faults"), 0);
+}
+
+#[test]
 fn only_a_running_journal_lists_a_copy() {
     let rig = Rig::new();
     let sdma = Sdma::new(&rig, VMID);

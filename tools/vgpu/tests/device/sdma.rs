@@ -172,6 +172,26 @@ fn a_user_queue_polls_copies_and_signals() {
 }
 
 #[test]
+fn the_kernel_ring_writes_and_polls_registers() {
+    let rig = Rig::new();
+    let (sdma, out) = (Sdma::new(&rig, 0), rig.allocate(4));
+    let flush_hdp = [GPU_HDP_FLUSH_DONE << 2, GPU_HDP_FLUSH_REQ << 2, 4, 4, 0];
+    sdma.submit(&[
+        &[14, SCRATCH_REG0, 1],
+        &[3 << 28 | 1 << 26 | 8],
+        &flush_hdp,
+        &[3 << 28 | 8, SCRATCH_REG0 << 2, 0, 2, !0, 0],
+        &[5],
+        &split(out.kernel()),
+        &[9],
+    ]);
+    let registers = [SCRATCH_REG0, GPU_HDP_FLUSH_DONE].map(|index| rig.read(index));
+    assert_eq!((registers, rig.get(out)), ([1, 4], 0));
+    rig.write(SCRATCH_REG0, 2);
+    assert_eq!(rig.get(out), 9);
+}
+
+#[test]
 fn a_user_queue_cannot_write_registers() {
     let rig = Rig::new();
     Sdma::new(&rig, VMID).run(&[&[14, SCRATCH_REG0, 1]]);

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The bus interface, and with it every register that belongs to no engine. Most of them read back
+//! what was last written.
+
+use crate::bits::{join, split, Bits};
+use crate::chip::regs::{self, *};
+use crate::chip::{self, vbios, COMPUTE_UNITS};
+use crate::fabric::memory::HubId;
+use crate::fabric::Fabric;
+use std::collections::BTreeMap;
+
+/// Bounds what a guest can make the model store through the indirect window.
+const MAX_STORED: usize = 1 << 18;
+
+pub struct Nbio {
+    values: BTreeMap<u32, u32>,
+}
+
+impl Nbio {
+    pub fn new(vram_size: u64) -> Self {
+        const ASIC_INIT_COMPLETE: u32 = 1 << 9;
+        const FIRMWARE_READY: u32 = 1 << 31;
+        let values = [
+            (RCC_CONFIG_MEMSIZE, (vram_size >> 20) as u32),
+            (BIOS_SCRATCH_7, ASIC_INIT_COMPLETE),
+            (MP0_SMN_C2PMSG_33, FIRMWARE_READY),
+            (GB_ADDR_CONFIG, 0x2201_4042),
+            (CC_GC_SHADER_ARRAY_CONFIG, !0 << (16 + COMPUTE_UNITS)),
+        ];
+        Self {
+            values: values.into(),
+        }
+    }
+
+    /// What a register holds, without the effects of reading it.
+    pub fn get(&self, index: u32) -> u32 {
+        self.values.get(&index).copied().unwrap_or(0)
+    }
+
+    fn set(&mut self, index: u32, value: u32) {
+        if self.values.len() < MAX_STORED || regs::is_known(index) {
+            self.values.insert(index, value);
+        }
+    }
+
+    fn set_bits(&mut self, index: u32, bits: u32) {
+        self.set(index, self.get(index) | bits);
+    }
+
+    /// The VRAM offset that MM_DATA stands for.
+    fn mm_window(&self) -> Option<u64> {
+        let (low, high) = (self.get(MM_INDEX), u64::from(self.get(MM_INDEX_HI)));
+        low.bit(31).then_some(high << 31 | join(low, 0).bits(30, 0))
+    }
+
+    /// The register that PCIE_DATA2 stands for.
+    pub fn indirect_register(&self) -> Option<u32> {
+        Some(self.get(PCIE_INDEX2) / 4).filter(|&index| index != PCIE_DATA2)
+    }
+
+    pub fn read(&mut self, fabric: &Fabric, index: u32) -> u32 {
+        match index {
+            MM_DATA => {
+                let mut bytes = [0; 4];
+                if let Some(offset) = self.mm_window() {
+                    fabric.memory().read_vram(offset, &mut bytes);
+                }
+                u32::from_le_bytes(bytes)
+            }
+            ROM_DATA => {
+                let offset = self.get(ROM_INDEX);
+                self.set(ROM_INDEX, offset.wrapping_add(4));
+                vbios::dword(offset as usize)
+            }
+            _ => self.get(index),
+        }
+    }
+
+    pub fn write(&mut self, fabric: &mut Fabric, index: u32, value: u32) {
+        match index {
+            RCC_CONFIG_MEMSIZE | CC_GC_SHADER_ARRAY_CONFIG => {}
+            MM_DATA => {
+                if let Some(offset) = self.mm_window() {
+                    fabric.memory().write_vram(offset, &value.to_le_bytes());
+                }
+            }
+            GPU_HDP_FLUSH_REQ => self.set_bits(GPU_HDP_FLUSH_DONE, value),
+            ATC_VMID_PASID_MAPPING_UPDATE_STATUS => self.set(index, self.get(index) & !value),
+            ATC_VMID0_PASID_MAPPING..=ATC_VMID15_PASID_MAPPING => {
+                self.map_pasid(fabric, HubId::Gfx, index - ATC_VMID0_PASID_MAPPING, value);
+            }
+            ATC_VMID16_PASID_MAPPING..=ATC_VMID31_PASID_MAPPING => {
+                self.map_pasid(fabric, HubId::Mm, index - ATC_VMID16_PASID_MAPPING, value);
+            }
+            // The command bit clears itself.
+            RLC_SAFE_MODE => self.set(index, value & !1),
+            RLC_CAPTURE_GPU_CLOCK_COUNT => {
+                let [low, high] = split(chip::clock());
+                self.set(RLC_GPU_CLOCK_COUNT_LSB, low);
+                self.set(RLC_GPU_CLOCK_COUNT_MSB, high);
+            }
+            _ => self.set(index, value),
+        }
+    }
+
+    /// Writes an ATC_VMIDn_PASID_MAPPING. Without its run list, amdkfd counts on the invalidation.
+    fn map_pasid(&mut self, fabric: &mut Fabric, hub: HubId, vmid: u32, mapping: u32) {
+        const NO_INVALIDATION: u32 = 30;
+        let (first, first_status) = match hub {
+            HubId::Gfx => (ATC_VMID0_PASID_MAPPING, 0),
+            HubId::Mm => (ATC_VMID16_PASID_MAPPING, 16),
+        };
+        self.set(first + vmid, mapping);
+        if !mapping.bit(NO_INVALIDATION) {
+            fabric.invalidate_tlbs(hub, 1 << vmid);
+        }
+        self.set_bits(
+            ATC_VMID_PASID_MAPPING_UPDATE_STATUS,
+            1 << (first_status + vmid),
+        );
+    }
+}

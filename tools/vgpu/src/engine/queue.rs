@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An active compute queue, from its first turn to its dequeue.
+
+use super::cp::Slot;
+use super::dispatch::Dispatch;
+use super::indirect::IndirectBuffer;
+use super::sh::ShRegisters;
+use super::waves::{Completion, Waves};
+use crate::fabric::instruments::journal::{Origin, Step};
+use crate::fabric::memory::VmContext;
+use crate::fabric::{Fabric, Stall};
+use crate::report::report;
+use std::sync::Arc;
+use vgpu_shader::Gws;
+
+pub const DWORDS_PER_AQL_PACKET: u64 = 16;
+
+/// Four of the MQD's reserved dwords. The image of CP_HQD_IB_CONTROL will not do, as amdkfd
+/// overwrites it whenever a queue is updated.
+const MQD_INDIRECT: u64 = 4 * 256;
+/// The last of the MQD's reserved dwords.
+const MQD_GWS: u64 = 4 * (512 - Gws::WORDS as u64);
+
+/// What a queue takes from its slot's registers as it starts.
+pub(super) struct Setup {
+    pub slot: Slot,
+    pub activation: u64,
+    pub vm: VmContext,
+    pub aql: bool,
+    pub ring: (u64, u64),
+    pub rptr: u64,
+    pub doorbell: u32,
+    /// Zero for a queue that was loaded by registers alone.
+    pub mqd: u64,
+    pub has_gws: bool,
+}
+
+/// Its slot lends it to the firmware for each turn, which works on the public fields.
+pub struct Queue {
+    pub slot: Slot,
+    pub vm: VmContext,
+    pub aql: bool,
+    /// The ring's address, and its size in dwords.
+    pub ring: (u64, u64),
+    /// The first packet not yet started, in dwords. For PM4 only its place in the ring matters.
+    pub rptr: u64,
+    /// The index of the first AQL packet not yet retired.
+    pub read_index: u64,
+    pub indirect: Option<IndirectBuffer>,
+    pub sh: ShRegisters,
+    pub waves: Waves,
+    gws: Option<Arc<Gws>>,
+    activation: u64,
+    doorbell: u32,
+}
+
+impl Queue {
+    /// Reads what [`Self::store`] left in the MQD. `cwsr_bytes` is the room for saved workgroups.
+    pub(super) fn load(
+        fabric: &mut Fabric,
+        setup: &Setup,
+        cwsr_bytes: usize,
+    ) -> Result<Self, Stall> {
+        let mut read = |offset, dwords| match setup.mqd {
+            0 => Ok(vec![0; dwords]),
+            mqd => fabric.read_dwords(VmContext::KERNEL, mqd + offset, dwords),
+        };
+        Ok(Self {
+            slot: setup.slot,
+            vm: setup.vm,
+            aql: setup.aql,
+            ring: setup.ring,
+            rptr: setup.rptr,
+            read_index: 0,
+            sh: ShRegisters::new(read(0, ShRegisters::MQD_DWORDS)?),
+            indirect: IndirectBuffer::restore(&read(MQD_INDIRECT, 4)?, setup.vm),
+            gws: match setup.has_gws && setup.mqd != 0 {
+                true => Some(Arc::new(Gws::restore(&read(MQD_GWS, Gws::WORDS)?))),
+                false => None,
+            },
+            waves: Waves::new(cwsr_bytes),
+            activation: setup.activation,
+            doorbell: setup.doorbell,
+        })
+    }
+
+    /// Puts all but the waves into the MQD.
+    pub(super) fn store(&self, fabric: &mut Fabric, mqd: u64) -> Result<(), Stall> {
+        let mut write = |offset, words: &[u32]| match mqd {
+            0 => Ok(()),
+            _ => fabric.write_dwords(VmContext::KERNEL, mqd + offset, words),
+        };
+        if let Some(image) = self.sh.changed_image() {
+            write(0, image)?;
+        }
+        if let Some(gws) = &self.gws {
+            write(MQD_GWS, &gws.save())?;
+        }
+        write(
+            MQD_INDIRECT,
+            &self.indirect.map_or([0; 4], IndirectBuffer::save),
+        )
+    }
+
+    pub(super) fn activation(&self) -> u64 {
+        self.activation
+    }
+
+    /// Its global wave sync resources, if its VMID has been given any.
+    pub(super) fn gws(&self) -> Option<Arc<Gws>> {
+        self.gws.clone()
+    }
+
+    /// The dwords that have been submitted and not started.
+    pub fn available(&self, wptr: u64) -> u64 {
+        if self.aql {
+            wptr.saturating_sub(self.rptr)
+        } else {
+            wptr.wrapping_sub(self.rptr) % self.ring.1
+        }
+    }
+
+    pub(super) fn is_idle(&self, wptr: u64) -> bool {
+        self.available(wptr) == 0 && self.indirect.is_none() && self.waves.in_flight().is_empty()
+    }
+
+    /// Fails until everything that the queue has started has retired.
+    pub fn wait_for_idle(&self) -> Result<(), Stall> {
+        let idle = self.waves.in_flight().is_empty();
+        idle.then_some(()).ok_or(Stall::Sleep)
+    }
+
+    /// The index of the first AQL packet not yet started.
+    pub fn next_index(&self) -> u64 {
+        self.rptr / DWORDS_PER_AQL_PACKET
+    }
+
+    pub fn begin_dispatch(
+        &mut self,
+        fabric: &mut Fabric,
+        dispatch: Dispatch,
+        completion: Option<Completion>,
+    ) {
+        if self.sh.cu_mask() == 0 {
+            report!("a dispatch cannot start: the CU mask of its queue is empty");
+        }
+        fabric.counters().dispatches += 1;
+        fabric.invalidate_code();
+        let step = Step::Dispatch {
+            code: dispatch.program.entry,
+            workgroups: dispatch.grid.workgroups(),
+        };
+        self.log(fabric, self.next_index(), step);
+        self.waves.begin(Some(dispatch), completion);
+    }
+
+    /// Tells the journal. `index` counts for an AQL queue alone.
+    pub fn log(&self, fabric: &mut Fabric, index: u64, step: Step) {
+        let origin = Origin {
+            vm: self.vm,
+            doorbell: self.doorbell,
+            packet: self.aql.then_some(index),
+        };
+        fabric.log_step(origin, step);
+    }
+}

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One time slice of a workgroup and its successors, which a worker thread runs without the
+//! device's lock.
+
+use super::cp::Slot;
+use super::relaunch::Relaunch;
+use super::waves::Allocation;
+use crate::chip::{self, PAGE_SIZE};
+use crate::fabric::memory::{AccessError, HostSlice, Memory, Target, VmContext, LARGE_SHIFT};
+use crate::fabric::PostedWrite;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use vgpu_shader::{Access, Bus, Context, Core, Gws, Page, Stop, Workgroup};
+
+/// Wave instructions in a slice. Preemption and TLB flushes wait for this long at most.
+const SLICE: u32 = 20_000;
+const EXTENTS: usize = 16;
+
+pub struct TimeSlice {
+    /// These three say where the workgroup belongs.
+    pub(super) slot: Slot,
+    pub(super) activation: u64,
+    pub(super) allocation: Allocation,
+    pub(super) vm: VmContext,
+    pub(super) context: Context,
+    pub(super) workgroup: Workgroup,
+    pub(super) relaunch: Option<Relaunch>,
+    pub(super) gws: Option<Arc<Gws>>,
+}
+
+pub struct Outcome {
+    pub(super) slice: TimeSlice,
+    pub(super) stop: Stop,
+    pub(super) effects: Effects,
+    pub(super) instructions: u64,
+    pub(super) elapsed: Duration,
+}
+
+/// What a slice did that the device has to hear of.
+#[derive(Default)]
+pub struct Effects {
+    pub(super) wrote: bool,
+    /// Why the last refused translation failed.
+    pub(super) error: Option<AccessError>,
+    /// Stores to the device's own BARs, which are posted when the slice ends.
+    pub(super) bar_writes: Vec<PostedWrite>,
+}
+
+impl TimeSlice {
+    pub fn vmid(&self) -> u8 {
+        self.vm.vmid
+    }
+
+    pub fn run(mut self, core: &mut Core, memory: &Memory) -> Outcome {
+        let mut bus = SliceBus {
+            memory,
+            vm: self.vm,
+            gws: self.gws.as_deref(),
+            effects: Effects::default(),
+            extents: Default::default(),
+        };
+        let mut successors = self.relaunch.take();
+        let relaunch = |ended: &mut _| successors.as_mut().is_some_and(|next| next.relaunch(ended));
+        let (started, before) = (Instant::now(), core.instructions());
+        let stop = core.run_series(
+            &mut self.workgroup,
+            relaunch,
+            &self.context,
+            &mut bus,
+            SLICE,
+        );
+        Outcome {
+            effects: bus.effects,
+            slice: self,
+            stop,
+            instructions: core.instructions() - before,
+            elapsed: started.elapsed(),
+        }
+    }
+}
+
+struct SliceBus<'a> {
+    memory: &'a Memory,
+    vm: VmContext,
+    gws: Option<&'a Gws>,
+    effects: Effects,
+    /// For each kind of access, recent extents and their addresses. They spare the hub's lock.
+    extents: [[Option<(u64, HostSlice)>; EXTENTS]; 3],
+}
+
+impl SliceBus<'_> {
+    fn locate_page(&mut self, page: u64, access: Access) -> Result<Option<HostSlice>, AccessError> {
+        // Buffers are often a power of two apart, so the low bits alone would collide.
+        let hash = ((page >> LARGE_SHIFT) as u32).wrapping_mul(0x9e37_79b9);
+        let slot = &mut self.extents[access as usize][(hash as usize * EXTENTS) >> u32::BITS];
+        let within = |(start, extent): (u64, HostSlice)| {
+            extent.get(page.checked_sub(start)?, PAGE_SIZE as usize)
+        };
+        if slot.and_then(within).is_none() {
+            let mut translator = self.memory.translator(self.vm);
+            *slot = match translator.locate_extent(page, access)? {
+                Target::Memory(extent) => Some((page, extent)),
+                Target::Bar(..) => None,
+            };
+        }
+        Ok(slot.and_then(within))
+    }
+}
+
+impl Bus for SliceBus<'_> {
+    fn translate(&mut self, page: u64, access: Access) -> Page {
+        match self.locate_page(page, access) {
+            Ok(Some(memory)) => {
+                self.effects.wrote |= access == Access::Write;
+                memory.page().map_or(Page::Fault, Page::Memory)
+            }
+            Ok(None) => Page::Device,
+            Err(error) => {
+                self.effects.error = Some(error);
+                Page::Fault
+            }
+        }
+    }
+
+    /// Doorbells and the HDP page, all that drivers map, read as zero.
+    fn read_device(&mut self, _address: u64, data: &mut [u8]) {
+        data.fill(0);
+    }
+
+    fn write_device(&mut self, address: u64, data: &[u8]) {
+        let target = self
+            .memory
+            .locate(self.vm, address, data.len(), Access::Write);
+        if let Ok(Target::Bar(bar, offset)) = target {
+            self.effects.bar_writes.push(PostedWrite {
+                bar,
+                offset,
+                data: data.into(),
+            });
+        }
+    }
+
+    fn clock(&mut self) -> u64 {
+        chip::clock()
+    }
+
+    fn gws(&mut self) -> Option<&Gws> {
+        self.gws
+    }
+}

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Launches waves: shares the worker threads among the queues, in proportion to their weights.
+
+use super::cp::Cp;
+use super::hqd::Hqd;
+use super::queue::Queue;
+use super::slice::{Outcome, TimeSlice};
+use crate::bits::{join, Bits};
+use crate::chip::regs::*;
+use crate::chip::VMIDS;
+use crate::fabric::ih::{client, source, IvEntry};
+use crate::fabric::memory::{AccessError, ProtectionFault, VmContext};
+use crate::fabric::Fabric;
+use crate::report::report;
+use std::time::Instant;
+use vgpu_shader::{Context, Stop};
+
+#[derive(Default)]
+pub struct Spi {
+    /// SH_MEM_BASES to SQ_SHADER_TMA_HI, for each VMID.
+    per_vmid: [[u32; (SQ_SHADER_TMA_HI - SH_MEM_BASES + 1) as usize]; VMIDS],
+    /// GDS_GWS_VMIDn.
+    gws: [u32; VMIDS],
+    /// The service that the queue which ran last had received.
+    virtual_time: u64,
+}
+
+/// The slot's queue, if it has a workgroup to run, now or after its rest.
+fn runnable(hqd: &Hqd) -> Option<&Queue> {
+    let queue = hqd.queue()?;
+    (!hqd.is_faulted() && queue.waves.can_run(queue.sh.cu_mask())).then_some(queue)
+}
+
+fn awake(cp: &Cp, now: Instant) -> impl Iterator<Item = &Queue> {
+    let queues = cp.hqds().filter_map(runnable);
+    queues.filter(move |queue| queue.waves.resting_until().is_none_or(|until| until <= now))
+}
+
+fn priority(hqd: &Hqd) -> u32 {
+    let pipe = hqd.get(CP_HQD_PIPE_PRIORITY).bits(1, 0);
+    (hqd.get(CP_HQD_QUEUE_PRIORITY).bits(3, 0) + 1) << pipe
+}
+
+impl Spi {
+    /// One of the registers that GRBM_GFX_CNTL selects by VMID.
+    pub fn register(&mut self, vmid: u8, index: u32) -> &mut u32 {
+        &mut self.per_vmid[usize::from(vmid)][(index - SH_MEM_BASES) as usize]
+    }
+
+    /// GDS_GWS_VMIDn.
+    pub fn gws_register(&mut self, vmid: u8) -> &mut u32 {
+        &mut self.gws[usize::from(vmid)]
+    }
+
+    /// Whether `vmid` has been given global wave sync resources.
+    pub fn has_gws(&self, vmid: u8) -> bool {
+        self.gws[usize::from(vmid)].bits(22, 16) != 0
+    }
+
+    /// Gives a queue that starts neither a claim nor a debt.
+    pub fn admit(&self, queue: &mut Queue) {
+        queue.waves.set_virtual_time(self.virtual_time);
+    }
+
+    pub fn has_slice(&self, cp: &Cp, now: Instant) -> bool {
+        awake(cp, now).next().is_some()
+    }
+
+    /// When the first resting queue wants to run again.
+    pub fn next_wake(&self, cp: &Cp) -> Option<Instant> {
+        let queues = cp.hqds().filter_map(runnable);
+        queues.filter_map(|queue| queue.waves.resting_until()).min()
+    }
+
+    /// The next slice, of the queue that has had least.
+    pub fn take_slice(&mut self, cp: &mut Cp, code_epoch: u64, now: Instant) -> Option<TimeSlice> {
+        let slot = awake(cp, now)
+            .min_by_key(|queue| queue.waves.virtual_time())?
+            .slot;
+        let doorbell_id = cp[slot].doorbell_id();
+        let queue = cp[slot].queue_mut()?;
+        let (allocation, workgroup) = queue.waves.take(queue.sh.cu_mask())?;
+        // Being idle earns no credit.
+        self.virtual_time = self.virtual_time.max(queue.waves.virtual_time());
+        queue.waves.set_virtual_time(self.virtual_time);
+        Some(TimeSlice {
+            slot,
+            activation: queue.activation(),
+            allocation,
+            vm: queue.vm,
+            context: self.shader_context(queue.vm.vmid, doorbell_id, code_epoch),
+            workgroup,
+            relaunch: queue.waves.relaunch(allocation, queue.sh.cu_mask()),
+            gws: queue.gws(),
+        })
+    }
+
+    fn shader_context(&mut self, vmid: u8, doorbell_id: u32, code_epoch: u64) -> Context {
+        let mut get = |index| *self.register(vmid, index);
+        let sh_mem_bases = get(SH_MEM_BASES);
+        let mut address = |low| join(get(low), get(low + 1)).bits(39, 0) << 8;
+        Context {
+            vmid,
+            sh_mem_bases,
+            tba: Some(address(SQ_SHADER_TBA_LO)).filter(|&tba| tba != 0),
+            tma: address(SQ_SHADER_TMA_LO),
+            doorbell_id,
+            code_epoch,
+        }
+    }
+
+    /// Takes a workgroup back, and returns whether the other engines now have something to do.
+    pub fn finish_slice(&self, cp: &mut Cp, fabric: &mut Fabric, outcome: Outcome) -> bool {
+        let Outcome {
+            slice,
+            stop,
+            effects,
+            instructions,
+            elapsed,
+        } = outcome;
+        fabric.counters().wave_instructions += instructions;
+        let hqd = &mut cp[slice.slot];
+        let (priority, leaving) = (priority(hqd), hqd.dequeue_request().is_some());
+        let Some(queue) = hqd
+            .queue_mut()
+            .filter(|queue| queue.activation() == slice.activation)
+        else {
+            return false;
+        };
+
+        let weight = priority * queue.sh.cu_mask().count_ones().max(1);
+        let share = (elapsed.as_nanos() as u64).div_ceil(weight.into());
+        let waves = &mut queue.waves;
+        waves.set_virtual_time(waves.virtual_time() + share);
+        match stop {
+            Stop::Done => waves.release(slice.allocation),
+            Stop::Halted => waves.park(slice.allocation, slice.workgroup),
+            _ => waves.put_back(slice.allocation, slice.workgroup, stop == Stop::Waiting),
+        }
+        let wakes_engines = leaving || waves.oldest_is_done() || !effects.bar_writes.is_empty();
+
+        if effects.wrote {
+            fabric.count_write(slice.vm);
+        }
+        report_stop(hqd, fabric, slice.vm, stop, effects.error);
+        for write in effects.bar_writes {
+            fabric.post_write(write);
+        }
+        wakes_engines
+    }
+}
+
+fn report_stop(
+    hqd: &mut Hqd,
+    fabric: &mut Fabric,
+    vm: VmContext,
+    stop: Stop,
+    error: Option<AccessError>,
+) {
+    match stop {
+        Stop::Fault { address, access } if !hqd.is_faulted() => {
+            let error = error.unwrap_or(AccessError::Protection(ProtectionFault::NotPresent));
+            fabric.raise_fault(vm, address, access, error);
+            hqd.fault();
+        }
+        Stop::Interrupt {
+            data,
+            privileged,
+            wave,
+        } => {
+            const FROM_INSTRUCTION: u32 = 26;
+            let low = (data.bits(11, 0))
+                .with_bit(13, privileged)
+                .with_bits(17, 14, wave)
+                .with_bit(FROM_INSTRUCTION, true)
+                .with_bits(31, 28, data.bits(15, 12));
+            fabric.interrupt(IvEntry {
+                client: client::SE0SH,
+                source: source::SHADER_MESSAGE,
+                ring: hqd.slot().ring_id(),
+                vm,
+                context: [low, data.bits(23, 16)],
+            });
+        }
+        Stop::Exception { pc, cause, .. } => report!("{cause}, in the wave at {pc:#x}"),
+        _ => {}
+    }
+}

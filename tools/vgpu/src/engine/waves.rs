@@ -1,0 +1,308 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The work that one queue has in flight, and its resident workgroups.
+//!
+//! Each queue has the wave slots of all its compute units to itself, so that none can keep
+//! another from starting. What is resident always fits the queue's save area.
+
+use super::dispatch::Dispatch;
+use super::relaunch::{next_compute_unit, Relaunch, SharedDispatch};
+use crate::chip::{COMPUTE_UNITS, WAVES_PER_CU};
+use crate::fabric::Stall;
+use parking_lot::Mutex;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use vgpu_shader::{Placement, Workgroup, SAVE_AREA_BYTES_PER_CU};
+
+pub const MAX_IN_FLIGHT: usize = 8;
+pub const WAVE_SLOTS: u32 = COMPUTE_UNITS * WAVES_PER_CU;
+/// How long a queue rests when each of its workgroups only waits.
+const REST: Duration = Duration::from_micros(100);
+
+/// What remains to be done when an AQL packet retires.
+#[derive(Clone, Copy)]
+pub struct Completion {
+    pub signal: u64,
+    /// The clock when the packet started, if the queue is being profiled, else zero.
+    pub started: u64,
+    /// The runtime wants its scratch memory back afterwards.
+    pub reclaims_scratch: bool,
+}
+
+/// A packet that has started and not retired.
+pub struct InFlight {
+    pub dispatch: Option<SharedDispatch>,
+    /// Present for an AQL packet.
+    pub completion: Option<Completion>,
+    /// Its workgroups that have been launched and have not ended.
+    resident: u32,
+}
+
+impl InFlight {
+    fn next_workgroup(&self) -> Option<(Dispatch, Placement)> {
+        let dispatch = *self.dispatch.as_ref()?.lock();
+        Some((dispatch, dispatch.grid.peek()?))
+    }
+
+    fn is_done(&self) -> bool {
+        self.resident == 0 && self.next_workgroup().is_none()
+    }
+}
+
+/// What a resident workgroup holds.
+#[derive(Clone, Copy)]
+pub struct Allocation {
+    /// The packet that it belongs to, counted from the queue's start.
+    pub packet: u64,
+    pub slots: u128,
+    pub save_bytes: usize,
+}
+
+pub struct Waves {
+    in_flight: VecDeque<InFlight>,
+    /// The packets that have retired since the queue's start.
+    retired: u64,
+    ready: VecDeque<(Allocation, Workgroup)>,
+    halted: Vec<(Allocation, Workgroup)>,
+    /// No further slice starts: a dequeue is waiting for the running ones.
+    paused: bool,
+    /// The host time that the queue has had, divided by its weight.
+    virtual_time: u64,
+    resting_until: Option<Instant>,
+    running: u32,
+    used_slots: u128,
+    save_bytes: usize,
+    save_capacity: usize,
+    /// Where the last workgroup that had no predecessor was launched.
+    compute_unit: u8,
+    /// Slices in a row that ended with nothing to do but wait.
+    waits: usize,
+}
+
+/// A mask of `count` slots from `first` on, if they exist.
+pub fn slot_mask(first: u32, count: u32) -> Option<u128> {
+    let exists = (1..=WAVE_SLOTS).contains(&count) && first <= WAVE_SLOTS - count;
+    exists.then(|| u128::MAX >> (u128::BITS - count) << first)
+}
+
+impl Waves {
+    /// `save_capacity` is the room for workgroups in the queue's save area.
+    pub(super) fn new(save_capacity: usize) -> Self {
+        Self {
+            in_flight: VecDeque::new(),
+            retired: 0,
+            ready: VecDeque::new(),
+            halted: Vec::new(),
+            paused: false,
+            virtual_time: 0,
+            resting_until: None,
+            running: 0,
+            used_slots: 0,
+            save_bytes: 0,
+            save_capacity,
+            compute_unit: COMPUTE_UNITS as u8 - 1,
+            waits: 0,
+        }
+    }
+
+    /// Oldest first.
+    pub fn in_flight(&self) -> &VecDeque<InFlight> {
+        &self.in_flight
+    }
+
+    /// The workgroups that no worker has. Their packets are counted from the oldest in flight.
+    pub(super) fn resident(&self) -> impl Iterator<Item = (Allocation, &Workgroup)> {
+        self.ready
+            .iter()
+            .chain(&self.halted)
+            .map(|(allocation, workgroup)| {
+                let packet = allocation.packet - self.retired;
+                (
+                    Allocation {
+                        packet,
+                        ..*allocation
+                    },
+                    workgroup,
+                )
+            })
+    }
+
+    /// Adds a saved workgroup, unless its packet is not in flight or its slots are taken.
+    pub(super) fn restore(&mut self, allocation: Allocation, workgroup: Workgroup) -> Option<()> {
+        self.admit(allocation)?;
+        self.ready.push_back((allocation, workgroup));
+        Some(())
+    }
+
+    /// Stops or allows further slices, and returns whether all have come to rest.
+    pub(super) fn pause(&mut self, paused: bool) -> bool {
+        self.paused = paused;
+        paused && self.running == 0
+    }
+
+    pub(super) fn resting_until(&self) -> Option<Instant> {
+        self.resting_until
+    }
+
+    pub(super) fn virtual_time(&self) -> u64 {
+        self.virtual_time
+    }
+
+    pub(super) fn set_virtual_time(&mut self, time: u64) {
+        self.virtual_time = time;
+    }
+
+    pub(super) fn running(&self) -> u32 {
+        self.running
+    }
+
+    /// Whether some workgroup has yet to end.
+    pub(super) fn has_work(&self) -> bool {
+        !self.in_flight.iter().all(InFlight::is_done)
+    }
+
+    pub(super) fn can_be_saved(&self) -> bool {
+        self.save_capacity > 0 && self.save_bytes <= self.save_capacity
+    }
+
+    pub fn oldest_is_done(&self) -> bool {
+        self.in_flight.front().is_some_and(InFlight::is_done)
+    }
+
+    pub fn wait_for_room(&self) -> Result<(), Stall> {
+        let room = self.in_flight.len() < MAX_IN_FLIGHT;
+        room.then_some(()).ok_or(Stall::Sleep)
+    }
+
+    pub fn begin(&mut self, dispatch: Option<Dispatch>, completion: Option<Completion>) {
+        self.in_flight.push_back(InFlight {
+            dispatch: dispatch.map(Mutex::new).map(Arc::new),
+            completion,
+            resident: 0,
+        });
+        self.resting_until = None;
+    }
+
+    pub fn retire(&mut self) {
+        self.in_flight.pop_front();
+        self.retired += 1;
+    }
+
+    /// Whether [`Waves::take`] has a workgroup to give.
+    pub(super) fn can_run(&self, cu_mask: u32) -> bool {
+        !self.paused
+            && self.running < cu_mask.count_ones()
+            && (!self.ready.is_empty() || self.plan_launch(cu_mask).is_some())
+    }
+
+    /// Gives out a workgroup for a slice: a new one if there is room, else the next in turn.
+    pub(super) fn take(&mut self, cu_mask: u32) -> Option<(Allocation, Workgroup)> {
+        let taken = self.launch(cu_mask).or_else(|| self.ready.pop_front())?;
+        self.running += 1;
+        Some(taken)
+    }
+
+    /// What may follow the workgroup that holds `allocation`, and inherit it.
+    pub(super) fn relaunch(&self, allocation: Allocation, cu_mask: u32) -> Option<Relaunch> {
+        Some(Relaunch::new(
+            self.dispatch_of(allocation)?.clone(),
+            cu_mask,
+        ))
+    }
+
+    fn dispatch_of(&self, allocation: Allocation) -> Option<&SharedDispatch> {
+        let packet = &self.in_flight[(allocation.packet - self.retired) as usize];
+        packet.dispatch.as_ref()
+    }
+
+    /// Takes back a workgroup that can run on. `waited` says that it had nothing to do.
+    pub(super) fn put_back(&mut self, allocation: Allocation, workgroup: Workgroup, waited: bool) {
+        self.running -= 1;
+        self.ready.push_back((allocation, workgroup));
+        self.waits = if waited { self.waits + 1 } else { 0 };
+        self.resting_until = None;
+        if self.waits >= self.ready.len() + self.running as usize {
+            self.waits = 0;
+            self.resting_until = Some(Instant::now() + REST);
+        }
+    }
+
+    pub(super) fn park(&mut self, allocation: Allocation, workgroup: Workgroup) {
+        self.running -= 1;
+        self.halted.push((allocation, workgroup));
+    }
+
+    /// Frees what a workgroup that has ended held.
+    pub(super) fn release(&mut self, allocation: Allocation) {
+        self.running -= 1;
+        self.used_slots &= !allocation.slots;
+        self.save_bytes -= allocation.save_bytes;
+        self.in_flight[(allocation.packet - self.retired) as usize].resident -= 1;
+        self.resting_until = None;
+    }
+
+    /// Accounts for a workgroup, unless its packet is not in flight or its slots are taken.
+    fn admit(&mut self, allocation: Allocation) -> Option<()> {
+        let packet = self
+            .in_flight
+            .get_mut((allocation.packet - self.retired) as usize)?;
+        (self.used_slots & allocation.slots == 0).then(|| {
+            packet.resident += 1;
+            self.used_slots |= allocation.slots;
+            self.save_bytes += allocation.save_bytes;
+        })
+    }
+
+    /// Workgroups launch in order, each when there are slots and save space for it.
+    fn plan_launch(&self, cu_mask: u32) -> Option<(Allocation, Placement)> {
+        let mut packets = (self.retired..).zip(&self.in_flight);
+        let (packet, (dispatch, mut placement)) =
+            packets.find_map(|(number, packet)| Some((number, packet.next_workgroup()?)))?;
+
+        let cus = cu_mask.count_ones();
+        let save_bytes = dispatch.program.saved_bytes(placement.size).ok()?;
+        let mut room = cus as usize * SAVE_AREA_BYTES_PER_CU;
+        if self.save_capacity > 0 {
+            room = room.min(self.save_capacity);
+        }
+        if self.save_bytes > 0 && self.save_bytes + save_bytes > room {
+            return None;
+        }
+
+        let waves = dispatch.program.waves(placement.size).ok()? as u32;
+        let mut limit = cus * WAVES_PER_CU;
+        if dispatch.scratch_waves > 0 {
+            limit = limit.min(dispatch.scratch_waves.max(waves));
+        }
+        let candidates = (0..=limit.checked_sub(waves)?).step_by(waves as usize);
+        let mut masks = candidates.filter_map(|first| slot_mask(first, waves));
+        let slots = masks.find(|slots| self.used_slots & slots == 0)?;
+
+        placement.compute_unit = next_compute_unit(cu_mask, self.compute_unit);
+        let bytes_per_wave = dispatch.program.scratch_bytes_per_wave;
+        placement.scratch_offset = slots.trailing_zeros().wrapping_mul(bytes_per_wave);
+        Some((
+            Allocation {
+                packet,
+                slots,
+                save_bytes,
+            },
+            placement,
+        ))
+    }
+
+    fn launch(&mut self, cu_mask: u32) -> Option<(Allocation, Workgroup)> {
+        let (allocation, mut placement) = self.plan_launch(cu_mask)?;
+        let mut dispatch = self.dispatch_of(allocation)?.lock();
+        // A worker may have taken the one that was planned.
+        placement.id = dispatch.grid.take(placement.size)?;
+        let program = dispatch.program;
+        drop(dispatch);
+        let workgroup = Workgroup::new(&program, &placement).ok()?;
+        self.admit(allocation)?;
+        self.compute_unit = placement.compute_unit;
+        self.waits = 0;
+        Some((allocation, workgroup))
+    }
+}

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What joins the engines to memory and to the host: the hubs, DMA and the interrupt ring.
+
+pub mod budget;
+mod dma;
+pub mod ih;
+pub mod inject;
+pub mod instruments;
+pub mod irq;
+pub mod memory;
+pub mod pci;
+
+use budget::{Activity, Turn, PACKETS_PER_TURN};
+use ih::{Ih, IvEntry};
+use instruments::counters::Counters;
+use instruments::journal::{Origin, Step};
+use instruments::Instruments;
+use memory::{HubId, Memory, VmContext};
+use pci::Bar;
+use std::sync::Arc;
+
+/// Why a queue cannot finish its packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stall {
+    /// It has to wait for more packets or for its own waves. Either will wake it.
+    Sleep,
+    /// It has to wait for a value in memory or in a register.
+    Poll,
+    /// An access failed, and the fault has been raised.
+    Fault,
+    /// The packet is unknown, malformed or not allowed.
+    BadPacket,
+}
+
+/// A store by the device to one of its own BARs, on its way there.
+pub struct PostedWrite {
+    pub bar: Bar,
+    pub offset: u64,
+    pub data: Vec<u8>,
+}
+
+/// All that an engine is handed besides its own state.
+pub struct Fabric {
+    pub ih: Ih,
+    pub instruments: Instruments,
+    /// What the queue that has its turn has done so far.
+    pub turn: Turn,
+    memory: Arc<Memory>,
+    posted: Vec<PostedWrite>,
+    code_epoch: u64,
+}
+
+impl Fabric {
+    pub fn new(memory: Arc<Memory>, instruments: Instruments) -> Self {
+        Self {
+            ih: Ih::new(memory.clone()),
+            instruments,
+            turn: Turn::default(),
+            memory,
+            posted: Vec::new(),
+            code_epoch: 0,
+        }
+    }
+
+    /// Loses VRAM and every register. The instruments stay.
+    pub fn reset(&mut self) {
+        self.memory.reset();
+        self.ih.reset();
+        self.posted.clear();
+        self.invalidate_code();
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    pub fn counters(&mut self) -> &mut Counters {
+        &mut self.instruments.counters
+    }
+
+    pub fn interrupt(&mut self, entry: IvEntry) {
+        let words = entry.encode(self.ih.pasid(entry.vm));
+        self.ih.post(&mut self.instruments, [words]);
+    }
+
+    pub fn post_write(&mut self, write: PostedWrite) {
+        self.posted.push(write);
+    }
+
+    /// The writes that the register bus has yet to deliver, oldest first.
+    pub fn take_posted_writes(&mut self) -> Vec<PostedWrite> {
+        std::mem::take(&mut self.posted)
+    }
+
+    /// Changes whenever the instruction caches are invalidated.
+    pub fn code_epoch(&self) -> u64 {
+        self.code_epoch
+    }
+
+    pub fn invalidate_code(&mut self) {
+        self.code_epoch += 1;
+    }
+
+    /// Takes a register by its number in GFXHUB.
+    pub fn write_hub_register(&mut self, hub: HubId, index: u32, value: u32) {
+        let invalidated = self.memory.hub(hub).write(index, value);
+        self.finish_invalidation(hub, invalidated);
+    }
+
+    /// Drops the translations of the VMIDs in the mask.
+    pub fn invalidate_tlbs(&mut self, hub: HubId, vmids: u16) {
+        self.memory.hub(hub).invalidate(vmids);
+        self.finish_invalidation(hub, vmids);
+    }
+
+    /// Nobody can see the acknowledgement before the running waves have let go, too.
+    fn finish_invalidation(&mut self, hub: HubId, vmids: u16) {
+        if vmids == 0 {
+            return;
+        }
+        self.counters().tlb_flushes += 1;
+        if hub == HubId::Gfx {
+            self.invalidate_code();
+            self.memory.quiesce(vmids);
+        }
+    }
+
+    /// Counts a queue that leaves the hardware, unless it is the driver's.
+    pub fn count_preemption(&mut self, vm: VmContext) {
+        if !vm.is_privileged() {
+            let pasid = self.ih.pasid(vm);
+            self.counters().preemptions.count(pasid);
+        }
+    }
+
+    /// Adds an entry to the journal, if that is running.
+    pub fn log_step(&mut self, origin: Origin, step: Step) {
+        let journal = &mut self.instruments.journal;
+        if !journal.is_running() {
+            return;
+        }
+        if matches!(step, Step::Dispatch { .. }) {
+            // The search for the kernel's name can be long.
+            self.turn.end();
+        }
+        journal.add(&self.memory, self.ih.pasid(origin.vm), origin, step);
+    }
+
+    /// Lets a queue `step` through its packets until it stalls or its turn is over.
+    pub fn run_turn(&mut self, mut step: impl FnMut(&mut Self) -> Result<(), Stall>) -> Activity {
+        let mut activity = Activity::Idle;
+        for _ in 0..PACKETS_PER_TURN {
+            match step(self) {
+                Ok(()) if self.turn.is_over() => return Activity::Progress,
+                Ok(()) => activity = Activity::Progress,
+                Err(Stall::Poll) => return activity.max(Activity::Polling),
+                Err(_) => break,
+            }
+        }
+        activity
+    }
+}

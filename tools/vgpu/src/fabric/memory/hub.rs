@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A memory hub: its registers, apertures and TLB.
+//!
+//! Registers go by GFXHUB's numbers in both hubs.
+
+use super::walk::{Leaf, Pte, Tables, LARGE_SHIFT};
+use super::{Extent, Physical};
+use crate::bits::{pair, split, Bits};
+use crate::chip::regs::*;
+use crate::chip::{FB_BASE, PAGE_SIZE, VMIDS};
+use std::ops::{Range, RangeInclusive};
+use vgpu_shader::Access;
+
+pub const REGISTERS: RangeInclusive<u32> = VM_L2_CNTL..=MC_VM_MX_L1_TLB_CNTL;
+const INVALIDATE_REQUESTS: Range<u32> = VM_INVALIDATE_ENG0_REQ..VM_INVALIDATE_ENG0_ACK;
+const CONTEXT_CNTL_DEFAULT: u32 = 0x007f_fe80;
+const APERTURE_SHIFT: u32 = 24;
+const SMALL_TLB_ENTRIES: usize = 4096;
+const LARGE_TLB_ENTRIES: usize = 512;
+
+/// Why a hub refused an access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProtectionFault {
+    /// The context is disabled, or the address is outside its range.
+    Range,
+    NotPresent,
+    Permission,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cached {
+    page: u64,
+    epoch: u64,
+    entry: Pte,
+}
+
+pub struct VmHub {
+    registers: Vec<u32>,
+    /// For each VMID, direct-mapped entries for small pages and then for large ones. An entry
+    /// counts while its epoch is the VMID's.
+    tlbs: [Vec<Cached>; VMIDS],
+    epochs: [u64; VMIDS],
+}
+
+impl VmHub {
+    pub fn new(vram_size: u64) -> Self {
+        let mut hub = Self {
+            registers: vec![0; REGISTERS.count()],
+            tlbs: Default::default(),
+            epochs: [1; VMIDS],
+        };
+        let top = FB_BASE + vram_size - 1;
+        *hub.register(MC_VM_FB_LOCATION_BASE) = (FB_BASE >> APERTURE_SHIFT) as u32;
+        *hub.register(MC_VM_FB_LOCATION_TOP) = (top >> APERTURE_SHIFT) as u32;
+        *hub.register(MC_VM_AGP_BOT) = 0xff_ffff;
+        for vmid in 0..VMIDS as u32 {
+            *hub.register(VM_CONTEXT0_CNTL + vmid) = CONTEXT_CNTL_DEFAULT;
+        }
+        hub
+    }
+
+    fn register(&mut self, index: u32) -> &mut u32 {
+        &mut self.registers[(index - VM_L2_CNTL) as usize]
+    }
+
+    pub fn read(&self, index: u32) -> u32 {
+        self.registers[(index - VM_L2_CNTL) as usize]
+    }
+
+    fn read_context(&self, first: u32, vmid: u8) -> u64 {
+        let index = (first - VM_L2_CNTL) as usize + 2 * usize::from(vmid);
+        pair(&self.registers, index)
+    }
+
+    /// Writes a register, and returns the mask of VMIDs that this invalidated.
+    pub fn write(&mut self, index: u32, value: u32) -> u16 {
+        *self.register(index) = value;
+        if index == VM_L2_PROTECTION_FAULT_CNTL && value.bit(0) {
+            *self.register(VM_L2_PROTECTION_FAULT_STATUS) = 0;
+            *self.register(index) &= !1;
+        }
+        if !INVALIDATE_REQUESTS.contains(&index) {
+            return 0;
+        }
+        let vmids = value as u16;
+        self.invalidate(vmids);
+        *self.register(index - VM_INVALIDATE_ENG0_REQ + VM_INVALIDATE_ENG0_ACK) = vmids.into();
+        vmids
+    }
+
+    pub fn invalidate(&mut self, vmids: u16) {
+        for (vmid, epoch) in self.epochs.iter_mut().enumerate() {
+            *epoch += u64::from(vmids >> vmid & 1);
+        }
+    }
+
+    /// `read` fetches a page table entry.
+    pub fn translate(
+        &mut self,
+        vmid: u8,
+        address: u64,
+        access: Access,
+        read: impl Fn(Physical) -> Option<u64>,
+    ) -> Result<Extent, ProtectionFault> {
+        let address = address.bits(47, 0);
+        let rest_of_large = |at: u64| (1 << LARGE_SHIFT) - at.bits(LARGE_SHIFT - 1, 0);
+        if vmid == 0 {
+            if let Some(start) = self.through_aperture(address) {
+                let len = rest_of_large(address);
+                return Ok(Extent { start, len });
+            }
+        }
+
+        let control = self.read(VM_CONTEXT0_CNTL + u32::from(vmid));
+        let page = address / PAGE_SIZE;
+        let start = self.read_context(VM_CONTEXT0_PAGE_TABLE_START_ADDR_LO32, vmid);
+        let end = self.read_context(VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32, vmid);
+        if !control.bit(0) || !(start..=end).contains(&page) {
+            return Err(ProtectionFault::Range);
+        }
+
+        let tables = Tables {
+            root: Pte(self.read_context(VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32, vmid)),
+            depth: control.bits(2, 1),
+            block_size: control.bits(6, 3),
+            fb_offset: self.aperture(MC_VM_FB_OFFSET),
+        };
+        let epoch = self.epochs[usize::from(vmid)];
+        let tlb = &mut self.tlbs[usize::from(vmid)];
+        tlb.resize(SMALL_TLB_ENTRIES + LARGE_TLB_ENTRIES, Cached::default());
+        let offset = (page - start) * PAGE_SIZE;
+        let large_page = offset >> LARGE_SHIFT;
+        let small = (page ^ page >> 12) as usize % SMALL_TLB_ENTRIES;
+        let large = SMALL_TLB_ENTRIES + large_page as usize % LARGE_TLB_ENTRIES;
+        let find = |index: usize, page| {
+            let cached = tlb[index];
+            ((cached.page, cached.epoch) == (page, epoch)).then_some(cached.entry)
+        };
+        let cached = find(small, page).map(Leaf::Small);
+        let leaf = cached.or_else(|| find(large, large_page).map(Leaf::Large));
+        let leaf = leaf.or_else(|| tables.walk(offset, read));
+        let (entry, more_pages) = match leaf.ok_or(ProtectionFault::NotPresent)? {
+            Leaf::Small(entry) => {
+                tlb[small] = Cached { page, epoch, entry };
+                (entry, 0)
+            }
+            Leaf::Large(entry) => {
+                tlb[large] = Cached {
+                    page: large_page,
+                    epoch,
+                    entry,
+                };
+                let pages = rest_of_large(offset) / PAGE_SIZE;
+                let more_pages = (end - page).min(pages - 1);
+                (entry.narrow(offset, LARGE_SHIFT), more_pages)
+            }
+        };
+        if !entry.allows(access) {
+            return Err(ProtectionFault::Permission);
+        }
+        let len = (1 + more_pages) * PAGE_SIZE - address % PAGE_SIZE;
+        Ok(Extent {
+            start: entry.page(address % PAGE_SIZE, tables.fb_offset),
+            // An aperture may begin at the next boundary.
+            len: len.min(rest_of_large(address)),
+        })
+    }
+
+    fn aperture(&self, index: u32) -> u64 {
+        u64::from(self.read(index).bits(23, 0)) << APERTURE_SHIFT
+    }
+
+    fn through_aperture(&self, address: u64) -> Option<Physical> {
+        let offset_in = |bottom, top| {
+            let range = self.aperture(bottom)..self.aperture(top) + (1 << APERTURE_SHIFT);
+            range.contains(&address).then(|| address - range.start)
+        };
+        if let Some(offset) = offset_in(MC_VM_FB_LOCATION_BASE, MC_VM_FB_LOCATION_TOP) {
+            return Some(Physical::Vram(offset));
+        }
+        let offset = offset_in(MC_VM_AGP_BOT, MC_VM_AGP_TOP)?;
+        Some(Physical::Bus(self.aperture(MC_VM_AGP_BASE) + offset))
+    }
+
+    /// Records a fault in the status registers, and returns whether it is to interrupt.
+    pub fn latch_fault(
+        &mut self,
+        vmid: u8,
+        address: u64,
+        access: Access,
+        why: ProtectionFault,
+    ) -> bool {
+        let (permission_bit, interrupt_enable) = match (why, access) {
+            (ProtectionFault::Range, _) => (0, 9),
+            (ProtectionFault::NotPresent, _) => (0, 15),
+            (ProtectionFault::Permission, Access::Read) => (1, 17),
+            (ProtectionFault::Permission, Access::Write) => (2, 19),
+            (ProtectionFault::Permission, Access::Execute) => (3, 21),
+        };
+        if self.read(VM_L2_PROTECTION_FAULT_STATUS) == 0 {
+            let [low, high] = split(address.bits(47, 12));
+            *self.register(VM_L2_PROTECTION_FAULT_STATUS) = 0u32
+                .with_bits(7, 4, 1u8 << permission_bit)
+                .with_bit(18, access == Access::Write)
+                .with_bits(23, 20, vmid);
+            *self.register(VM_L2_PROTECTION_FAULT_ADDR_LO32) = low;
+            *self.register(VM_L2_PROTECTION_FAULT_ADDR_LO32 + 1) = high;
+        } else {
+            const MORE_FAULTS: u32 = 1;
+            *self.register(VM_L2_PROTECTION_FAULT_STATUS) |= MORE_FAULTS;
+        }
+        let control = self.read(VM_CONTEXT0_CNTL + u32::from(vmid));
+        control.bit(interrupt_enable)
+    }
+}

@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The PM4 packets that any queue may hold.
+
+use super::kiq::Kiq;
+use super::packet::{opcode, opcode_of, operands};
+use crate::bits::{compare, join, split, Bits};
+use crate::chip;
+use crate::engine::{Dispatch, IndirectBuffer, Queue};
+use crate::fabric::ih::IvEntry;
+use crate::fabric::memory::VmContext;
+use crate::fabric::{Fabric, Stall};
+use crate::report::report;
+
+const SH_REG_BASE: u32 = 0x2c00;
+const UCONFIG_REG_BASE: u32 = 0xc000;
+
+fn address(low: u32, high: u32) -> u64 {
+    join(low & !3, high)
+}
+
+/// All that a packet may touch.
+pub struct Pm4<'a> {
+    fabric: &'a mut Fabric,
+    queue: &'a mut Queue,
+    /// Where the packet was fetched from, which is where its addresses are.
+    vm: VmContext,
+    /// The way to registers and other queues, which only the driver's packets have.
+    kiq: Option<Kiq<'a>>,
+}
+
+impl<'a> Pm4<'a> {
+    pub fn new(
+        fabric: &'a mut Fabric,
+        queue: &'a mut Queue,
+        vm: VmContext,
+        kiq: Option<Kiq<'a>>,
+    ) -> Self {
+        Self {
+            fabric,
+            queue,
+            vm,
+            kiq,
+        }
+    }
+
+    /// Executes a packet, and returns the buffer that it jumps to.
+    pub fn execute(&mut self, packet: &[u32]) -> Result<Option<IndirectBuffer>, Stall> {
+        let &[header, ref body @ ..] = packet else {
+            return Ok(None);
+        };
+        let result = match opcode_of(header) {
+            _ if body.is_empty() => Ok(()),
+            opcode::INDIRECT_BUFFER => {
+                return Ok(Some(IndirectBuffer::new(operands(body)?, self.vm)))
+            }
+            opcode => self.execute_operation(opcode, body),
+        };
+        if result == Err(Stall::BadPacket) {
+            let (opcode, first) = (opcode_of(header), &packet[..packet.len().min(4)]);
+            report!("PM4 opcode {opcode:#x} is unknown, malformed or not allowed: {first:08x?}");
+        }
+        result.map(|()| None)
+    }
+
+    fn execute_operation(&mut self, opcode: u32, body: &[u32]) -> Result<(), Stall> {
+        match opcode {
+            opcode::NOP => Ok(()),
+            opcode::WRITE_DATA => self.write_data(body),
+            opcode::COPY_DATA => self.copy_data(operands(body)?),
+            opcode::WAIT_REG_MEM => self.wait_reg_mem(operands(body)?),
+            opcode::RELEASE_MEM => self.release_mem(operands(body)?),
+            // Each event that a compute queue takes is a flush of its waves or of caches.
+            opcode::EVENT_WRITE => self.queue.wait_for_idle(),
+            opcode::ACQUIRE_MEM => {
+                self.fabric.invalidate_code();
+                Ok(())
+            }
+            opcode::SET_SH_REG => {
+                let mut values = (SH_REG_BASE + body[0].bits(15, 0)..).zip(&body[1..]);
+                let known = values.all(|(index, &value)| self.queue.sh.set(index, value));
+                known.then_some(()).ok_or(Stall::BadPacket)
+            }
+            opcode::SET_UCONFIG_REG => {
+                self.write_registers(UCONFIG_REG_BASE + body[0].bits(15, 0), 1, &body[1..])
+            }
+            // Waves run in their queue's address space only.
+            opcode::DISPATCH_DIRECT if self.vm == self.queue.vm => {
+                self.queue.waves.wait_for_room()?;
+                let dispatch = Dispatch::direct(&self.queue.sh, operands(body)?);
+                self.queue
+                    .begin_dispatch(self.fabric, dispatch.or(Err(Stall::BadPacket))?, None);
+                Ok(())
+            }
+            _ => {
+                let kiq = self.kiq.as_mut().ok_or(Stall::BadPacket)?;
+                kiq.execute(self.fabric, opcode, body)
+            }
+        }
+    }
+
+    fn read_register(&mut self, index: u32) -> Result<u32, Stall> {
+        let kiq = self.kiq.as_mut().ok_or(Stall::BadPacket)?;
+        Ok(kiq.read_register(self.fabric, index))
+    }
+
+    fn write_registers(&mut self, mut index: u32, step: u32, values: &[u32]) -> Result<(), Stall> {
+        let kiq = self.kiq.as_mut().ok_or(Stall::BadPacket)?;
+        for &value in values {
+            kiq.write_register(self.fabric, index, value);
+            index = index.wrapping_add(step);
+        }
+        Ok(())
+    }
+
+    /// Stores `data` at the destination of WRITE_DATA or COPY_DATA.
+    fn store(
+        &mut self,
+        select: u32,
+        [low, high]: [u32; 2],
+        increment: bool,
+        data: &[u32],
+    ) -> Result<(), Stall> {
+        let at = address(low, high);
+        match select {
+            0 => self.write_registers(low.bits(17, 0), increment.into(), data),
+            1 | 2 | 5 if increment => self.fabric.write_dwords(self.vm, at, data),
+            1 | 2 | 5 => data
+                .iter()
+                .try_for_each(|&word| self.fabric.write_u32(self.vm, at, word)),
+            _ => Err(Stall::BadPacket),
+        }
+    }
+
+    fn write_data(&mut self, body: &[u32]) -> Result<(), Stall> {
+        let &[control, low, high] = operands(body)?;
+        self.store(
+            control.bits(11, 8),
+            [low, high],
+            !control.bit(16),
+            &body[3..],
+        )
+    }
+
+    fn copy_data(&mut self, body: &[u32; 5]) -> Result<(), Stall> {
+        let &[control, low, high, to_low, to_high] = body;
+        let count = 1 + control.bits(16, 16);
+        let data = match control.bits(3, 0) {
+            0 => (0..count)
+                .map(|i| self.read_register(low.bits(17, 0) + i))
+                .collect::<Result<_, _>>()?,
+            1 | 2 => self
+                .fabric
+                .read_dwords(self.vm, address(low, high), count as usize)?,
+            5 => vec![low, high],
+            9 => split(chip::clock()).into(),
+            _ => return Err(Stall::BadPacket),
+        };
+        self.store(
+            control.bits(11, 8),
+            [to_low, to_high],
+            true,
+            &data[..count as usize],
+        )
+    }
+
+    fn wait_reg_mem(&mut self, body: &[u32; 5]) -> Result<(), Stall> {
+        let &[control, first, second, mut reference, mask] = body;
+        let value = match (control.bits(5, 4), control.bits(7, 6)) {
+            (1, 0 | 3) => self.fabric.read_u32(self.vm, address(first, second))?,
+            (0, 0) => self.read_register(first.bits(17, 0))?,
+            (0, 1) => {
+                self.write_registers(first.bits(17, 0), 1, &[reference])?;
+                // The one value is both the request and, masked, the acknowledgement.
+                reference &= mask;
+                self.read_register(second.bits(17, 0))?
+            }
+            _ => return Err(Stall::BadPacket),
+        };
+        let met = compare(control.bits(2, 0), value & mask, reference).ok_or(Stall::BadPacket)?;
+        met.then_some(()).ok_or(Stall::Poll)
+    }
+
+    fn release_mem(&mut self, body: &[u32; 7]) -> Result<(), Stall> {
+        let &[_event, control, low, high, data_low, data_high, context] = body;
+        let interrupts = match control.bits(26, 24) {
+            0 | 3 => false,
+            1 | 2 | 4 => true,
+            _ => return Err(Stall::BadPacket),
+        };
+        self.queue.wait_for_idle()?;
+        let at = address(low, high);
+        match control.bits(31, 29) {
+            0 => {}
+            1 => self.fabric.write_u32(self.vm, at, data_low)?,
+            2 => self
+                .fabric
+                .write_u64(self.vm, at, join(data_low, data_high))?,
+            3 => self.fabric.write_u64(self.vm, at, chip::clock())?,
+            _ => return Err(Stall::BadPacket),
+        }
+        if interrupts {
+            self.fabric.interrupt(IvEntry::end_of_pipe(
+                self.vm,
+                self.queue.slot.ring_id(),
+                context,
+            ));
+        }
+        Ok(())
+    }
+}

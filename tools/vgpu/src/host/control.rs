@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The control socket: one request to a line, and one line in reply.
+
+use super::gpu::Gpu;
+use super::Device;
+use crate::fabric::instruments::fault::{Kind, Spec};
+use crate::fabric::instruments::{journal, Instruments};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+
+const MAX_LINE: u64 = 4096;
+const REQUESTS: &str = "fault SPEC, clear [NAME], faults, counter NAME, counters, \
+                        unknown-registers, clock, journal start|stop|read";
+
+/// Answers `request` with `ok`, `ok RESULT` or `error REASON`.
+pub fn answer(device: &Device, request: &str) -> String {
+    match device.change(|gpu| execute(gpu, request)) {
+        Ok(result) if result.is_empty() => "ok".into(),
+        Ok(result) => format!("ok {result}"),
+        Err(reason) => format!("error {reason}"),
+    }
+}
+
+fn spaced(items: impl Iterator<Item = String>) -> String {
+    items.collect::<Vec<_>>().join(" ")
+}
+
+fn changeable(kind: Kind) -> Result<Kind, String> {
+    match kind {
+        Kind::NoMsi => Err("no-msi is chosen when the model starts".into()),
+        _ => Ok(kind),
+    }
+}
+
+fn execute(gpu: &mut Gpu, request: &str) -> Result<String, String> {
+    let Instruments {
+        faults,
+        counters,
+        journal,
+    } = gpu.instruments();
+    let totals = counters.totals().into_iter();
+    match request.split_whitespace().collect::<Vec<_>>()[..] {
+        ["fault", spec] => {
+            let spec: Spec = spec.parse()?;
+            changeable(spec.kind)?;
+            gpu.set_fault(spec);
+        }
+        ["clear"] => gpu.clear_faults(|kind| changeable(kind).is_ok()),
+        ["clear", name] => {
+            let named = changeable(name.parse()?)?;
+            gpu.clear_faults(|kind| kind == named);
+        }
+        ["faults"] => return Ok(spaced(faults.specs().map(Spec::to_string))),
+        ["counters"] => return Ok(spaced(totals.map(|(name, n)| format!("{name}={n}")))),
+        ["unknown-registers"] => {
+            let indices = counters.unknown_indices.iter();
+            return Ok(spaced(indices.map(|index| format!("{index:#x}"))));
+        }
+        ["counter", name] => {
+            let value = counters.get(name).map(|value| value.to_string());
+            return value.ok_or_else(|| {
+                let names = spaced(totals.map(|(name, _)| name.into()));
+                format!("unknown counter {name:?}; the counters are {names}")
+            });
+        }
+        ["clock"] => return Ok(journal::now().to_string()),
+        ["journal", "start"] => journal.start(),
+        ["journal", "stop"] => return Ok(journal.stop().to_string()),
+        ["journal", "read"] => return Ok(spaced(journal.read())),
+        _ => return Err(format!("unknown request; the requests are {REQUESTS}")),
+    }
+    Ok(String::new())
+}
+
+/// Serves each client of `listener` on a thread of its own.
+pub fn serve(device: &Device, listener: &UnixListener) {
+    std::thread::scope(|scope| {
+        for client in listener.incoming().map_while(Result::ok) {
+            scope.spawn(move || converse(device, &client));
+        }
+    });
+}
+
+fn converse(device: &Device, mut client: &UnixStream) -> io::Result<()> {
+    let mut requests = BufReader::new(client);
+    loop {
+        let mut line = Vec::new();
+        if (&mut requests)
+            .take(MAX_LINE)
+            .read_until(b'\n', &mut line)?
+            == 0
+        {
+            return Ok(());
+        }
+        let reply = if line.len() as u64 == MAX_LINE && !line.ends_with(b"\n") {
+            requests.skip_until(b'\n')?;
+            format!("error a request has at most {MAX_LINE} bytes")
+        } else {
+            answer(device, &String::from_utf8_lossy(&line))
+        };
+        client.write_all((reply + "\n").as_bytes())?;
+    }
+}
