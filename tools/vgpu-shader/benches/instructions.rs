@@ -12,11 +12,11 @@ mod assembly;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
-use assembly::{assemble, launch, program};
+use assembly::{assemble, launch, program, Probe};
 use std::time::{Duration, Instant};
 use support::memory::{Memory, Port};
 use support::{settle, CONTEXT};
-use vgpu_shader::{describe, Context, Core, Stop};
+use vgpu_shader::{Context, Core, Stop};
 
 const COPIES: usize = 32;
 const PASSES: usize = 32;
@@ -49,7 +49,8 @@ const OTHERS: [&str; 6] = [
 
 /// Every opcode of VOP3 and VOP3P, from v8, v10 and v12 on to v64 on.
 fn opcodes() -> impl Iterator<Item = (String, Vec<u8>)> {
-    (0..1024).filter_map(|opcode| {
+    let mut probe = Probe::new();
+    (0..1024).filter_map(move |opcode| {
         let sources = [
             0x108 | (0x10a << 9) | (0x10c << 18),
             0x108 | (0x10a << 9) | (20 << 18),
@@ -59,10 +60,9 @@ fn opcodes() -> impl Iterator<Item = (String, Vec<u8>)> {
                 0xd000_0040 | (opcode << 16) | (u32::from(is_carrying(opcode)) * (20 << 8)),
                 sources,
             ];
-            let name = describe(words)
-                .filter(|it| it.executable && !it.name.contains("cmpx"))?
-                .name;
-            Some((name, words.map(u32::to_le_bytes).concat()))
+            let name = vgpu_isa::decode(words).ok()?.op.mnemonic();
+            let code = words.map(u32::to_le_bytes).concat();
+            (probe.executes(words) && !name.contains("cmpx")).then(|| (name.to_owned(), code))
         })
     })
 }

@@ -5,9 +5,9 @@
 //! Code is decoded from a private copy of its page, in blocks that may be left at any branch.
 //! When the epoch changes, a page is fetched again and keeps its blocks if it is the same.
 
-use crate::decode::{self, Variant};
+use crate::lower::{self, Variant};
 use crate::machine::Machine;
-use crate::memory::{Global, Refusal};
+use crate::memory::{AccessError, Global};
 use crate::step::Step;
 use crate::{Context, PAGE_SIZE};
 use rustc_hash::FxHashMap;
@@ -34,7 +34,7 @@ pub struct CodePage {
     epoch: u64,
     words: [u32; PAGE_WORDS],
     /// The first word of the next page, once an instruction has needed it.
-    overhang: Option<u32>,
+    next_page_word: Option<u32>,
     blocks: [Vec<Block>; PAGE_WORDS],
     bytes: usize,
 }
@@ -53,7 +53,7 @@ impl CodeCache {
         address: u64,
         context: &Context,
         memory: &mut Global<'_>,
-    ) -> Result<&mut CodePage, Refusal> {
+    ) -> Result<&mut CodePage, AccessError> {
         if self.bytes > MAX_BYTES {
             *self = Self::default();
         }
@@ -85,25 +85,27 @@ impl CodePage {
             address,
             epoch: !context.code_epoch,
             words: [0; PAGE_WORDS],
-            overhang: None,
+            next_page_word: None,
             blocks: [const { Vec::new() }; PAGE_WORDS],
             bytes: size_of::<Self>(),
         })
     }
 
     #[inline(never)]
-    fn refresh(&mut self, memory: &mut Global<'_>) -> Result<(), Refusal> {
+    fn refresh(&mut self, memory: &mut Global<'_>) -> Result<(), AccessError> {
         let mut words = [0; PAGE_WORDS];
         memory.fetch(self.address, &mut words)?;
-        let overhang = self.overhang.and_then(|_| self.fetch_overhang(memory).ok());
-        if words != self.words || overhang != self.overhang {
-            (self.words, self.overhang) = (words, None);
+        let next_page_word = self
+            .next_page_word
+            .and_then(|_| self.fetch_next_page_word(memory).ok());
+        if words != self.words || next_page_word != self.next_page_word {
+            (self.words, self.next_page_word) = (words, None);
             self.blocks.iter_mut().for_each(Vec::clear);
         }
         Ok(())
     }
 
-    fn fetch_overhang(&self, memory: &mut Global<'_>) -> Result<u32, Refusal> {
+    fn fetch_next_page_word(&self, memory: &mut Global<'_>) -> Result<u32, AccessError> {
         let mut word = [0];
         memory.fetch(self.address + PAGE_SIZE, &mut word)?;
         Ok(word[0])
@@ -111,7 +113,7 @@ impl CodePage {
 
     /// The block that starts at the wave's PC, which is in this page.
     #[inline(always)]
-    pub fn block(&mut self, m: &mut Machine<'_>) -> Result<&Block, Refusal> {
+    pub fn block(&mut self, m: &mut Machine<'_>) -> Result<&Block, AccessError> {
         let (word, variant) = (
             m.wave.pc as usize / 4 % PAGE_WORDS,
             Variant::of(m.wave, m.layout),
@@ -132,36 +134,36 @@ impl CodePage {
         first: usize,
         variant: Variant,
         m: &mut Machine<'_>,
-    ) -> Result<usize, Refusal> {
+    ) -> Result<usize, AccessError> {
         let mut steps = Vec::new();
         let (mut word, mut count) = (first, 0);
         while word < PAGE_WORDS && count < MAX_BLOCK_INSTRUCTIONS {
-            let length = decode::length(self.words[word]);
-            if word + length > PAGE_WORDS && self.overhang.is_none() {
+            let length = vgpu_isa::length(self.words[word]);
+            if word + length > PAGE_WORDS && self.next_page_word.is_none() {
                 // The next page may fault only once the wave gets this far.
                 if word != first {
                     break;
                 }
-                self.overhang = Some(self.fetch_overhang(&mut m.global)?);
+                self.next_page_word = Some(self.fetch_next_page_word(&mut m.global)?);
             }
             let second = self
                 .words
                 .get(word + 1)
                 .copied()
-                .or(self.overhang)
+                .or(self.next_page_word)
                 .unwrap_or(0);
             let pc = self.address + 4 * word as u64;
-            let decoded = decode::instruction([self.words[word], second], pc, variant, m.avx2);
+            let lowered = lower::instruction([self.words[word], second], pc, variant, m.avx2);
             count += 1;
             let (start, bytes) = (4 * word as u16, 4 * length as u8);
-            steps.extend(decoded.steps.iter().map(|step| Step {
+            steps.extend(lowered.steps.iter().map(|step| Step {
                 start,
                 length: bytes,
                 count,
                 ..*step
             }));
             word += length;
-            if decoded.ends_block || variant.is_stepwise() {
+            if lowered.ends_block || variant.is_stepwise() {
                 break;
             }
         }

@@ -2,14 +2,14 @@
 
 //! Runs the waves of a workgroup in turn.
 
+use crate::alu::Avx2;
 use crate::cache::{CodeCache, CodePage};
-use crate::decode;
-use crate::kernel::Avx2;
 use crate::machine::{Event, Flow, Machine, Temporaries};
-use crate::memory::{Global, Lds, Refusal, Tlb};
+use crate::memory::{AccessError, Global, Lds, Tlb};
 use crate::step::Step;
 use crate::wave::{mode, sgpr, status, trapsts, PC_MASK};
 use crate::{Bus, Context, Exception, Stop, Workgroup, PAGE_SIZE};
+use vgpu_isa::DecodeError;
 
 /// The instructions that a wave runs before the next one has its turn.
 const QUANTUM: i32 = 8192;
@@ -124,7 +124,7 @@ impl Core {
             *budget -= cost.max(1);
             let idle = matches!(event, Event::Sleep) && cost < IDLE_TURN;
             idle_turns = if idle { idle_turns + 1 } else { 0 };
-            if let Some(stop) = self.settle(event, workgroup, index, context) {
+            if let Some(stop) = self.handle_event(event, workgroup, index, context) {
                 return stop;
             }
         }
@@ -142,7 +142,7 @@ impl Core {
         workgroup.next = index + 1;
         let vgprs = workgroup.layout.vgprs();
         let mut m = Machine {
-            hardware_id: workgroup.hardware_id(index, context),
+            hw_id: workgroup.hw_id(index, context),
             wave: &mut workgroup.waves[index],
             vgprs: &workgroup.vgprs[index * vgprs..][..vgprs],
             temps: &self.temps,
@@ -163,14 +163,14 @@ impl Core {
             match ended {
                 Ok(None) => {}
                 Ok(Some(event)) => break event,
-                Err(refusal) => break Event::Refused(refusal),
+                Err(error) => break Event::AccessError(error),
             }
         };
         (event, quantum - m.quantum)
     }
 
     /// Acts on the event that ended a wave's turn, and returns what the caller must hear of.
-    fn settle(
+    fn handle_event(
         &mut self,
         event: Event,
         workgroup: &mut Workgroup,
@@ -195,15 +195,15 @@ impl Core {
                     wave: index as u8,
                 });
             }
-            Event::Refused(Refusal::Fault { address, access }) => {
+            Event::AccessError(AccessError::Fault { address, access }) => {
                 workgroup.faulted = Some(index);
                 return Some(Stop::Fault { address, access });
             }
-            Event::Refused(Refusal::Violation { address }) => {
+            Event::AccessError(AccessError::Violation { address }) => {
                 (Exception::MemoryViolation { address }, trapsts::MEM_VIOL)
             }
             Event::Illegal(words) => {
-                let name = decode::describe(words).map(|instruction| instruction.name);
+                let name = mnemonic(words).map(String::from);
                 (
                     Exception::IllegalInstruction { words, name },
                     trapsts::ILLEGAL_INST,
@@ -218,12 +218,21 @@ impl Core {
     }
 }
 
+/// The name to report for an instruction that cannot be executed.
+fn mnemonic(words: [u32; 2]) -> Option<&'static str> {
+    match vgpu_isa::decode(words).map(|inst| inst.op) {
+        Ok(op) | Err(DecodeError::Field(op)) => Some(op.mnemonic()),
+        Err(DecodeError::Image) => Some("image_*"),
+        Err(DecodeError::Opcode) => None,
+    }
+}
+
 /// Runs blocks until the wave's turn ends, or until it leaves `page`, which gives `None`.
 fn run_in_page(
     m: &mut Machine<'_>,
     page: &mut CodePage,
     executed: &mut u64,
-) -> Result<Option<Event>, Refusal> {
+) -> Result<Option<Event>, AccessError> {
     let base = m.wave.pc & !(PAGE_SIZE - 1);
     loop {
         let single_step = m.wave.mode & mode::DEBUG_EN != 0 && !m.wave.has(status::PRIV);

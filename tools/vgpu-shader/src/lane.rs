@@ -2,10 +2,11 @@
 
 //! Operations as plain functions of one lane's values.
 //!
-//! The signature of such a function tells the decoder how to read its operands. A `bool` operand
-//! or result is the lane's bit of a mask, or SCC for a scalar operation.
+//! The signature of such a function says how its operands are read from registers. A `bool`
+//! operand or result is the lane's bit of a mask, or SCC for a scalar operation.
 
 use std::mem;
+use vgpu_isa::{Operand, Operands};
 
 /// The format of an operand or result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,10 +33,6 @@ impl Type {
             Self::U64 | Self::I64 | Self::F64 => 2,
             _ => 1,
         }
-    }
-
-    pub const fn is_16_bit(self) -> bool {
-        matches!(self, Self::Int16 | Self::F16 | Self::RawF16)
     }
 
     pub const fn is_float(self) -> bool {
@@ -152,6 +149,16 @@ impl Signature {
     pub const fn is_wide(&self) -> bool {
         let [a, b, c, _] = self.src;
         (a.words() | b.words() | c.words() | self.dst.words()) & 2 != 0
+    }
+
+    /// Whether the opcode table gives an instruction the operands that this function takes.
+    pub fn matches(&self, operands: &Operands) -> bool {
+        let dwords = |operand: &Operand| usize::from(operand.dwords);
+        let sources = operands.src.iter().flatten().map(dwords);
+        self.values().map(Type::words).eq(sources)
+            && self.dst.words() == operands.dst.as_ref().map_or(0, dwords)
+            && self.src.contains(&Type::Bit) == operands.cc_in.is_some()
+            && self.sets_bit == operands.cc_out.is_some()
     }
 
     /// The formats of the operands that are values.

@@ -9,16 +9,16 @@
 //! Shader code, launch registers and saved state all come from the guest. None of them can make
 //! this crate panic, touch host memory that the bus did not offer, or overrun a budget.
 //!
-//! Inside, `decode` turns each instruction into steps, `cache` keeps them in blocks and `core`
-//! runs them. What the steps compute is in `ops` and `memory`.
+//! Inside, `lower` turns each [`vgpu_isa::Inst`] into steps, `cache` keeps them in blocks and
+//! `core` runs them. What the steps compute is in `ops` and `memory`.
 
+mod alu;
 mod bus;
 mod cache;
 mod core;
-mod decode;
-mod kernel;
 mod lane;
 mod launch;
+mod lower;
 mod machine;
 mod memory;
 mod ops;
@@ -31,7 +31,6 @@ mod workgroup;
 
 pub use crate::bus::{Access, Bus, Context, HostPage, Page, PAGE_SIZE};
 pub use crate::core::Core;
-pub use crate::decode::{describe, Description};
 pub use crate::launch::{LaunchError, Placement, Program};
 pub use crate::memory::Gws;
 pub use crate::save::{RestoreError, SAVE_AREA_BYTES_PER_CU};

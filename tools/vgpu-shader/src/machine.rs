@@ -2,8 +2,8 @@
 
 //! What a step can see and change: one wave, its workgroup's LDS, and memory.
 
-use crate::kernel::Avx2;
-use crate::memory::{Global, Lds, Refusal};
+use crate::alu::Avx2;
+use crate::memory::{AccessError, Global, Lds};
 use crate::step::{Src, Value};
 use crate::vreg::Vreg;
 use crate::wave::{Layout, Wave};
@@ -15,12 +15,12 @@ pub mod temp {
     pub const FIRST: u16 = crate::wave::MAX_VGPRS as u16;
     pub const COUNT: usize = 128;
 
-    /// Scalars spread over all lanes: `SPREAD_WAYS` registers for each half of each source, so
+    /// Scalars spread over all lanes: `SPLAT_WAYS` registers for each half of each source, so
     /// that a loop finds most of its scalars still in place.
-    pub const SPREAD: u16 = FIRST;
-    pub const SPREAD_WAYS: u16 = 8;
+    pub const SPLAT: u16 = FIRST;
+    pub const SPLAT_WAYS: u16 = 8;
     /// A pair of addresses that a memory step has computed.
-    pub const ADDRESS: u16 = SPREAD + 6 * SPREAD_WAYS;
+    pub const ADDRESS: u16 = SPLAT + 6 * SPLAT_WAYS;
     /// Constant: zero.
     pub const ZERO: u16 = ADDRESS + 2;
     /// Constant: the number of each lane.
@@ -87,7 +87,7 @@ pub enum Event {
     /// The instruction with these words cannot be executed.
     Illegal([u32; 2]),
     /// Memory refused an access.
-    Refused(Refusal),
+    AccessError(AccessError),
 }
 
 /// A wave that is being executed.
@@ -100,7 +100,7 @@ pub struct Machine<'a> {
     pub context: &'a Context,
     pub layout: Layout,
     /// What HW_ID reads.
-    pub hardware_id: u32,
+    pub hw_id: u32,
     pub avx2: Option<Avx2>,
     /// What is left of the turn, in instructions. Slow steps charge extra.
     pub quantum: i32,
@@ -120,7 +120,7 @@ impl<'a> Machine<'a> {
         self.temps.get(index)
     }
 
-    /// A run of registers that the decoder has checked or allocated.
+    /// A run of registers that lowering has checked or allocated.
     #[inline(always)]
     pub fn registers(&self, first: u16, count: usize) -> &'a [Vreg] {
         match first.checked_sub(temp::FIRST) {
@@ -164,10 +164,10 @@ impl<'a> Machine<'a> {
 
     /// Goes on after a memory access, or aborts if it was refused.
     #[inline(always)]
-    pub fn proceed(&mut self, outcome: Result<(), Refusal>) -> Flow {
+    pub fn proceed(&mut self, outcome: Result<(), AccessError>) -> Flow {
         match outcome {
             Ok(()) => Flow::Next,
-            Err(refusal) => self.abort(Event::Refused(refusal)),
+            Err(error) => self.abort(Event::AccessError(error)),
         }
     }
 }

@@ -11,44 +11,21 @@ pub mod gws;
 pub mod lds;
 #[cfg(target_arch = "x86_64")]
 mod prefetch;
-mod route;
 pub mod scalar;
+mod segment;
 mod transfer;
 
-pub use atomic::Atomic;
 pub use global::{Global, Tlb};
 pub use gws::Gws;
 pub use lds::Lds;
-pub use route::Route;
+pub use segment::Segment;
 
 use crate::Access;
-
-/// What a memory step does at each address.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Transfer {
-    /// Loads this many bytes, zero-extended to whole registers.
-    Load(u8),
-    /// Stores this many bytes.
-    Store(u8),
-    /// Updates a value of this many bytes, and returns the old one.
-    Atomic(Atomic, u8),
-}
-
-impl Transfer {
-    pub fn bytes(self) -> usize {
-        let (Self::Load(bytes) | Self::Store(bytes) | Self::Atomic(_, bytes)) = self;
-        bytes.into()
-    }
-
-    /// The registers that one value takes.
-    pub fn words(self) -> usize {
-        self.bytes().div_ceil(4)
-    }
-}
+use vgpu_isa::Transfer;
 
 /// Why an access did not happen.
 #[derive(Clone, Copy, Debug)]
-pub enum Refusal {
+pub enum AccessError {
     /// The bus has no such page.
     Fault { address: u64, access: Access },
     /// The address is not one that could be translated or used.
@@ -81,14 +58,14 @@ trait Space {
     /// Hears that `step` has just used `bytes` adjacent bytes at `host`.
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    fn foresee(&mut self, _step: &crate::step::Step, _host: *const u8, _bytes: usize) {}
+    fn prefetch(&mut self, _step: &crate::step::Step, _host: *const u8, _bytes: usize) {}
 
-    fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), Refusal>;
+    fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), AccessError>;
 
-    fn write(&mut self, address: u64, data: &[u8]) -> Result<(), Refusal>;
+    fn write(&mut self, address: u64, data: &[u8]) -> Result<(), AccessError>;
 
     /// Refuses now if [`Space::update`] would.
-    fn check_update(&mut self, address: u64, bytes: usize) -> Result<(), Refusal>;
+    fn check_update(&mut self, address: u64, bytes: usize) -> Result<(), AccessError>;
 
     /// Atomically replaces the value of 4 or 8 bytes at `address`, and returns the old one.
     fn update(
@@ -96,7 +73,7 @@ trait Space {
         address: u64,
         bytes: usize,
         new: impl Fn(u64) -> u64,
-    ) -> Result<u64, Refusal>;
+    ) -> Result<u64, AccessError>;
 
     /// [`Space::update`] where nothing else can interfere.
     fn update_unshared(
@@ -104,7 +81,7 @@ trait Space {
         address: u64,
         bytes: usize,
         new: impl Fn(u64) -> u64,
-    ) -> Result<u64, Refusal> {
+    ) -> Result<u64, AccessError> {
         let mut old = [0; 8];
         self.read(address, &mut old[..bytes])?;
         let old = u64::from_le_bytes(old);

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the arithmetic and control instructions compute, in tables by opcode.
+//! What the arithmetic and control instructions compute.
 
 pub mod bits;
 pub mod branch_stack;
-pub mod compare;
+mod compare;
 pub mod control;
 pub mod cross_lane;
 pub mod division;
@@ -13,14 +13,21 @@ pub mod float;
 pub mod half;
 pub mod matrix;
 pub mod modifier;
-pub mod packed;
+mod packed;
 pub mod rounding;
 pub mod scalar;
-pub mod vop1;
+mod vop1;
 pub mod vop2;
 pub mod vop3;
 
-use crate::kernel::Kernel;
+use crate::alu::AluOp;
+use vgpu_isa::VectorOp;
 
-/// A table entry: the mnemonic and what it computes.
-pub type Op = (&'static str, Kernel);
+/// What `op` computes, if that is a function of one lane.
+pub fn vector(op: VectorOp) -> Option<AluOp> {
+    let tables = [vop2::alu_op, vop1::alu_op, vop3::alu_op, packed::alu_op];
+    match op.compare() {
+        Some(comparison) => compare::alu_op(comparison),
+        None => tables.iter().find_map(|table| table(op)),
+    }
+}

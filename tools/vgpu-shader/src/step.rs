@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Decoded code. An instruction becomes one [`Step`], or a few if it has modifiers.
+//! Lowered code. An instruction becomes one [`Step`], or a few if it has modifiers.
 //!
 //! Only steps that come before any change to the wave's own registers may abort, or they must
 //! leave the instruction safe to run again from its first step.
 
 use crate::machine::{temp, Flow, Machine};
-use crate::memory::{Route, Transfer};
+use crate::memory::Segment;
 use crate::wave::sgpr;
+use vgpu_isa::Transfer;
 
 /// The code that performs a step.
 #[derive(Clone, Copy)]
@@ -43,7 +44,7 @@ impl Src {
     pub const fn constant(constant: u32) -> Self {
         Self {
             constant,
-            vector: temp::SPREAD,
+            vector: temp::SPLAT,
             scalar: sgpr::ZERO,
             is_scalar: true,
         }
@@ -81,8 +82,8 @@ pub struct Step {
     /// The first register of a scalar operand that cannot be a constant.
     pub scalar_src: u8,
     pub transfer: Transfer,
-    /// If set, the decoder picks the handler for it and for `transfer`.
-    pub route: Option<Route>,
+    /// If set, lowering picks the handler for it and for `transfer`.
+    pub segment: Option<Segment>,
     /// Where in its page the instruction starts, in bytes.
     pub start: u16,
     /// Its length in bytes.
@@ -101,7 +102,7 @@ impl Step {
             scalar_dst: 0,
             scalar_src: sgpr::ZERO,
             transfer: Transfer::Load(4),
-            route: None,
+            segment: None,
             start: 0,
             length: 0,
             count: 0,
@@ -112,10 +113,10 @@ impl Step {
         Self::new(Handler::new(run))
     }
 
-    pub fn via(route: Route) -> Self {
+    pub fn access(segment: Segment) -> Self {
         Self {
-            route: Some(route),
-            ..Self::new(route.handler(Transfer::Load(4), None))
+            segment: Some(segment),
+            ..Self::new(segment.handler(Transfer::Load(4), None))
         }
     }
 

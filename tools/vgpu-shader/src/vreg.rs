@@ -4,8 +4,8 @@
 
 use std::cell::Cell;
 
-/// The work-items in a wave.
-pub const LANES: usize = 64;
+pub use vgpu_isa::LANES;
+
 /// The lanes that the host handles in one vector instruction.
 pub const CHUNK: usize = 8;
 /// The chunks in a register.

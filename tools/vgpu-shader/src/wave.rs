@@ -12,13 +12,9 @@ pub const PC_MASK: u64 = (1 << 48) - 4;
 /// Indices into [`Wave::s`]. Up to `COUNT` they are the hardware's operand numbers; the rest hold
 /// nothing from one instruction to the next that cannot be computed again.
 pub mod sgpr {
+    pub use vgpu_isa::sgpr::*;
+
     pub const GENERAL: u8 = 102;
-    pub const FLAT_SCRATCH: u8 = 102;
-    pub const VCC: u8 = 106;
-    pub const TTMP0: u8 = 108;
-    pub const M0: u8 = 124;
-    pub const EXEC: u8 = 126;
-    pub const COUNT: usize = 128;
 
     /// Always zero.
     pub const ZERO: u8 = 128;
@@ -39,8 +35,8 @@ pub mod mode {
     pub const VSKIP: u32 = 1 << 28;
     /// Where the three bits of the branch stack's pointer start.
     pub const CSP_SHIFT: u32 = 29;
-    /// The fields that change how instructions are decoded.
-    pub const DECODED: u32 = 0xff | DX10_CLAMP | IEEE | DEBUG_EN | GPR_IDX_EN | VSKIP;
+    /// The fields that change how instructions are lowered.
+    pub const LOWERED: u32 = 0xff | DX10_CLAMP | IEEE | DEBUG_EN | GPR_IDX_EN | VSKIP;
 }
 
 /// Fields of the STATUS register.

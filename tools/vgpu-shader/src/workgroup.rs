@@ -110,7 +110,7 @@ impl Workgroup {
     }
 
     /// HW_ID: waves are dealt to the four SIMDs in turn.
-    pub(crate) fn hardware_id(&self, wave: usize, context: &Context) -> u32 {
+    pub(crate) fn hw_id(&self, wave: usize, context: &Context) -> u32 {
         const ME_1: u32 = 1 << 30;
         let (slot, simd) = (wave as u32 / 4, wave as u32 % 4);
         let compute_unit = u32::from(self.placement.compute_unit & 0xf);

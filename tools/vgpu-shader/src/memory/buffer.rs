@@ -7,9 +7,9 @@
 
 use super::flat::interleave;
 use super::format::Format;
-use super::route::Addressing;
+use super::segment::Addressing;
 use super::transfer::{Addresses, Bytes, Request};
-use super::{Global, Refusal, Space, Transfer};
+use super::{AccessError, Global, Space, Transfer};
 use crate::machine::{temp, Flow, Machine};
 use crate::step::Step;
 use crate::vreg::{lanes_in, mask_where, LANES};
@@ -19,7 +19,7 @@ use std::array;
 /// The fields of a formatted step's `immediate`, beside the offset.
 pub mod formatted {
     pub const OFFSET_MASK: i32 = 0xfff;
-    /// Where a typed instruction's formats are, laid out as in its encoding.
+    /// Where a typed instruction's DFMT is, with NFMT four bits higher.
     pub const FORMAT_SHIFT: u32 = 19;
     pub const TYPED: i32 = 1 << 12;
     /// The registers hold 16-bit values, one each.
@@ -236,7 +236,7 @@ pub fn convert(m: &mut Machine<'_>, step: &Step) -> Flow {
     m.proceed(outcome)
 }
 
-fn convert_lanes(m: &mut Machine<'_>, step: &Step) -> Result<(), Refusal> {
+fn convert_lanes(m: &mut Machine<'_>, step: &Step) -> Result<(), AccessError> {
     let (request, target, exec) = (Request::of(m, step), Target::of(m, step), m.wave.exec());
     let (flags, d16) = (target.buffer.flags, step.immediate & formatted::D16 != 0);
     let format = if step.immediate & formatted::TYPED != 0 {

@@ -3,9 +3,9 @@
 //! Flat, global and scratch accesses. The address is the first source plus the scalar third one
 //! plus `immediate`.
 
-use super::route::Addressing;
+use super::segment::Addressing;
 use super::transfer::{from_registers, to_registers, Addresses, Bytes, Request};
-use super::{Global, Refusal, Space, Transfer};
+use super::{AccessError, Global, Space, Transfer};
 use crate::machine::{temp, Flow, Machine};
 use crate::step::Step;
 use crate::vreg::{lanes_in, mask_where, LANES};
@@ -117,7 +117,11 @@ pub(super) fn interleave(offset: u32, lane: usize) -> u32 {
     (offset & !3).wrapping_mul(LANES as u32) + 4 * lane as u32 + offset % 4
 }
 
-fn private(m: &mut Machine<'_>, request: Request<'_>, at: Addresses<'_>) -> Result<(), Refusal> {
+fn private(
+    m: &mut Machine<'_>,
+    request: Request<'_>,
+    at: Addresses<'_>,
+) -> Result<(), AccessError> {
     let base = m.wave.pair(sgpr::FLAT_SCRATCH);
     let offsets = at.low.get().map(|low| low.wrapping_add(at.base as u32));
     let bytes = request.transfer.bytes();
@@ -158,7 +162,7 @@ fn byte_by_byte(
     request: &Request<'_>,
     lane: usize,
     address: impl Fn(usize) -> u64,
-) -> Result<(), Refusal> {
+) -> Result<(), AccessError> {
     let length = request.transfer.bytes();
     let (mut old, mut new) = (Bytes::default(), from_registers(request.data, lane));
     if !matches!(request.transfer, Transfer::Store(_)) {
@@ -174,7 +178,14 @@ fn byte_by_byte(
         Transfer::Atomic(operation, _) => {
             let value = |bytes| u128::from_le_bytes(bytes) as u64;
             let second = value(from_registers(second, lane));
-            new = u128::from(operation.apply(length, value(old), value(new), second)).to_le_bytes();
+            new = u128::from(super::atomic::apply(
+                operation,
+                length,
+                value(old),
+                value(new),
+                second,
+            ))
+            .to_le_bytes();
         }
     }
     (0..length).try_for_each(|byte| space.write(address(byte), &new[byte..=byte]))?;

@@ -5,7 +5,7 @@
 //! Other threads and the guest use this memory at the same time, as they would on hardware. It is
 //! only ever copied from and to through raw pointers, and any bits that a race yields are valid.
 
-use super::{Refusal, Space, Window};
+use super::{AccessError, Space, Window};
 use crate::{Access, Bus, Page, PAGE_SIZE};
 use std::ops::Range;
 use std::ptr;
@@ -70,7 +70,7 @@ pub struct Global<'a> {
 }
 
 /// Where an address leads.
-enum Place {
+enum Translation {
     Memory(*mut u8),
     Device(u64),
 }
@@ -82,14 +82,14 @@ impl<'a> Global<'a> {
     }
 
     /// Reads code that lies within one page.
-    pub fn fetch(&mut self, address: u64, words: &mut [u32]) -> Result<(), Refusal> {
+    pub fn fetch(&mut self, address: u64, words: &mut [u32]) -> Result<(), AccessError> {
         assert!(address % PAGE_SIZE + size_of_val(words) as u64 <= PAGE_SIZE);
         match self.translate(address, Access::Execute)? {
             // SAFETY: the page is mapped, and the range lies within it.
-            Place::Memory(from) => unsafe {
+            Translation::Memory(from) => unsafe {
                 ptr::copy_nonoverlapping(from, words.as_mut_ptr().cast(), size_of_val(words));
             },
-            Place::Device(address) => {
+            Translation::Device(address) => {
                 for (word, offset) in words.iter_mut().zip((0..).step_by(4)) {
                     let mut bytes = [0; 4];
                     self.bus.read_device(address + offset, &mut bytes);
@@ -100,34 +100,36 @@ impl<'a> Global<'a> {
         Ok(())
     }
 
-    fn translate(&mut self, address: u64, access: Access) -> Result<Place, Refusal> {
+    fn translate(&mut self, address: u64, access: Access) -> Result<Translation, AccessError> {
         let address = address % (1 << ADDRESS_BITS);
         let offset = address % PAGE_SIZE;
         match self.bus.translate(address - offset, access) {
-            Page::Memory(page) => Ok(Place::Memory(page.as_ptr().wrapping_add(offset as usize))),
-            Page::Device => Ok(Place::Device(address)),
-            Page::Fault => Err(Refusal::Fault { address, access }),
+            Page::Memory(page) => Ok(Translation::Memory(
+                page.as_ptr().wrapping_add(offset as usize),
+            )),
+            Page::Device => Ok(Translation::Device(address)),
+            Page::Fault => Err(AccessError::Fault { address, access }),
         }
     }
 
     #[inline(always)]
-    fn locate(&mut self, address: u64, access: Access) -> Result<Place, Refusal> {
+    fn locate(&mut self, address: u64, access: Access) -> Result<Translation, AccessError> {
         match self.tlb.slot(address, access) {
             (entry, tag) if entry.tag == tag => {
                 let host = entry.host + (address % PAGE_SIZE) as usize;
-                Ok(Place::Memory(ptr::with_exposed_provenance_mut(host)))
+                Ok(Translation::Memory(ptr::with_exposed_provenance_mut(host)))
             }
             _ => self.refill(address, access),
         }
     }
 
     #[cold]
-    fn refill(&mut self, address: u64, access: Access) -> Result<Place, Refusal> {
+    fn refill(&mut self, address: u64, access: Access) -> Result<Translation, AccessError> {
         if !matches!(address as i64 >> (ADDRESS_BITS - 1), 0 | -1) {
-            return Err(Refusal::Violation { address });
+            return Err(AccessError::Violation { address });
         }
         let place = self.translate(address, access)?;
-        if let Place::Memory(host) = place {
+        if let Translation::Memory(host) = place {
             let (entry, tag) = self.tlb.slot(address, access);
             *entry = Entry {
                 tag,
@@ -137,9 +139,9 @@ impl<'a> Global<'a> {
         Ok(place)
     }
 
-    fn locate_aligned(&mut self, address: u64, bytes: usize) -> Result<Place, Refusal> {
+    fn locate_aligned(&mut self, address: u64, bytes: usize) -> Result<Translation, AccessError> {
         if address % bytes as u64 != 0 {
-            return Err(Refusal::Violation { address });
+            return Err(AccessError::Violation { address });
         }
         self.locate(address, Access::Write)
     }
@@ -162,7 +164,7 @@ impl Space for Global<'_> {
 
     #[inline(always)]
     fn window(&mut self, address: u64, access: Access) -> Option<Window> {
-        let Ok(Place::Memory(host)) = self.locate(address, access) else {
+        let Ok(Translation::Memory(host)) = self.locate(address, access) else {
             return None;
         };
         let before = (address % PAGE_SIZE) as u32;
@@ -176,39 +178,39 @@ impl Space for Global<'_> {
 
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    fn foresee(&mut self, step: &crate::step::Step, host: *const u8, bytes: usize) {
+    fn prefetch(&mut self, step: &crate::step::Step, host: *const u8, bytes: usize) {
         self.tlb.prefetcher.note(step.start, host, bytes);
     }
 
-    fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), Refusal> {
+    fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), AccessError> {
         for (address, range) in parts(address, data.len()) {
             let part = &mut data[range];
             match self.locate(address, Access::Read)? {
                 // SAFETY: the page is mapped, and the part lies within it.
-                Place::Memory(from) => unsafe {
+                Translation::Memory(from) => unsafe {
                     ptr::copy_nonoverlapping(from, part.as_mut_ptr(), part.len())
                 },
-                Place::Device(address) => self.bus.read_device(address, part),
+                Translation::Device(address) => self.bus.read_device(address, part),
             }
         }
         Ok(())
     }
 
-    fn write(&mut self, address: u64, data: &[u8]) -> Result<(), Refusal> {
+    fn write(&mut self, address: u64, data: &[u8]) -> Result<(), AccessError> {
         for (address, range) in parts(address, data.len()) {
             let part = &data[range];
             match self.locate(address, Access::Write)? {
                 // SAFETY: the page is mapped for writing, and the part lies within it.
-                Place::Memory(to) => unsafe {
+                Translation::Memory(to) => unsafe {
                     ptr::copy_nonoverlapping(part.as_ptr(), to, part.len())
                 },
-                Place::Device(address) => self.bus.write_device(address, part),
+                Translation::Device(address) => self.bus.write_device(address, part),
             }
         }
         Ok(())
     }
 
-    fn check_update(&mut self, address: u64, bytes: usize) -> Result<(), Refusal> {
+    fn check_update(&mut self, address: u64, bytes: usize) -> Result<(), AccessError> {
         self.locate_aligned(address, bytes).map(drop)
     }
 
@@ -217,9 +219,9 @@ impl Space for Global<'_> {
         address: u64,
         bytes: usize,
         new: impl Fn(u64) -> u64,
-    ) -> Result<u64, Refusal> {
+    ) -> Result<u64, AccessError> {
         assert!(bytes == 4 || bytes == 8);
-        let Place::Memory(host) = self.locate_aligned(address, bytes)? else {
+        let Translation::Memory(host) = self.locate_aligned(address, bytes)? else {
             return self.update_unshared(address, bytes, new);
         };
         let (Ok(old) | Err(old)) = if bytes == 4 {

@@ -8,17 +8,9 @@ use crate::machine::{Event, Flow, Machine};
 use crate::step::Step;
 use crate::wave::sgpr;
 use std::sync::{Mutex, PoisonError};
+use vgpu_isa::MemoryOp::{self, *};
 
 const RESOURCES: usize = 64;
-
-pub mod opcode {
-    pub const RELEASE_ALL: u32 = 152;
-    pub const INIT: u32 = 153;
-    pub const SIGNAL: u32 = 154;
-    pub const BULK_SIGNAL: u32 = 155;
-    pub const WAIT: u32 = 156;
-    pub const BARRIER: u32 = 157;
-}
 
 #[derive(Clone, Copy)]
 struct Resource {
@@ -62,15 +54,15 @@ impl Resource {
     }
 
     /// Whether the wave may go on. `joined` is the round in which it began to wait, or zero.
-    fn execute(&mut self, opcode: u32, value: u32, joined: u32) -> bool {
-        match opcode {
-            opcode::RELEASE_ALL => self.release_all(),
-            opcode::INIT => self.count = value,
-            opcode::SIGNAL => self.count = self.count.saturating_add(1),
-            opcode::BULK_SIGNAL => self.count = self.count.saturating_add(value),
+    fn execute(&mut self, op: MemoryOp, value: u32, joined: u32) -> bool {
+        match op {
+            ds_gws_sema_release_all => self.release_all(),
+            ds_gws_init => self.count = value,
+            ds_gws_sema_v => self.count = self.count.saturating_add(1),
+            ds_gws_sema_br => self.count = self.count.saturating_add(value),
             _ if joined != 0 && joined != self.round => {}
-            opcode::WAIT if self.count == 0 => return false,
-            opcode::WAIT => self.count -= 1,
+            ds_gws_sema_p if self.count == 0 => return false,
+            ds_gws_sema_p => self.count -= 1,
             _ if joined != 0 => return false,
             _ if self.count == 0 => {
                 self.count = value;
@@ -85,18 +77,19 @@ impl Resource {
     }
 }
 
-/// The first source is the value, and the third the instruction's words.
+/// `immediate` is the operation. The sources are the value, the offset of the resource, and the
+/// words to report if the queue has none.
 pub fn execute(m: &mut Machine<'_>, step: &Step) -> Flow {
-    let words = step.src[2].map(|word| word.constant);
-    let index = ((m.wave.get(sgpr::M0) >> 16) + (words[0] & 0xff)) as usize % RESOURCES;
+    let op = MemoryOp::ALL[step.immediate as usize];
+    let index = ((m.wave.get(sgpr::M0) >> 16) + m.scalar(step.src[1][0])) as usize % RESOURCES;
     let value = m
         .vector(step.src[0][0])
         .lane(m.wave.exec().trailing_zeros() as usize);
     let Some(gws) = m.global.bus.gws() else {
-        return m.abort(Event::Illegal(words));
+        return m.abort(Event::Illegal(step.src[2].map(|word| word.constant)));
     };
     let mut resources = gws.0.lock().unwrap_or_else(PoisonError::into_inner);
-    let passed = resources[index].execute((words[0] >> 17) & 0xff, value, m.wave.gws_round);
+    let passed = resources[index].execute(op, value, m.wave.gws_round);
     m.wave.gws_round = if passed { 0 } else { resources[index].round };
     drop(resources);
     if passed {

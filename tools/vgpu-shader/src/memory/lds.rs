@@ -3,9 +3,9 @@
 //! The local data share. Addresses have 32 bits; beyond the allocation, words read as zero and
 //! writes are dropped.
 
-use super::route::Addressing;
+use super::segment::Addressing;
 use super::transfer::Addresses;
-use super::{Refusal, Space, Window};
+use super::{AccessError, Space, Window};
 use crate::machine::{temp, Flow, Machine};
 use crate::step::Step;
 use crate::vreg::lanes_in;
@@ -39,7 +39,7 @@ impl Space for Lds<'_> {
         })
     }
 
-    fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), Refusal> {
+    fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), AccessError> {
         data.fill(0);
         data.iter_mut()
             .zip(self.rest(address))
@@ -47,7 +47,7 @@ impl Space for Lds<'_> {
         Ok(())
     }
 
-    fn write(&mut self, address: u64, data: &[u8]) -> Result<(), Refusal> {
+    fn write(&mut self, address: u64, data: &[u8]) -> Result<(), AccessError> {
         self.rest(address)
             .iter_mut()
             .zip(data)
@@ -55,7 +55,7 @@ impl Space for Lds<'_> {
         Ok(())
     }
 
-    fn check_update(&mut self, _: u64, _: usize) -> Result<(), Refusal> {
+    fn check_update(&mut self, _: u64, _: usize) -> Result<(), AccessError> {
         Ok(())
     }
 
@@ -65,7 +65,7 @@ impl Space for Lds<'_> {
         address: u64,
         bytes: usize,
         new: impl Fn(u64) -> u64,
-    ) -> Result<u64, Refusal> {
+    ) -> Result<u64, AccessError> {
         match self.rest(address).first_chunk_mut() {
             Some(word) if bytes == 4 => {
                 let old = u32::from_le_bytes(*word).into();
@@ -100,7 +100,7 @@ impl Addressing for LdsAddress {
 }
 
 /// Adds `SIGN` to a counter for each active lane, and gives all of them its old value.
-pub fn count_lanes<const SIGN: i64>(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn append<const SIGN: i64>(m: &mut Machine<'_>, step: &Step) -> Flow {
     let exec = m.wave.exec();
     let address = u64::from(m.wave.get(sgpr::M0) & 0xffff) + step.immediate as u64;
     let change = SIGN * i64::from(exec.count_ones());

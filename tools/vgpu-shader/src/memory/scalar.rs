@@ -6,7 +6,7 @@
 //! offsets in the first source and in `immediate`.
 
 use super::buffer::Descriptor;
-use super::{Refusal, Space, Transfer};
+use super::{AccessError, Space, Transfer};
 use crate::machine::{Flow, Machine};
 use crate::step::Step;
 use crate::Access;
@@ -45,7 +45,7 @@ fn access(
     address: u64,
     in_range: usize,
     returns: bool,
-) -> Result<(), Refusal> {
+) -> Result<(), AccessError> {
     let length = step.transfer.bytes();
     let registers = &mut m.wave.s[usize::from(step.scalar_dst)..];
     let mut bytes = [0; MAX_BYTES];
@@ -73,7 +73,7 @@ fn access(
                     .fold(0, |all, &word| (all << 32) | u64::from(word))
             };
             let (data, second) = registers[..length / 2].split_at(length / 4);
-            let new = |old| operation.apply(length, old, join(data), join(second));
+            let new = |old| super::atomic::apply(operation, length, old, join(data), join(second));
             if in_range == length {
                 bytes[..8].copy_from_slice(&m.global.update(address, length, new)?.to_le_bytes());
             }
@@ -89,7 +89,7 @@ fn access(
 }
 
 /// Reads the clock, multiplied by `immediate`.
-pub fn read_clock(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn memtime(m: &mut Machine<'_>, step: &Step) -> Flow {
     let time = m.global.bus.clock().wrapping_mul(step.immediate as u64);
     m.wave.set_pair(step.scalar_dst, time);
     Flow::Next

@@ -5,8 +5,8 @@
 #[cfg(target_arch = "x86_64")]
 pub mod avx2;
 
-use super::{Refusal, Space, Transfer};
-use crate::kernel::{for_avx2, Avx2};
+use super::{AccessError, Space, Transfer};
+use crate::alu::{for_avx2, Avx2};
 use crate::machine::Machine;
 use crate::step::Step;
 use crate::vreg::{join, lanes_in, split, Vreg};
@@ -43,7 +43,7 @@ impl<'a> Request<'a> {
     /// The halves of a memory step's second source name the first register of each operand.
     #[inline(always)]
     pub fn of(m: &Machine<'a>, step: &Step) -> Self {
-        let registers = |first: u16| m.registers(first, step.transfer.words());
+        let registers = |first: u16| m.registers(first, step.transfer.dwords());
         let [data, second] = step.src[1].map(|operand| operand.vector);
         let (data, atomic) = match step.transfer {
             Transfer::Load(_) => (registers(step.dst), [&[][..]; 2]),
@@ -79,7 +79,7 @@ impl<'a> Request<'a> {
         &self,
         space: &mut impl Space,
         at: &Addresses<'_>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), AccessError> {
         #[cfg(target_arch = "x86_64")]
         if let (Some(_), Transfer::Load(4) | Transfer::Store(4)) = (self.avx2, self.transfer) {
             // SAFETY: the host has the features that the function is compiled for.
@@ -91,7 +91,7 @@ impl<'a> Request<'a> {
     for_avx2! {
         /// Scratch memory and the edges of buffers are accessed a word at a time.
         #[cfg(target_arch = "x86_64")]
-        unsafe fn move_words<S: Space>(&self, space: &mut S, at: &Addresses<'_>) -> Result<(), Refusal> {
+        unsafe fn move_words<S: Space>(&self, space: &mut S, at: &Addresses<'_>) -> Result<(), AccessError> {
             match self.transfer {
                 Transfer::Load(_) => avx2::load::<S, 4>(space, at, self.data, |_, _| {}),
                 _ => avx2::store::<S, 4>(space, at, self.data, |_, _| {}),
@@ -100,7 +100,7 @@ impl<'a> Request<'a> {
     }
 
     #[inline(never)]
-    fn each_lane(&self, space: &mut impl Space, at: &Addresses<'_>) -> Result<(), Refusal> {
+    fn each_lane(&self, space: &mut impl Space, at: &Addresses<'_>) -> Result<(), AccessError> {
         let mut lanes = lanes_in(at.lanes);
         match self.transfer {
             Transfer::Load(bytes) => lanes
@@ -112,7 +112,7 @@ impl<'a> Request<'a> {
                 lanes_in(at.lanes).try_for_each(|lane| space.check_update(at.of(lane), bytes))?;
                 lanes.try_for_each(|lane| {
                     let (data, second) = (join(self.data, lane), join(second, lane));
-                    let new = |old| operation.apply(bytes, old, data, second);
+                    let new = |old| super::atomic::apply(operation, bytes, old, data, second);
                     space
                         .update(at.of(lane), bytes, new)
                         .map(|old| split(result, lane, old))
@@ -151,7 +151,7 @@ fn load_lane(
     length: usize,
     to: &[Vreg],
     lane: usize,
-) -> Result<(), Refusal> {
+) -> Result<(), AccessError> {
     let mut bytes = Bytes::default();
     space.read(address, &mut bytes[..length])?;
     to_registers(to, lane, bytes);
@@ -165,6 +165,6 @@ fn store_lane(
     length: usize,
     from: &[Vreg],
     lane: usize,
-) -> Result<(), Refusal> {
+) -> Result<(), AccessError> {
     space.write(address, &from_registers(from, lane)[..length])
 }

@@ -31,7 +31,7 @@ pub fn call(m: &mut Machine<'_>, step: &Step) -> Flow {
 }
 
 /// Leaves the trap handler. If it has set HALT, the turn must end before the next instruction.
-pub fn return_from_trap(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn rfe(m: &mut Machine<'_>, step: &Step) -> Flow {
     m.wave.status &= !status::PRIV;
     if m.wave.has(status::HALT) {
         m.quantum = 0;
@@ -41,7 +41,7 @@ pub fn return_from_trap(m: &mut Machine<'_>, step: &Step) -> Flow {
 
 /// Combines the source with EXEC, and saves the old mask, or the new one if `WRITE_NEW`.
 #[inline(always)]
-pub fn update_exec<const WRITE_NEW: bool>(
+pub fn saveexec<const WRITE_NEW: bool>(
     m: &mut Machine<'_>,
     step: &Step,
     combine: fn(u64, u64) -> u64,
@@ -57,7 +57,7 @@ pub fn update_exec<const WRITE_NEW: bool>(
 
 /// Copies `immediate` registers, with M0 added to the destination if `TO`, else to the source.
 /// Beyond the general registers a source is s0 and a destination is dropped.
-pub fn move_relative<const TO: bool>(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn movrel<const TO: bool>(m: &mut Machine<'_>, step: &Step) -> Flow {
     let words = step.immediate as u8;
     let relative = |base: u8| {
         let index = u8::try_from(m.wave.get(sgpr::M0)).ok()?.checked_add(base)?;
@@ -87,7 +87,7 @@ pub fn expose_flags(m: &mut Machine<'_>, _: &Step) -> Flow {
     Flow::Next
 }
 
-pub fn end(m: &mut Machine<'_>, _: &Step) -> Flow {
+pub fn endpgm(m: &mut Machine<'_>, _: &Step) -> Flow {
     m.wave.status &= !status::VALID;
     m.pause(Event::Yield)
 }
@@ -137,7 +137,7 @@ pub fn get_doorbell(m: &mut Machine<'_>, _: &Step) -> Flow {
 
 /// Follows a read that other agents' writes are meant to reach. A wave whose registers are the
 /// same after many of these is spinning until memory changes, and gives way.
-pub fn notice_spinning(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn detect_spin(m: &mut Machine<'_>, step: &Step) -> Flow {
     /// A multiple of the number of such reads in most loops.
     const PERIOD: u8 = 24;
 
@@ -160,13 +160,13 @@ pub fn notice_spinning(m: &mut Machine<'_>, step: &Step) -> Flow {
 }
 
 /// Turns register indexing on, for the operands in `immediate` and with the source as the index.
-pub fn start_indexing(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn gpr_idx_on(m: &mut Machine<'_>, step: &Step) -> Flow {
     m.wave.mode |= mode::GPR_IDX_EN;
-    set_indexed_operands(m, step);
-    set_index(m, step)
+    gpr_idx_mode(m, step);
+    gpr_idx_idx(m, step)
 }
 
-pub fn set_index(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn gpr_idx_idx(m: &mut Machine<'_>, step: &Step) -> Flow {
     m.wave.set(
         sgpr::M0,
         bits::select(0xff, m.scalar(step.src[0][0]), m.wave.get(sgpr::M0)),
@@ -174,7 +174,7 @@ pub fn set_index(m: &mut Machine<'_>, step: &Step) -> Flow {
     Flow::Next
 }
 
-pub fn set_indexed_operands(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn gpr_idx_mode(m: &mut Machine<'_>, step: &Step) -> Flow {
     m.wave.set(
         sgpr::M0,
         bits::select(0xf000, (step.immediate as u32) << 12, m.wave.get(sgpr::M0)),
@@ -182,7 +182,7 @@ pub fn set_indexed_operands(m: &mut Machine<'_>, step: &Step) -> Flow {
     Flow::Next
 }
 
-pub fn stop_indexing(m: &mut Machine<'_>, _: &Step) -> Flow {
+pub fn gpr_idx_off(m: &mut Machine<'_>, _: &Step) -> Flow {
     m.wave.mode &= !mode::GPR_IDX_EN;
     Flow::Next
 }
@@ -211,15 +211,10 @@ mod hwreg {
     pub const TMA_HI: u32 = 19;
 }
 
-/// The register, offset and mask that the operand of `s_getreg` and `s_setreg` names.
+/// The register, offset and mask of `s_getreg` and `s_setreg`: `immediate`, and the second source.
 fn hwreg_field(step: &Step) -> (u32, u32, u32) {
-    let operand = step.immediate as u32;
-    let offset = (operand >> 6) & 31;
-    (
-        operand & 63,
-        offset,
-        u32::MAX >> (31 - ((operand >> 11) & 31)) << offset,
-    )
+    let mask = step.src[1][0].constant;
+    (step.immediate as u32, mask.trailing_zeros(), mask)
 }
 
 fn read_status(m: &Machine<'_>) -> u32 {
@@ -235,7 +230,7 @@ fn read_status(m: &Machine<'_>) -> u32 {
         .fold(m.wave.status, |all, (bit, _)| all | bit)
 }
 
-pub fn get_register(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn getreg(m: &mut Machine<'_>, step: &Step) -> Flow {
     /// Every wave has all scalar registers: seven granules of sixteen.
     const SGPR_SIZE: u32 = 6;
 
@@ -246,7 +241,7 @@ pub fn get_register(m: &mut Machine<'_>, step: &Step) -> Flow {
         hwreg::MODE => m.wave.mode,
         hwreg::STATUS => read_status(m),
         hwreg::TRAPSTS => m.wave.trapsts,
-        hwreg::HW_ID => m.hardware_id,
+        hwreg::HW_ID => m.hw_id,
         hwreg::GPR_ALLOC => (vgprs << 6) | (accum_offset << 12) | (SGPR_SIZE << 24),
         hwreg::LDS_ALLOC => (m.lds.0.len() as u32 / 256) << 12,
         hwreg::IB_STS => m.wave.ib_sts,
@@ -262,7 +257,7 @@ pub fn get_register(m: &mut Machine<'_>, step: &Step) -> Flow {
 }
 
 /// Writes to read-only registers and fields are ignored.
-pub fn set_register(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn setreg(m: &mut Machine<'_>, step: &Step) -> Flow {
     let (register, offset, mask) = hwreg_field(step);
     let value = m.scalar(step.src[0][0]) << offset;
     let wave = &mut *m.wave;

@@ -8,73 +8,50 @@ use crate::vreg::{lanes_in, mask_where, Vreg, LANES};
 use crate::wave::sgpr;
 use std::array;
 use std::sync::LazyLock;
+use vgpu_isa::DppCtrl;
 
-const ROW: usize = 16;
 /// What a step that looks at each lane by itself costs, in instructions.
 const COST: i32 = 4;
 
-pub fn read_first_lane(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn readfirstlane(m: &mut Machine<'_>, step: &Step) -> Flow {
     let lane = m.wave.exec().trailing_zeros() as usize;
     m.wave
         .set(step.scalar_dst, m.vector(step.src[0][0]).lane(lane));
     Flow::Next
 }
 
-pub fn read_lane(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn readlane(m: &mut Machine<'_>, step: &Step) -> Flow {
     let lane = m.scalar(step.src[1][0]) as usize;
     m.wave
         .set(step.scalar_dst, m.vector(step.src[0][0]).lane(lane));
     Flow::Next
 }
 
-pub fn write_lane(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn writelane(m: &mut Machine<'_>, step: &Step) -> Flow {
     m.register(step.dst)
         .set_lane(m.scalar(step.src[1][0]) as usize, m.scalar(step.src[0][0]));
     Flow::Next
 }
 
-/// The lane that `lane` reads under a DPP control, if any. An unknown control gives `None`.
-fn dpp_source(control: usize, lane: usize) -> Option<Option<usize>> {
-    let (row, column, amount) = (lane / ROW * ROW, lane % ROW, control % ROW);
-    Some(match control {
-        0x000..=0x0ff => Some(lane & !3 | (control >> (lane % 4 * 2)) & 3),
-        0x101..=0x10f => (column + amount < ROW).then_some(lane + amount),
-        0x111..=0x11f => (column >= amount).then(|| lane - amount),
-        0x121..=0x12f => Some(row + (column + ROW - amount) % ROW),
-        0x130 => (lane + 1 < LANES).then_some(lane + 1),
-        0x134 => Some((lane + 1) % LANES),
-        0x138 => lane.checked_sub(1),
-        0x13c => Some((lane + LANES - 1) % LANES),
-        0x140 => Some(lane ^ 15),
-        0x141 => Some(lane ^ 7),
-        0x142 => row.checked_sub(1),
-        0x143 => (lane >= 32).then_some(31),
-        0x150..=0x15f => Some(row + amount),
-        _ => return None,
-    })
-}
-
-pub fn is_dpp_control(control: u32) -> bool {
-    dpp_source(control as usize, 0).is_some()
-}
-
 /// For each control, the lane that each lane reads and the mask of the lanes that have one.
 static DPP_PATTERNS: LazyLock<Vec<([u8; LANES], u64)>> = LazyLock::new(|| {
-    let pattern = |control| {
-        let source = |lane| dpp_source(control, lane).flatten();
+    let pattern = |bits| {
+        let control = DppCtrl::new(bits);
+        let source = |lane| control?.source(lane);
         (
             array::from_fn(|lane| source(lane).unwrap_or(0) as u8),
             mask_where(|lane| source(lane).is_some()),
         )
     };
-    (0..0x200).map(pattern).collect()
+    (0..DppCtrl::VALUES).map(pattern).collect()
 });
 
-/// Gathers the first source into temporaries under the DPP word in `immediate`, and narrows EXEC
-/// to the lanes that are to be written. The second source is their row and bank mask.
+/// Gathers the first source into temporaries under the DPP_CTRL in `immediate`, and narrows EXEC
+/// to the lanes that are to be written. The second source is their row and bank mask, and the
+/// third is BOUND_CTRL.
 pub fn dpp<const WORDS: usize>(m: &mut Machine<'_>, step: &Step) -> Flow {
-    let (sources, in_range) = &DPP_PATTERNS[(step.immediate as usize >> 8) & 0x1ff];
-    let zero_if_invalid = (step.immediate >> 19) & 1 != 0;
+    let (sources, in_range) = &DPP_PATTERNS[step.immediate as usize];
+    let zero_if_invalid = step.src[2][0].constant != 0;
     let exec = m.wave.exec();
     let valid = match exec {
         u64::MAX => *in_range,
@@ -110,14 +87,14 @@ fn pull(m: &mut Machine<'_>, step: &Step, data: &Vreg, source: impl Fn(usize) ->
     Flow::Next
 }
 
-pub fn backward_permute(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn bpermute(m: &mut Machine<'_>, step: &Step) -> Flow {
     let (address, data) = (m.vector(step.src[0][0]), m.vector(step.src[1][0]));
     pull(m, step, data, |lane| {
         address.lane(lane).wrapping_add_signed(step.immediate) as usize / 4
     })
 }
 
-pub fn forward_permute(m: &mut Machine<'_>, step: &Step) -> Flow {
+pub fn permute(m: &mut Machine<'_>, step: &Step) -> Flow {
     let (address, data) = (m.vector(step.src[0][0]), m.vector(step.src[1][0]));
     let received = Vreg::default();
     for lane in lanes_in(m.wave.exec()) {

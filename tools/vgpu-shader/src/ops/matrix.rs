@@ -6,135 +6,65 @@
 
 use super::float::Float;
 use super::half;
-use crate::kernel::for_avx2;
+use crate::alu::for_avx2;
 use crate::lane::Lane;
 use crate::machine::{Flow, Machine};
 use crate::step::Step;
 use crate::vreg::{Vreg, LANES};
 use std::array;
+use vgpu_isa::{Element, Mfma, Modifiers, VectorOp};
 
-/// The format of the elements of A and B.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Element {
-    I8,
-    F16,
-    Bf16,
-    F32,
-    F64,
-}
-
-/// What one MFMA opcode multiplies.
-#[derive(Clone, Copy)]
-pub struct Shape {
-    pub name: &'static str,
-    pub element: Element,
-    /// The rows and columns of a block of D.
-    side: usize,
-    /// The columns of A and rows of B.
-    depth: usize,
-    blocks: usize,
-}
-
-pub fn shape(opcode: u32) -> Option<Shape> {
-    use Element::*;
-    let (name, element, side, depth, blocks) = match opcode {
-        64 => ("v_mfma_f32_32x32x1f32", F32, 32, 1, 2),
-        65 => ("v_mfma_f32_16x16x1f32", F32, 16, 1, 4),
-        66 => ("v_mfma_f32_4x4x1f32", F32, 4, 1, 16),
-        68 => ("v_mfma_f32_32x32x2f32", F32, 32, 2, 1),
-        69 => ("v_mfma_f32_16x16x4f32", F32, 16, 4, 1),
-        72 => ("v_mfma_f32_32x32x4f16", F16, 32, 4, 2),
-        73 => ("v_mfma_f32_16x16x4f16", F16, 16, 4, 4),
-        74 => ("v_mfma_f32_4x4x4f16", F16, 4, 4, 16),
-        76 => ("v_mfma_f32_32x32x8f16", F16, 32, 8, 1),
-        77 => ("v_mfma_f32_16x16x16f16", F16, 16, 16, 1),
-        80 => ("v_mfma_i32_32x32x4i8", I8, 32, 4, 2),
-        81 => ("v_mfma_i32_16x16x4i8", I8, 16, 4, 4),
-        82 => ("v_mfma_i32_4x4x4i8", I8, 4, 4, 16),
-        84 => ("v_mfma_i32_32x32x8i8", I8, 32, 8, 1),
-        85 => ("v_mfma_i32_16x16x16i8", I8, 16, 16, 1),
-        99 => ("v_mfma_f32_32x32x4bf16_1k", Bf16, 32, 4, 2),
-        100 => ("v_mfma_f32_16x16x4bf16_1k", Bf16, 16, 4, 4),
-        101 => ("v_mfma_f32_4x4x4bf16_1k", Bf16, 4, 4, 16),
-        102 => ("v_mfma_f32_32x32x8bf16_1k", Bf16, 32, 8, 1),
-        103 => ("v_mfma_f32_16x16x16bf16_1k", Bf16, 16, 16, 1),
-        104 => ("v_mfma_f32_32x32x2bf16", Bf16, 32, 2, 2),
-        105 => ("v_mfma_f32_16x16x2bf16", Bf16, 16, 2, 4),
-        107 => ("v_mfma_f32_4x4x2bf16", Bf16, 4, 2, 16),
-        108 => ("v_mfma_f32_32x32x4bf16", Bf16, 32, 4, 1),
-        109 => ("v_mfma_f32_16x16x8bf16", Bf16, 16, 8, 1),
-        110 => ("v_mfma_f64_16x16x4f64", F64, 16, 4, 1),
-        111 => ("v_mfma_f64_4x4x4f64", F64, 4, 4, 4),
-        _ => return None,
-    };
-    Some(Shape {
-        name,
-        element,
-        side,
-        depth,
-        blocks,
-    })
-}
-
-impl Shape {
-    /// The consecutive elements along the depth that one lane holds of A or B.
-    fn per_lane(&self) -> usize {
-        self.side * self.depth * self.blocks / LANES
-    }
-
-    /// The registers of A, and of B.
-    pub fn input_words(&self) -> usize {
-        let bytes = match self.element {
-            Element::I8 => 1,
-            Element::F16 | Element::Bf16 => 2,
-            Element::F32 => 4,
-            Element::F64 => 8,
-        };
-        self.per_lane() * bytes / 4
-    }
-
-    /// The registers of C, and of D.
-    pub fn output_words(&self) -> usize {
-        let words = if self.element == Element::F64 { 2 } else { 1 };
-        self.side * self.side * self.blocks / LANES * words
-    }
-}
-
-/// The bits of `Step::immediate`: the opcode, then the fields that move A and B between lanes.
-pub fn control(opcode: u32, cbsz: u32, abid: u32, blgp: u32) -> i32 {
-    i32::from_le_bytes([opcode, cbsz, abid, blgp].map(|field| field as u8))
+/// The bits of `Step::immediate`: the operation, then the fields that move A and B between lanes.
+pub fn immediate(op: VectorOp, modifiers: &Modifiers) -> i32 {
+    let [cbsz, abid, blgp] = [modifiers.cbsz, modifiers.abid, modifiers.blgp].map(i32::from);
+    op as i32 | (cbsz << 16) | (abid << 20) | (blgp << 24)
 }
 
 /// The step's sources name the first register of A, B and C. C may be a scalar instead.
 pub fn multiply(m: &mut Machine<'_>, step: &Step) -> Flow {
-    for_avx2! {
-        unsafe fn with_avx2(m: &mut Machine<'_>, step: &Step) {
-            by_element(m, step);
-        }
-    }
-    match m.avx2 {
-        // SAFETY: the host has the features that the function is compiled for.
-        Some(_) => unsafe { with_avx2(m, step) },
-        None => by_element(m, step),
+    let Some(shape) = VectorOp::ALL[step.immediate as usize & 0xffff].mfma() else {
+        return Flow::Next;
+    };
+    m.quantum -= (shape.output_dwords() * shape.k) as i32;
+    match (shape.element, shape.n) {
+        (Element::F64, 4) => for_host::<f64, 4, 4>(m, step, shape),
+        (Element::F64, _) => for_host::<f64, 16, 1>(m, step, shape),
+        (Element::I8, _) => by_shape::<i32>(m, step, shape),
+        _ => by_shape::<f32>(m, step, shape),
     }
     Flow::Next
 }
 
-#[inline(always)]
-fn by_element(m: &mut Machine<'_>, step: &Step) {
-    let Some(shape) = shape(step.immediate as u32 & 0xff) else {
-        return;
-    };
-    m.quantum -= (shape.output_words() * shape.depth) as i32;
-    match (shape.element, shape.side) {
-        (Element::I8, 4) => accumulate::<i32, 4>(m, step, shape),
-        (Element::I8, 16) => accumulate::<i32, 16>(m, step, shape),
-        (Element::I8, _) => accumulate::<i32, 32>(m, step, shape),
-        (Element::F64, 4) => accumulate::<f64, 4>(m, step, shape),
-        (Element::F64, _) => accumulate::<f64, 16>(m, step, shape),
-        (_, 4) => accumulate::<f32, 4>(m, step, shape),
-        (_, 16) => accumulate::<f32, 16>(m, step, shape),
-        (_, _) => accumulate::<f32, 32>(m, step, shape),
+/// The loops are fast only if the compiler knows their shape.
+fn by_shape<T: Sum>(m: &Machine<'_>, step: &Step, shape: Mfma) {
+    match (shape.n, shape.blocks) {
+        (4, _) => for_host::<T, 4, 16>(m, step, shape),
+        (16, 1) => for_host::<T, 16, 1>(m, step, shape),
+        (16, _) => for_host::<T, 16, 4>(m, step, shape),
+        (_, 1) => for_host::<T, 32, 1>(m, step, shape),
+        (_, _) => for_host::<T, 32, 2>(m, step, shape),
+    }
+}
+
+fn for_host<T: Sum, const SIDE: usize, const BLOCKS: usize>(
+    m: &Machine<'_>,
+    step: &Step,
+    shape: Mfma,
+) {
+    for_avx2! {
+        unsafe fn with_avx2<T: Sum, const SIDE: usize, const BLOCKS: usize>(
+            m: &Machine<'_>,
+            step: &Step,
+            shape: Mfma,
+        ) {
+            accumulate::<T, SIDE, BLOCKS>(m, step, shape);
+        }
+    }
+    debug_assert_eq!((SIDE, BLOCKS), (shape.n, shape.blocks));
+    match m.avx2 {
+        // SAFETY: the host has the features that the function is compiled for.
+        Some(_) => unsafe { with_avx2::<T, SIDE, BLOCKS>(m, step, shape) },
+        None => accumulate::<T, SIDE, BLOCKS>(m, step, shape),
     }
 }
 
@@ -248,14 +178,18 @@ fn start_sums(m: &Machine<'_>, step: &Step, d: &[Vreg], words: usize) {
 }
 
 #[inline(always)]
-fn accumulate<T: Sum, const SIDE: usize>(m: &Machine<'_>, step: &Step, shape: Shape) {
+fn accumulate<T: Sum, const SIDE: usize, const BLOCKS: usize>(
+    m: &Machine<'_>,
+    step: &Step,
+    shape: Mfma,
+) {
     const MAX_PER_LANE: usize = 4;
 
-    let [_, cbsz, abid, blgp] = step.immediate.to_le_bytes().map(usize::from);
+    let [cbsz, abid, blgp] = [16, 20, 24].map(|at| (step.immediate as usize >> at) & 0xf);
     let per_lane = shape.per_lane();
     let mut inputs = [[[T::from_bits(0); LANES]; MAX_PER_LANE]; 2];
     for (elements, source) in inputs.iter_mut().zip(&step.src) {
-        let registers = m.registers(source[0].vector, shape.input_words());
+        let registers = m.registers(source[0].vector, shape.input_dwords());
         for (index, lanes) in elements[..per_lane].iter_mut().enumerate() {
             *lanes = T::widen(shape.element, registers, index);
         }
@@ -266,9 +200,12 @@ fn accumulate<T: Sum, const SIDE: usize>(m: &Machine<'_>, step: &Step, shape: Sh
             *lanes = array::from_fn(|lane| lanes[swizzled(blgp, lane)]);
         }
     }
-    let shared_blocks = ((1 << cbsz) - 1) % shape.blocks;
+    let shared_blocks = ((1 << cbsz) - 1) % BLOCKS;
 
-    let (d, words) = (m.registers(step.dst, shape.output_words()), T::TYPE.words());
+    let (d, words) = (
+        m.registers(step.dst, shape.output_dwords()),
+        T::TYPE.words(),
+    );
     start_sums(m, step, d, words);
     for (item, registers) in d.chunks_exact(words).enumerate() {
         for group in 0..LANES / SIDE {
@@ -285,7 +222,7 @@ fn accumulate<T: Sum, const SIDE: usize>(m: &Machine<'_>, step: &Step, shape: Sh
                         sums[column] = sums[column].add_product(factor, columns[column]);
                     }
                 }
-                part += shape.blocks;
+                part += BLOCKS;
             }
             write(registers, group * SIDE, sums);
         }

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The kernels behind an instruction's modifiers and behind MODE.
+//! The operations behind an instruction's modifiers and behind MODE.
 
 use super::bits::{self, i24, saturate_i16, saturate_i32, saturate_u16, saturate_u32, u24};
 use super::float::Float;
-use crate::kernel::{fast, slow, Kernel};
+use crate::alu::{fast, slow, AluOp};
 use crate::lane::{Type, F16};
+use vgpu_isa::VectorOp::{self, *};
 
 /// Replaces a denormal by zero.
-pub fn flush(format: Type) -> Kernel {
+pub fn flush(format: Type) -> AluOp {
     match format {
         Type::F32 => fast(f32::flush),
         Type::F64 => slow(f64::flush),
@@ -23,7 +24,7 @@ pub fn flush(format: Type) -> Kernel {
 }
 
 /// Makes a signalling NaN quiet.
-pub fn quiet(format: Type) -> Kernel {
+pub fn quiet(format: Type) -> AluOp {
     match format {
         Type::F32 => fast(f32::quiet),
         Type::F64 => slow(f64::quiet),
@@ -32,7 +33,7 @@ pub fn quiet(format: Type) -> Kernel {
 }
 
 /// Multiplies by the single-precision second operand.
-pub fn scale(format: Type) -> Kernel {
+pub fn scale(format: Type) -> AluOp {
     match format {
         Type::F32 => slow(|a: f32, factor: f32| a * factor + 0.0),
         Type::F64 => slow(|a: f64, factor: f32| a * f64::from(factor) + 0.0),
@@ -41,7 +42,7 @@ pub fn scale(format: Type) -> Kernel {
 }
 
 /// Limits to the range from 0 to 1. A NaN becomes 0 if the second operand is nonzero.
-pub fn clamp(format: Type) -> Kernel {
+pub fn clamp(format: Type) -> AluOp {
     #[inline(always)]
     fn limit<T: PartialOrd + From<u8>>(value: T, dx10: u32) -> T {
         let (zero, one) = (T::from(0), T::from(1));
@@ -61,59 +62,58 @@ pub fn clamp(format: Type) -> Kernel {
     }
 }
 
-/// The replacement for the integer operation called `name` when its clamp bit is set.
-pub fn saturating(name: &str) -> Option<Kernel> {
-    let stem = name.strip_prefix("v_pk_").or(name.strip_prefix("v_"))?;
-    Some(match stem {
-        "add_u32" => fast(u32::saturating_add),
-        "sub_u32" => fast(u32::saturating_sub),
-        "subrev_u32" => slow(|a: u32, b: u32| b.saturating_sub(a)),
-        "add_i32" => slow(i32::saturating_add),
-        "sub_i32" => slow(i32::saturating_sub),
-        "add_u16" => slow(u16::saturating_add),
-        "sub_u16" => slow(u16::saturating_sub),
-        "subrev_u16" => slow(|a: u16, b: u16| b.saturating_sub(a)),
-        "add_i16" => slow(i16::saturating_add),
-        "sub_i16" => slow(i16::saturating_sub),
-        "add_co_u32" => slow(|a: u32, b: u32| add_co(a, b, false)),
-        "sub_co_u32" => slow(|a: u32, b: u32| sub_co(a, b, false)),
-        "subrev_co_u32" => slow(|a: u32, b: u32| sub_co(b, a, false)),
-        "addc_co_u32" => slow(add_co),
-        "subb_co_u32" => slow(sub_co),
-        "subbrev_co_u32" => slow(|a: u32, b: u32, borrow: bool| sub_co(b, a, borrow)),
-        "mul_i32_i24" => slow(|a: i32, b: i32| mad_i24(a, b, 0)),
-        "mul_u32_u24" => slow(|a: u32, b: u32| mad_u24(a, b, 0)),
-        "mad_i32_i24" => slow(mad_i24),
-        "mad_u32_u24" => slow(mad_u24),
-        "mad_i32_i16" => slow(|a: i16, b: i16, c: i32| mad_i24(a.into(), b.into(), c)),
-        "mad_u32_u16" => slow(|a: u16, b: u16, c: u32| mad_u24(a.into(), b.into(), c)),
-        "mad_i16" | "mad_legacy_i16" => {
+/// The replacement for the integer operation `op` when its clamp bit is set.
+pub fn saturating(op: VectorOp) -> Option<AluOp> {
+    Some(match op {
+        v_add_u32 => fast(u32::saturating_add),
+        v_sub_u32 => fast(u32::saturating_sub),
+        v_subrev_u32 => slow(|a: u32, b: u32| b.saturating_sub(a)),
+        v_add_i32 => slow(i32::saturating_add),
+        v_sub_i32 => slow(i32::saturating_sub),
+        v_add_u16 | v_pk_add_u16 => slow(u16::saturating_add),
+        v_sub_u16 | v_pk_sub_u16 => slow(u16::saturating_sub),
+        v_subrev_u16 => slow(|a: u16, b: u16| b.saturating_sub(a)),
+        v_add_i16 | v_pk_add_i16 => slow(i16::saturating_add),
+        v_sub_i16 | v_pk_sub_i16 => slow(i16::saturating_sub),
+        v_add_co_u32 => slow(|a: u32, b: u32| add_co(a, b, false)),
+        v_sub_co_u32 => slow(|a: u32, b: u32| sub_co(a, b, false)),
+        v_subrev_co_u32 => slow(|a: u32, b: u32| sub_co(b, a, false)),
+        v_addc_co_u32 => slow(add_co),
+        v_subb_co_u32 => slow(sub_co),
+        v_subbrev_co_u32 => slow(|a: u32, b: u32, borrow: bool| sub_co(b, a, borrow)),
+        v_mul_i32_i24 => slow(|a: i32, b: i32| mad_i24(a, b, 0)),
+        v_mul_u32_u24 => slow(|a: u32, b: u32| mad_u24(a, b, 0)),
+        v_mad_i32_i24 => slow(mad_i24),
+        v_mad_u32_u24 => slow(mad_u24),
+        v_mad_i32_i16 => slow(|a: i16, b: i16, c: i32| mad_i24(a.into(), b.into(), c)),
+        v_mad_u32_u16 => slow(|a: u16, b: u16, c: u32| mad_u24(a.into(), b.into(), c)),
+        v_mad_legacy_i16 | v_mad_i16 | v_pk_mad_i16 => {
             slow(|a: i16, b: i16, c: i16| saturate_i16(mad_i24(a.into(), b.into(), c.into())))
         }
-        "mad_u16" | "mad_legacy_u16" => {
+        v_mad_legacy_u16 | v_mad_u16 | v_pk_mad_u16 => {
             slow(|a: u16, b: u16, c: u16| saturate_u16(mad_u24(a.into(), b.into(), c.into())))
         }
-        "mad_u64_u32" => slow(|a: u32, b: u32, c: u64| {
+        v_mad_u64_u32 => slow(|a: u32, b: u32, c: u64| {
             let sum = (u64::from(a) * u64::from(b)).checked_add(c);
             (sum.unwrap_or(u64::MAX), sum.is_none())
         }),
-        "mad_i64_i32" => slow(|a: i32, b: i32, c: i64| {
+        v_mad_i64_i32 => slow(|a: i32, b: i32, c: i64| {
             let sum = (i64::from(a) * i64::from(b)).saturating_add(c);
             (sum, sum < 0)
         }),
-        "sad_u8" => slow(|a: u32, b: u32, c: u32| bits::sad_bytes(a, b, false).saturating_add(c)),
-        "msad_u8" => slow(|a: u32, b: u32, c: u32| bits::sad_bytes(a, b, true).saturating_add(c)),
-        "sad_hi_u8" => {
+        v_sad_u8 => slow(|a: u32, b: u32, c: u32| bits::sad_bytes(a, b, false).saturating_add(c)),
+        v_msad_u8 => slow(|a: u32, b: u32, c: u32| bits::sad_bytes(a, b, true).saturating_add(c)),
+        v_sad_hi_u8 => {
             slow(|a: u32, b: u32, c: u32| (bits::sad_bytes(a, b, false) << 16).saturating_add(c))
         }
-        "sad_u16" => slow(|a: u32, b: u32, c: u32| bits::sad_halves(a, b).saturating_add(c)),
-        "sad_u32" => slow(|a: u32, b: u32, c: u32| a.abs_diff(b).saturating_add(c)),
-        "dot2_i32_i16" | "dot2c_i32_i16" => slow(dot_signed::<16>),
-        "dot4_i32_i8" | "dot4c_i32_i8" => slow(dot_signed::<8>),
-        "dot8_i32_i4" | "dot8c_i32_i4" => slow(dot_signed::<4>),
-        "dot2_u32_u16" => slow(dot_unsigned::<16>),
-        "dot4_u32_u8" => slow(dot_unsigned::<8>),
-        "dot8_u32_u4" => slow(dot_unsigned::<4>),
+        v_sad_u16 => slow(|a: u32, b: u32, c: u32| bits::sad_halves(a, b).saturating_add(c)),
+        v_sad_u32 => slow(|a: u32, b: u32, c: u32| a.abs_diff(b).saturating_add(c)),
+        v_dot2c_i32_i16 | v_dot2_i32_i16 => slow(dot_signed::<16>),
+        v_dot4c_i32_i8 | v_dot4_i32_i8 => slow(dot_signed::<8>),
+        v_dot8c_i32_i4 | v_dot8_i32_i4 => slow(dot_signed::<4>),
+        v_dot2_u32_u16 => slow(dot_unsigned::<16>),
+        v_dot4_u32_u8 => slow(dot_unsigned::<8>),
+        v_dot8_u32_u4 => slow(dot_unsigned::<4>),
         _ => return None,
     })
 }

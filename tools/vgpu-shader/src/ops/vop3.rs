@@ -5,218 +5,115 @@
 use super::bits::{self, i24, pack, u24};
 use super::division::{self, Division};
 use super::float::{self, cube_face, Float};
+use super::half;
 use super::vop1::{signed_norm, unsigned_norm};
-use super::{half, Op};
-use crate::kernel::{fast, rarely_slow, slow};
+use crate::alu::{fast, rarely_slow, slow, AluOp};
 use crate::lane::{RawF16, F16};
+use vgpu_isa::VectorOp::{self, *};
 
-pub fn op(opcode: u32) -> Option<Op> {
-    if opcode < 640 {
-        three_operands(opcode)
-    } else {
-        two_operands(opcode)
-    }
-}
-
-fn three_operands(opcode: u32) -> Option<Op> {
-    Some(match opcode {
-        448 => ("v_mad_legacy_f32", slow(mad_legacy)),
-        449 => ("v_mad_f32", fast(float::mad)),
-        450 => ("v_mad_i32_i24", fast(mad_i24)),
-        451 => ("v_mad_u32_u24", fast(mad_u24)),
-        452 => (
-            "v_cubeid_f32",
-            slow(|x: f32, y: f32, z: f32| cube_face(x, y, z).id),
-        ),
-        453 => (
-            "v_cubesc_f32",
-            slow(|x: f32, y: f32, z: f32| cube_face(x, y, z).s),
-        ),
-        454 => (
-            "v_cubetc_f32",
-            slow(|x: f32, y: f32, z: f32| cube_face(x, y, z).t),
-        ),
-        455 => (
-            "v_cubema_f32",
-            slow(|x: f32, y: f32, z: f32| cube_face(x, y, z).twice_major_axis),
-        ),
-        456 => ("v_bfe_u32", fast(bits::extract_unsigned)),
-        457 => ("v_bfe_i32", fast(bits::extract_signed)),
-        458 => ("v_bfi_b32", fast(bits::select)),
-        459 => ("v_fma_f32", fast(f32::mul_add)),
-        460 => ("v_fma_f64", fast(f64::mul_add)),
-        461 => ("v_lerp_u8", slow(bits::average_bytes)),
-        462 => ("v_alignbit_b32", fast(bits::align)),
-        463 => (
-            "v_alignbyte_b32",
-            fast(|a: u32, b: u32, c: u32| bits::align(a, b, c << 3)),
-        ),
-        464 => (
-            "v_min3_f32",
-            fast(|a: f32, b: f32, c: f32| a.min_num(b).min_num(c)),
-        ),
-        465 => ("v_min3_i32", fast(min3::<i32>)),
-        466 => ("v_min3_u32", fast(min3::<u32>)),
-        467 => (
-            "v_max3_f32",
-            fast(|a: f32, b: f32, c: f32| a.max_num(b).max_num(c)),
-        ),
-        468 => ("v_max3_i32", fast(max3::<i32>)),
-        469 => ("v_max3_u32", fast(max3::<u32>)),
-        470 => ("v_med3_f32", fast(f32::median)),
-        471 => ("v_med3_i32", fast(bits::median::<i32>)),
-        472 => ("v_med3_u32", fast(bits::median::<u32>)),
-        473 => ("v_sad_u8", slow(sad_bytes::<false, 0>)),
-        474 => ("v_sad_hi_u8", slow(sad_bytes::<false, 16>)),
-        475 => (
-            "v_sad_u16",
-            slow(|a: u32, b: u32, c: u32| bits::sad_halves(a, b).wrapping_add(c)),
-        ),
-        476 => (
-            "v_sad_u32",
-            slow(|a: u32, b: u32, c: u32| a.abs_diff(b).wrapping_add(c)),
-        ),
-        477 => ("v_cvt_pk_u8_f32", slow(insert_byte)),
-        478 => ("v_div_fixup_f32", fast(f32::div_fixup)),
-        479 => ("v_div_fixup_f64", fast(f64::div_fixup)),
-        480 => ("v_div_scale_f32", fast(f32::div_scale)),
-        481 => ("v_div_scale_f64", fast(f64::div_scale)),
-        482 => ("v_div_fmas_f32", rarely_slow(f32::mul_add, f32::div_fmas)),
-        483 => ("v_div_fmas_f64", rarely_slow(f64::mul_add, f64::div_fmas)),
-        484 => ("v_msad_u8", slow(sad_bytes::<true, 0>)),
-        485 => (
-            "v_qsad_pk_u16_u8",
-            slow(|a: u64, b: u32, c: u64| bits::quad_sad(a, b, c, false)),
-        ),
-        486 => (
-            "v_mqsad_pk_u16_u8",
-            slow(|a: u64, b: u32, c: u64| bits::quad_sad(a, b, c, true)),
-        ),
-        488 => ("v_mad_u64_u32", fast(mad_u64)),
-        489 => ("v_mad_i64_i32", fast(mad_i64)),
-        490 => ("v_mad_legacy_f16", slow(half::mad)),
-        491 => ("v_mad_legacy_u16", fast(mad_16)),
-        492 => ("v_mad_legacy_i16", fast(mad_16)),
-        493 => ("v_perm_b32", fast(bits::permute_bytes)),
-        494 => ("v_fma_legacy_f16", fast(half::fma)),
-        495 => ("v_div_fixup_legacy_f16", slow(div_fixup_f16)),
-        496 => ("v_cvt_pkaccum_u8_f32", slow(insert_byte)),
-        497 => (
-            "v_mad_u32_u16",
-            slow(|a: u16, b: u16, c: u32| mad_u24(a.into(), b.into(), c)),
-        ),
-        498 => (
-            "v_mad_i32_i16",
-            slow(|a: i16, b: i16, c: i32| mad_i24(a.into(), b.into(), c)),
-        ),
-        499 => (
-            "v_xad_u32",
-            fast(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
-        ),
-        500 => (
-            "v_min3_f16",
-            slow(|a: F16, b: F16, c: F16| F16(a.0.min_num(b.0).min_num(c.0))),
-        ),
-        501 => ("v_min3_i16", slow(min3::<i16>)),
-        502 => ("v_min3_u16", slow(min3::<u16>)),
-        503 => (
-            "v_max3_f16",
-            slow(|a: F16, b: F16, c: F16| F16(a.0.max_num(b.0).max_num(c.0))),
-        ),
-        504 => ("v_max3_i16", slow(max3::<i16>)),
-        505 => ("v_max3_u16", slow(max3::<u16>)),
-        506 => (
-            "v_med3_f16",
-            slow(|a: F16, b: F16, c: F16| F16(a.0.median(b.0, c.0))),
-        ),
-        507 => ("v_med3_i16", slow(bits::median::<i16>)),
-        508 => ("v_med3_u16", slow(bits::median::<u16>)),
-        509 => (
-            "v_lshl_add_u32",
-            fast(|a: u32, b: u32, c: u32| a.wrapping_shl(b).wrapping_add(c)),
-        ),
-        510 => (
-            "v_add_lshl_u32",
-            fast(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_shl(c)),
-        ),
-        511 => (
-            "v_add3_u32",
-            fast(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c)),
-        ),
-        512 => ("v_lshl_or_b32", fast(shift_left_or)),
-        513 => ("v_and_or_b32", fast(|a: u32, b: u32, c: u32| a & b | c)),
-        514 => ("v_or3_b32", fast(|a: u32, b: u32, c: u32| a | b | c)),
-        515 => ("v_mad_f16", slow(half::mad)),
-        516 => ("v_mad_u16", fast(mad_16)),
-        517 => ("v_mad_i16", fast(mad_16)),
-        518 => ("v_fma_f16", fast(half::fma)),
-        519 => ("v_div_fixup_f16", slow(div_fixup_f16)),
-        _ => return None,
-    })
-}
-
-fn two_operands(opcode: u32) -> Option<Op> {
-    Some(match opcode {
-        640 => ("v_add_f64", fast(|a: f64, b: f64| a + b)),
-        641 => ("v_mul_f64", fast(|a: f64, b: f64| a * b)),
-        642 => ("v_min_f64", fast(f64::min_num)),
-        643 => ("v_max_f64", fast(f64::max_num)),
-        644 => ("v_ldexp_f64", fast(f64::ldexp)),
-        645 => ("v_mul_lo_u32", fast(u32::wrapping_mul)),
-        646 => ("v_mul_hi_u32", fast(bits::mul_hi_u32)),
-        647 => ("v_mul_hi_i32", fast(bits::mul_hi_i32)),
-        648 => ("v_ldexp_f32", fast(ldexp_f32)),
-        651 => (
-            "v_bcnt_u32_b32",
-            fast(|a: u32, b: u32| a.count_ones().wrapping_add(b)),
-        ),
-        652 => ("v_mbcnt_lo_u32_b32", fast(count_masked)),
-        653 => ("v_mbcnt_hi_u32_b32", fast(count_masked)),
-        655 => (
-            "v_lshlrev_b64",
-            fast(|shift: u32, a: u64| a.wrapping_shl(shift)),
-        ),
-        656 => (
-            "v_lshrrev_b64",
-            fast(|shift: u32, a: u64| a.wrapping_shr(shift)),
-        ),
-        657 => (
-            "v_ashrrev_i64",
-            fast(|shift: u32, a: i64| a.wrapping_shr(shift)),
-        ),
-        658 => ("v_trig_preop_f64", slow(division::trig_preop)),
-        659 => ("v_bfm_b32", fast(bits::field_mask)),
-        660 => (
-            "v_cvt_pknorm_i16_f32",
-            slow(|a: f32, b: f32| pack_with(signed_norm, a, b)),
-        ),
-        661 => (
-            "v_cvt_pknorm_u16_f32",
-            slow(|a: f32, b: f32| pack_with(unsigned_norm, a, b)),
-        ),
-        662 => ("v_cvt_pkrtz_f16_f32", slow(pack_toward_zero)),
-        663 => (
-            "v_cvt_pk_u16_u32",
-            slow(|a: u32, b: u32| pack_with(bits::saturate_u16, a, b)),
-        ),
-        664 => ("v_cvt_pk_i16_i32", slow(pack_saturated)),
-        665 => (
-            "v_cvt_pknorm_i16_f16",
-            slow(|a: F16, b: F16| pack_with(signed_norm, a.0, b.0)),
-        ),
-        666 => (
-            "v_cvt_pknorm_u16_f16",
-            slow(|a: F16, b: F16| pack_with(unsigned_norm, a.0, b.0)),
-        ),
-        668 => ("v_add_i32", fast(u32::wrapping_add)),
-        669 => ("v_sub_i32", fast(u32::wrapping_sub)),
-        670 => ("v_add_i16", fast(u16::wrapping_add)),
-        671 => ("v_sub_i16", fast(u16::wrapping_sub)),
-        672 => (
-            "v_pack_b32_f16",
-            fast(|a: RawF16, b: RawF16| pack(a.0, b.0)),
-        ),
-        673 => ("v_mul_legacy_f32", slow(float::mul_legacy)),
+pub fn alu_op(op: VectorOp) -> Option<AluOp> {
+    Some(match op {
+        v_mad_legacy_f32 => slow(mad_legacy),
+        v_mad_f32 => fast(float::mad),
+        v_mad_i32_i24 => fast(mad_i24),
+        v_mad_u32_u24 => fast(mad_u24),
+        v_cubeid_f32 => slow(|x: f32, y: f32, z: f32| cube_face(x, y, z).id),
+        v_cubesc_f32 => slow(|x: f32, y: f32, z: f32| cube_face(x, y, z).s),
+        v_cubetc_f32 => slow(|x: f32, y: f32, z: f32| cube_face(x, y, z).t),
+        v_cubema_f32 => slow(|x: f32, y: f32, z: f32| cube_face(x, y, z).twice_major_axis),
+        v_bfe_u32 => fast(bits::extract_unsigned),
+        v_bfe_i32 => fast(bits::extract_signed),
+        v_bfi_b32 => fast(bits::select),
+        v_fma_f32 => fast(f32::mul_add),
+        v_fma_f64 => fast(f64::mul_add),
+        v_lerp_u8 => slow(bits::average_bytes),
+        v_alignbit_b32 => fast(bits::align),
+        v_alignbyte_b32 => fast(|a: u32, b: u32, c: u32| bits::align(a, b, c << 3)),
+        v_min3_f32 => fast(|a: f32, b: f32, c: f32| a.min_num(b).min_num(c)),
+        v_min3_i32 => fast(min3::<i32>),
+        v_min3_u32 => fast(min3::<u32>),
+        v_max3_f32 => fast(|a: f32, b: f32, c: f32| a.max_num(b).max_num(c)),
+        v_max3_i32 => fast(max3::<i32>),
+        v_max3_u32 => fast(max3::<u32>),
+        v_med3_f32 => fast(f32::median),
+        v_med3_i32 => fast(bits::median::<i32>),
+        v_med3_u32 => fast(bits::median::<u32>),
+        v_sad_u8 => slow(sad_bytes::<false, 0>),
+        v_sad_hi_u8 => slow(sad_bytes::<false, 16>),
+        v_sad_u16 => slow(|a: u32, b: u32, c: u32| bits::sad_halves(a, b).wrapping_add(c)),
+        v_sad_u32 => slow(|a: u32, b: u32, c: u32| a.abs_diff(b).wrapping_add(c)),
+        v_cvt_pk_u8_f32 => slow(insert_byte),
+        v_div_fixup_f32 => fast(f32::div_fixup),
+        v_div_fixup_f64 => fast(f64::div_fixup),
+        v_div_scale_f32 => fast(f32::div_scale),
+        v_div_scale_f64 => fast(f64::div_scale),
+        v_div_fmas_f32 => rarely_slow(f32::mul_add, f32::div_fmas),
+        v_div_fmas_f64 => rarely_slow(f64::mul_add, f64::div_fmas),
+        v_msad_u8 => slow(sad_bytes::<true, 0>),
+        v_qsad_pk_u16_u8 => slow(|a: u64, b: u32, c: u64| bits::quad_sad(a, b, c, false)),
+        v_mqsad_pk_u16_u8 => slow(|a: u64, b: u32, c: u64| bits::quad_sad(a, b, c, true)),
+        v_mad_u64_u32 => fast(mad_u64),
+        v_mad_i64_i32 => fast(mad_i64),
+        v_mad_legacy_f16 => slow(half::mad),
+        v_mad_legacy_u16 => fast(mad_16),
+        v_mad_legacy_i16 => fast(mad_16),
+        v_perm_b32 => fast(bits::permute_bytes),
+        v_fma_legacy_f16 => fast(half::fma),
+        v_div_fixup_legacy_f16 => slow(div_fixup_f16),
+        v_cvt_pkaccum_u8_f32 => slow(insert_byte),
+        v_mad_u32_u16 => slow(|a: u16, b: u16, c: u32| mad_u24(a.into(), b.into(), c)),
+        v_mad_i32_i16 => slow(|a: i16, b: i16, c: i32| mad_i24(a.into(), b.into(), c)),
+        v_xad_u32 => fast(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
+        v_min3_f16 => slow(|a: F16, b: F16, c: F16| F16(a.0.min_num(b.0).min_num(c.0))),
+        v_min3_i16 => slow(min3::<i16>),
+        v_min3_u16 => slow(min3::<u16>),
+        v_max3_f16 => slow(|a: F16, b: F16, c: F16| F16(a.0.max_num(b.0).max_num(c.0))),
+        v_max3_i16 => slow(max3::<i16>),
+        v_max3_u16 => slow(max3::<u16>),
+        v_med3_f16 => slow(|a: F16, b: F16, c: F16| F16(a.0.median(b.0, c.0))),
+        v_med3_i16 => slow(bits::median::<i16>),
+        v_med3_u16 => slow(bits::median::<u16>),
+        v_lshl_add_u32 => fast(|a: u32, b: u32, c: u32| a.wrapping_shl(b).wrapping_add(c)),
+        v_add_lshl_u32 => fast(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_shl(c)),
+        v_add3_u32 => fast(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c)),
+        v_lshl_or_b32 => fast(shift_left_or),
+        v_and_or_b32 => fast(|a: u32, b: u32, c: u32| a & b | c),
+        v_or3_b32 => fast(|a: u32, b: u32, c: u32| a | b | c),
+        v_mad_f16 => slow(half::mad),
+        v_mad_u16 => fast(mad_16),
+        v_mad_i16 => fast(mad_16),
+        v_fma_f16 => fast(half::fma),
+        v_div_fixup_f16 => slow(div_fixup_f16),
+        v_add_f64 => fast(|a: f64, b: f64| a + b),
+        v_mul_f64 => fast(|a: f64, b: f64| a * b),
+        v_min_f64 => fast(f64::min_num),
+        v_max_f64 => fast(f64::max_num),
+        v_ldexp_f64 => fast(f64::ldexp),
+        v_mul_lo_u32 => fast(u32::wrapping_mul),
+        v_mul_hi_u32 => fast(bits::mul_hi_u32),
+        v_mul_hi_i32 => fast(bits::mul_hi_i32),
+        v_ldexp_f32 => fast(ldexp_f32),
+        v_bcnt_u32_b32 => fast(|a: u32, b: u32| a.count_ones().wrapping_add(b)),
+        v_mbcnt_lo_u32_b32 => fast(count_masked),
+        v_mbcnt_hi_u32_b32 => fast(count_masked),
+        v_lshlrev_b64 => fast(|shift: u32, a: u64| a.wrapping_shl(shift)),
+        v_lshrrev_b64 => fast(|shift: u32, a: u64| a.wrapping_shr(shift)),
+        v_ashrrev_i64 => fast(|shift: u32, a: i64| a.wrapping_shr(shift)),
+        v_trig_preop_f64 => slow(division::trig_preop),
+        v_bfm_b32 => fast(bits::field_mask),
+        v_cvt_pknorm_i16_f32 => slow(|a: f32, b: f32| pack_with(signed_norm, a, b)),
+        v_cvt_pknorm_u16_f32 => slow(|a: f32, b: f32| pack_with(unsigned_norm, a, b)),
+        v_cvt_pkrtz_f16_f32 => slow(pack_toward_zero),
+        v_cvt_pk_u16_u32 => slow(|a: u32, b: u32| pack_with(bits::saturate_u16, a, b)),
+        v_cvt_pk_i16_i32 => slow(pack_saturated),
+        v_cvt_pknorm_i16_f16 => slow(|a: F16, b: F16| pack_with(signed_norm, a.0, b.0)),
+        v_cvt_pknorm_u16_f16 => slow(|a: F16, b: F16| pack_with(unsigned_norm, a.0, b.0)),
+        v_add_i32 => fast(u32::wrapping_add),
+        v_sub_i32 => fast(u32::wrapping_sub),
+        v_add_i16 => fast(u16::wrapping_add),
+        v_sub_i16 => fast(u16::wrapping_sub),
+        v_pack_b32_f16 => fast(|a: RawF16, b: RawF16| pack(a.0, b.0)),
+        v_mul_legacy_f32 => slow(float::mul_legacy),
         _ => return None,
     })
 }
@@ -275,7 +172,7 @@ fn ldexp_f32(a: f32, exponent: i32) -> f32 {
     (f64::from(a) * scale) as f32
 }
 
-/// The decoder supplies `below`, the mask of the lanes below this one.
+/// Lowering supplies `below`, the mask of the lanes below this one.
 #[inline(always)]
 fn count_masked(mask: u32, base: u32, below: u32) -> u32 {
     (mask & below).count_ones().wrapping_add(base)

@@ -7,7 +7,7 @@ use crate::support::{settle, tools, CONTEXT};
 use elf::endian::LittleEndian;
 use elf::ElfBytes;
 use std::array;
-use vgpu_shader::{Core, Placement, Program, Stop, Workgroup};
+use vgpu_shader::{Context, Core, Exception, Placement, Program, Stop, Workgroup};
 
 /// The vector registers that [`execute`] sets and returns.
 pub const REGISTERS: usize = 80;
@@ -57,6 +57,49 @@ pub fn launch(program: &Program, items: u32) -> Workgroup {
         },
     )
     .unwrap()
+}
+
+/// Finds out which instructions the core executes, by trying them.
+pub struct Probe {
+    memory: Memory,
+    core: Core,
+    context: Context,
+    entry: u64,
+}
+
+impl Probe {
+    pub fn new() -> Self {
+        let memory = Memory::new(4096);
+        Self {
+            entry: memory.allocate(4096),
+            memory,
+            core: Core::new(),
+            context: CONTEXT,
+        }
+    }
+
+    /// Whether a wave that has all 512 vector registers can execute the instruction in `words`.
+    pub fn executes(&mut self, words: [u32; 2]) -> bool {
+        const S_ENDPGM: u32 = 0xbf81_0000;
+
+        let Ok(inst) = vgpu_isa::decode(words) else {
+            return false;
+        };
+        let code = [&words[..inst.dwords], &[S_ENDPGM]].concat();
+        self.memory.write(self.entry, &code);
+        self.context.code_epoch += 1;
+        let mut program = program(self.entry, &[]);
+        program.rsrc1 |= 63;
+        let (mut group, mut port) = (launch(&program, 1), Port::new(&self.memory));
+        let stop = self.core.run(&mut group, &self.context, &mut port, 1);
+        !matches!(
+            stop,
+            Stop::Exception {
+                cause: Exception::IllegalInstruction { .. },
+                ..
+            }
+        )
+    }
 }
 
 /// What a wave leaves behind.

@@ -2,13 +2,13 @@
 
 //! Random code and damaged saved state must not crash a core.
 
-use crate::assembly::{assemble, launch, program};
+use crate::assembly::{assemble, launch, program, Probe};
 use crate::support::memory::{Memory, Port};
 use crate::support::CONTEXT;
 use crate::twins::{restore, words_of, Twins, END, SAVED_EXEC, SAVED_MODE, SAVED_REGISTERS};
 use fastrand::Rng;
 use std::iter;
-use vgpu_shader::{describe, Context, Core, Program, Stop};
+use vgpu_shader::{Context, Core, Program, Stop};
 
 /// Values that hit edge cases, and pointers into `data`, more often than random bits do.
 fn value(random: &mut Rng, data: u64) -> u32 {
@@ -31,7 +31,7 @@ fn value(random: &mut Rng, data: u64) -> u32 {
     }
 }
 
-fn executable_instruction(random: &mut Rng) -> [u32; 2] {
+fn executable_instruction(random: &mut Rng, probe: &mut Probe) -> [u32; 2] {
     let candidate = || {
         // Most bit patterns are short vector instructions, so favour the other encodings.
         let prefix = [
@@ -53,13 +53,10 @@ fn executable_instruction(random: &mut Rng) -> [u32; 2] {
         if words[0] >> 31 == 0 && random.bool() {
             words[0] = words[0] & !0x1ff | random.u32(0xf9..=0xfa);
         }
-        let description = describe(words).filter(|description| description.executable)?;
-        words[1] = if description.words == 1 {
-            END
-        } else {
-            words[1]
-        };
-        Some(words)
+        if vgpu_isa::length(words[0]) == 1 {
+            words[1] = END;
+        }
+        probe.executes(words).then_some(words)
     };
     iter::repeat_with(candidate).flatten().next().unwrap()
 }
@@ -67,7 +64,7 @@ fn executable_instruction(random: &mut Rng) -> [u32; 2] {
 /// Each instruction runs on the same random state in both kinds of core, which must agree.
 #[test]
 fn random_instructions_on_random_state() {
-    let mut random = Rng::with_seed(1);
+    let (mut random, mut probe) = (Rng::with_seed(1), Probe::new());
     let mut twins = Twins::new();
     let (entry, data) = (twins.entry, twins.data);
     let mut saved = words_of(&launch(
@@ -93,7 +90,7 @@ fn random_instructions_on_random_state() {
         } else {
             random.u32(..)
         });
-        twins.step(&saved, executable_instruction(&mut random));
+        twins.step(&saved, executable_instruction(&mut random, &mut probe));
     }
 }
 
@@ -163,12 +160,12 @@ fn loads_and_stores_in_random_patterns() {
 
 #[test]
 fn random_programs_keep_to_their_budget() {
-    let mut random = Rng::with_seed(2);
+    let (mut random, mut probe) = (Rng::with_seed(2), Probe::new());
     let (memory, mut core) = (Memory::new(1 << 16), Core::new());
     let entry = memory.allocate(8192);
     for code_epoch in 0..20 * crate::rounds() {
         let code: Vec<_> = (0..1024)
-            .flat_map(|_| executable_instruction(&mut random))
+            .flat_map(|_| executable_instruction(&mut random, &mut probe))
             .map(|word| if word == END { 0xbf80_0000 } else { word })
             .collect();
         memory.write(entry, &code);

@@ -124,6 +124,11 @@ fn permutes_and_swizzles() {
         "ds_swizzle_b32 v1, v2 offset:swizzle(QUAD_PERM,1,0,3,2)",
         |l| 100 + (l ^ 1),
     );
+    // The ACC bit moves the result alone.
+    check(
+        "ds_swizzle_b32 a1, v2 offset:swizzle(SWAP,16)\nv_accvgpr_read_b32 v1, a1",
+        |l| 100 + (l ^ 16),
+    );
 }
 
 /// Each side of a fork notes when it ran, so that the order shows.

@@ -5,14 +5,17 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../../../vgpu-isa/tests/llvm/candidates.rs"]
+mod candidates;
+
 mod arithmetic;
 mod assembly;
 mod compiled;
-mod decoder;
 mod hostile;
 mod lanes;
 mod matrix;
 mod memory;
+mod opcodes;
 mod twins;
 mod waves;
 

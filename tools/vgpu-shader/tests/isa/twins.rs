@@ -3,7 +3,7 @@
 //! Runs one instruction on both kinds of core, which must agree. The fuzzer uses this too.
 
 use crate::support::memory::{Memory, Port, CONTEXT};
-use vgpu_shader::{describe, Context, Core, Stop, Workgroup};
+use vgpu_shader::{Context, Core, Stop, Workgroup};
 
 pub const END: u32 = 0xbf81_0000;
 /// Where the first wave's MODE, registers and EXEC are in a saved workgroup, in words.
@@ -61,9 +61,8 @@ impl Twins {
 
     /// Runs the instruction in `words` from the state `saved`, and returns the state after it.
     pub fn step(&mut self, saved: &[u32], words: [u32; 2]) -> Vec<u32> {
-        let description = describe(words);
-        let is_long = description.as_ref().is_none_or(|it| it.words == 2);
-        let name = description.map_or(String::new(), |it| it.name);
+        let is_long = vgpu_isa::length(words[0]) == 2;
+        let name = vgpu_isa::decode(words).map_or("", |inst| inst.op.mnemonic());
         self.code_epoch += 1;
         let context = Context {
             code_epoch: self.code_epoch,
@@ -89,7 +88,7 @@ impl Twins {
         // A refused load may have filled any of its lanes.
         if fast.2 != portable.2 && !matches!(fast.0, Stop::Fault { .. } | Stop::Exception { .. }) {
             let differences: Vec<_> = (fast.2.iter().zip(&portable.2))
-                .filter(|(&a, &b)| a != b && !(might_be_nan(a, &name) && might_be_nan(b, &name)))
+                .filter(|(&a, &b)| a != b && !(might_be_nan(a, name) && might_be_nan(b, name)))
                 .collect();
             assert!(differences.is_empty(), "{}: {differences:08x?}", case());
         }

@@ -3,13 +3,13 @@
 //! Loads and stores that serve eight lanes, or all, with one translation when their addresses are
 //! near each other.
 //!
-//! Every `unsafe fn` here needs the host features that [`crate::kernel::Avx2`] proves. Pointers
+//! Every `unsafe fn` here needs the host features that [`crate::alu::Avx2`] proves. Pointers
 //! into registers come from [`Vreg::chunk_ptr`], and those into memory from [`Space::window`].
 
 use super::{from_registers, load_lane, store_lane, Addresses};
-use crate::kernel::avx2::{read, write};
-use crate::kernel::for_avx2;
-use crate::memory::{Refusal, Space};
+use crate::alu::avx2::{read, write};
+use crate::alu::for_avx2;
+use crate::memory::{AccessError, Space};
 use crate::vreg::{join, lanes_in, Vreg, CHUNK, CHUNKS, LANES};
 use crate::Access;
 use std::arch::x86_64::*;
@@ -108,7 +108,7 @@ pub unsafe fn load<S: Space, const BYTES: usize>(
     at: &Addresses<'_>,
     to: &[Vreg],
     used: impl FnOnce(&mut S, *const u8),
-) -> Result<(), Refusal> {
+) -> Result<(), AccessError> {
     let to = &to[..BYTES.div_ceil(4)];
     let Some(from) = adjacent::<S, BYTES>(space, at, Access::Read) else {
         return load_scattered::<S, BYTES>(space, *at, to);
@@ -126,7 +126,7 @@ for_avx2! {
         space: &mut S,
         at: Addresses<'_>,
         to: &[Vreg],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), AccessError> {
         let (to, mut left) = (&to[..BYTES.div_ceil(4)], at.lanes);
         if let Some(near) = Near::find::<S, BYTES>(space, &at, 0..CHUNKS, Access::Read) {
             for chunk in 0..CHUNKS {
@@ -159,7 +159,7 @@ pub unsafe fn store<S: Space, const BYTES: usize>(
     at: &Addresses<'_>,
     from: &[Vreg],
     used: impl FnOnce(&mut S, *const u8),
-) -> Result<(), Refusal> {
+) -> Result<(), AccessError> {
     let from = &from[..BYTES.div_ceil(4)];
     let Some(to) = adjacent::<S, BYTES>(space, at, Access::Write) else {
         return store_scattered::<S, BYTES>(space, *at, from);
@@ -177,7 +177,7 @@ for_avx2! {
         space: &mut S,
         at: Addresses<'_>,
         from: &[Vreg],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), AccessError> {
         let from = &from[..BYTES.div_ceil(4)];
         if let Some(near) = Near::find::<S, BYTES>(space, &at, 0..CHUNKS, Access::Write) {
             for chunk in 0..CHUNKS {

@@ -3,12 +3,14 @@
 //! How MODE and the output modifiers shape a vector operation.
 
 use super::operand::{constant, registers};
-use super::Decoder;
-use crate::kernel::Kernel;
+use super::Lowering;
+use crate::alu::AluOp;
 use crate::lane::Type;
-use crate::ops::{modifier, rounding};
+use crate::ops::{self, modifier, rounding};
 use crate::step::{Step, Value};
 use crate::wave::mode;
+use vgpu_isa::VectorOp::{self, *};
+use vgpu_isa::{Omod, Predicate};
 
 /// The bits of a denormal field.
 const KEEP_INPUT_DENORMALS: u32 = 1;
@@ -17,60 +19,80 @@ const KEEP_OUTPUT_DENORMALS: u32 = 2;
 /// An operation as MODE and the clamp bit shape it.
 #[derive(Clone, Copy)]
 pub struct Operation {
-    name: &'static str,
-    pub kernel: Kernel,
+    op: VectorOp,
+    pub alu: AluOp,
     clamp: bool,
-    omod: u32,
+    omod: Omod,
 }
 
-impl Decoder {
+fn is_min_or_max(op: VectorOp) -> bool {
+    matches!(
+        op,
+        v_min_f32
+            | v_max_f32
+            | v_max_f16
+            | v_min_f16
+            | v_min3_f32
+            | v_max3_f32
+            | v_med3_f32
+            | v_min3_f16
+            | v_max3_f16
+            | v_med3_f16
+            | v_min_f64
+            | v_max_f64
+            | v_pk_min_f16
+            | v_pk_max_f16
+    )
+}
+
+impl Lowering<'_> {
     /// The rounding and the denormal field of MODE that apply to `format`.
     fn float_mode(&self, format: Type) -> (u32, u32) {
         let fields = self.variant.mode >> if format == Type::F32 { 0 } else { 2 };
         (fields & 3, (fields >> 4) & 3)
     }
 
-    /// Shapes the kernel of the instruction that has just been named.
-    pub(super) fn operation(&self, mut kernel: Kernel, clamp: bool, omod: u32) -> Operation {
-        let (name, result) = (self.name[0], kernel.signature.dst);
+    /// Picks the code for `op` that MODE and the modifiers call for.
+    pub(super) fn operation(&self, op: VectorOp) -> Option<Operation> {
+        let mut alu = ops::vector(op)?;
+        let (clamp, omod) = (self.inst.modifiers.clamp, self.inst.modifiers.omod);
+        let result = alu.signature.dst;
         if !result.is_float() {
-            kernel = modifier::saturating(name)
-                .filter(|_| clamp)
-                .unwrap_or(kernel);
-            return Operation {
-                name,
-                kernel,
+            alu = modifier::saturating(op).filter(|_| clamp).unwrap_or(alu);
+            return Some(Operation {
+                op,
+                alu,
                 clamp: false,
-                omod: 0,
-            };
+                omod: Omod::None,
+            });
         }
         let (direction, denormals) = self.float_mode(result);
         if direction != 0 {
-            kernel = rounding::directed(name, direction).unwrap_or(kernel);
+            alu = rounding::directed(op, direction).unwrap_or(alu);
         }
         let scales = self.variant.mode & mode::IEEE == 0 && denormals & KEEP_OUTPUT_DENORMALS == 0;
-        Operation {
-            name,
-            kernel,
+        Some(Operation {
+            op,
+            alu,
             clamp,
-            omod: if scales { omod } else { 0 },
-        }
+            omod: if scales { omod } else { Omod::None },
+        })
     }
 
     /// Emits the `step` of an operation, between those that treat its operands and its result.
     pub(super) fn operate(&mut self, operation: Operation, mut step: Step) -> Option<()> {
         let Operation {
-            name,
-            kernel,
+            op,
+            alu,
             clamp,
             omod,
         } = operation;
-        let sees_denormals = name.starts_with("v_div_fmas") || self.name[1] == "class";
-        let ignores_signals = self.variant.mode & mode::IEEE == 0
-            && ["min", "max", "med3"]
-                .iter()
-                .any(|stem| name.contains(stem));
-        for (source, format) in step.src.iter_mut().zip(kernel.signature.values()) {
+        let sees_denormals = matches!(op, v_div_fmas_f32 | v_div_fmas_f64)
+            || op
+                .compare()
+                .is_some_and(|it| it.predicate == Predicate::Class);
+        let ignores_signals = self.variant.mode & mode::IEEE == 0 && is_min_or_max(op);
+        for (source, format) in step.src.iter_mut().zip(alu.signature.values()) {
             if format.is_float() && !sees_denormals {
                 *source = self.flush_input(*source, format)?;
             }
@@ -80,10 +102,15 @@ impl Decoder {
         }
         self.emit(step)?;
 
-        let format = kernel.signature.dst;
+        let format = alu.signature.dst;
         let result = registers(step.dst, format.words());
-        if omod != 0 {
-            let factor = [1f32, 2.0, 4.0, 0.5][omod as usize].to_bits();
+        let factor = match omod {
+            Omod::None => None,
+            Omod::Mul2 => Some(2f32),
+            Omod::Mul4 => Some(4.0),
+            Omod::Div2 => Some(0.5),
+        };
+        if let Some(factor) = factor.map(f32::to_bits) {
             self.write(
                 step.dst,
                 modifier::scale(format),
@@ -100,9 +127,9 @@ impl Decoder {
         Some(())
     }
 
-    /// Like [`Decoder::operate`], but returns the result, in temporaries.
+    /// Like [`Lowering::operate`], but returns the result, in temporaries.
     pub(super) fn evaluate(&mut self, operation: Operation, step: Step) -> Option<Value> {
-        let words = operation.kernel.signature.dst.words();
+        let words = operation.alu.signature.dst.words();
         let dst = self.temporaries(words);
         self.operate(operation, Step { dst, ..step })?;
         Some(registers(dst, words))

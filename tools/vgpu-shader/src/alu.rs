@@ -46,16 +46,16 @@ pub(crate) use for_avx2;
 
 /// An operation, ready to be put into a step.
 ///
-/// Values come from the step's sources and go to `dst`, or to `scalar_dst` for a scalar kernel.
-/// A vector kernel's bits come from the mask in `scalar_src` and go to the mask in `scalar_dst`.
+/// Values come from the step's sources and go to `dst`, or to `scalar_dst` for a scalar operation.
+/// A vector operation's bits come from the mask in `scalar_src` and go to the mask in `scalar_dst`.
 #[derive(Clone, Copy)]
-pub struct Kernel {
+pub struct AluOp {
     pub signature: Signature,
     portable: Handler,
     avx2: Option<unsafe fn(&mut Machine<'_>, &Step) -> Flow>,
 }
 
-impl Kernel {
+impl AluOp {
     pub fn handler(&self, avx2: Option<Avx2>) -> Handler {
         match avx2.and(self.avx2) {
             // SAFETY: the function needs only the host features that `avx2` proves.
@@ -67,8 +67,8 @@ impl Kernel {
 
 /// A vector operation that is worth compiling to the host's vector instructions. It is also
 /// applied to inactive lanes, so it should not branch.
-pub fn fast<F: LaneFn<Args>, Args>(function: F) -> Kernel {
-    Kernel {
+pub fn fast<F: LaneFn<Args>, Args>(function: F) -> AluOp {
+    AluOp {
         #[cfg(target_arch = "x86_64")]
         avx2: Some(avx2::run::<F, Args>),
         ..slow(function)
@@ -76,8 +76,8 @@ pub fn fast<F: LaneFn<Args>, Args>(function: F) -> Kernel {
 }
 
 /// A vector operation that is applied to one active lane at a time.
-pub fn slow<F: LaneFn<Args>, Args>(_: F) -> Kernel {
-    Kernel {
+pub fn slow<F: LaneFn<Args>, Args>(_: F) -> AluOp {
+    AluOp {
         signature: F::SIGNATURE,
         portable: Handler::new(each_lane::<F, Args>),
         avx2: None,
@@ -85,7 +85,7 @@ pub fn slow<F: LaneFn<Args>, Args>(_: F) -> Kernel {
 }
 
 /// The vector operation `general`, for which `common` can stand in where the bit is clear.
-pub fn rarely_slow<F: LaneFn<A>, A, G: LaneFn<B>, B>(_common: F, general: G) -> Kernel {
+pub fn rarely_slow<F: LaneFn<A>, A, G: LaneFn<B>, B>(_common: F, general: G) -> AluOp {
     #[cfg(target_arch = "x86_64")]
     unsafe fn run<F: LaneFn<A>, A, G: LaneFn<B>, B>(m: &mut Machine<'_>, step: &Step) -> Flow {
         match m.wave.pair(step.scalar_src) & m.wave.exec() {
@@ -93,7 +93,7 @@ pub fn rarely_slow<F: LaneFn<A>, A, G: LaneFn<B>, B>(_common: F, general: G) -> 
             _ => each_lane::<G, B>(m, step),
         }
     }
-    Kernel {
+    AluOp {
         #[cfg(target_arch = "x86_64")]
         avx2: Some(run::<F, A, G, B>),
         ..slow(general)
@@ -101,8 +101,8 @@ pub fn rarely_slow<F: LaneFn<A>, A, G: LaneFn<B>, B>(_common: F, general: G) -> 
 }
 
 /// A scalar operation.
-pub fn scalar<F: LaneFn<Args>, Args>(_: F) -> Kernel {
-    Kernel {
+pub fn scalar<F: LaneFn<Args>, Args>(_: F) -> AluOp {
+    AluOp {
         signature: F::SIGNATURE,
         portable: Handler::new(run_scalar::<F, Args>),
         avx2: None,

@@ -5,7 +5,7 @@
 
 use super::transfer::{Addresses, Request};
 use super::{Space, Transfer};
-use crate::kernel::Avx2;
+use crate::alu::Avx2;
 use crate::machine::{Flow, Machine};
 use crate::step::{Handler, Step};
 
@@ -27,16 +27,16 @@ pub(super) trait Addressing {
     }
 }
 
-/// Where a memory step goes.
+/// The kind of address that a memory step has.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Route {
+pub enum Segment {
     Global,
     Flat,
     Buffer,
     Lds,
 }
 
-impl Route {
+impl Segment {
     pub fn handler(self, transfer: Transfer, avx2: Option<Avx2>) -> Handler {
         match self {
             Self::Global => handler::<super::flat::GlobalAddress>(transfer, avx2),
@@ -60,7 +60,7 @@ fn handler<A: Addressing>(transfer: Transfer, avx2: Option<Avx2>) -> Handler {
 #[cfg(target_arch = "x86_64")]
 mod sized {
     use super::{Addressing, Flow, Machine, Space, Step, Transfer};
-    use crate::kernel::for_avx2;
+    use crate::alu::for_avx2;
     use crate::memory::transfer::avx2;
     use crate::vreg::LANES;
 
@@ -91,7 +91,7 @@ mod sized {
             };
             let to = m.registers(step.dst, BYTES.div_ceil(4));
             let outcome = avx2::load::<_, BYTES>(A::space(m), &at, to, |space, host| {
-                space.foresee(step, host, BYTES * LANES);
+                space.prefetch(step, host, BYTES * LANES);
             });
             m.proceed(outcome)
         }
@@ -104,7 +104,7 @@ mod sized {
             };
             let from = m.registers(step.src[1][0].vector, BYTES.div_ceil(4));
             let outcome = avx2::store::<_, BYTES>(A::space(m), &at, from, |space, host| {
-                space.foresee(step, host, BYTES * LANES);
+                space.prefetch(step, host, BYTES * LANES);
             });
             m.proceed(outcome)
         }

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Instructions as LLVM's disassembler sees them.
+
+use crate::candidates::candidates;
+use fastrand::Rng;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufWriter, Write};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+/// An instruction that LLVM knows.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sample {
+    pub text: String,
+    /// As LLVM encodes it again, and so without the bits that mean nothing.
+    pub words: [u32; 2],
+    pub dwords: usize,
+}
+
+impl Sample {
+    /// The mnemonic, with the suffix for the encoding.
+    fn head(&self) -> &str {
+        self.text.split(' ').next().unwrap()
+    }
+
+    pub fn mnemonic(&self) -> &str {
+        let suffixes = ["_e32", "_e64", "_sdwa", "_dpp"];
+        let stem = suffixes.iter().find_map(|it| self.head().strip_suffix(it));
+        stem.unwrap_or(self.head())
+    }
+
+    /// Parses a line of the listing. LLVM marks a field that is not valid with a comment.
+    fn parse(line: &str) -> Option<Self> {
+        let (text, bytes) = line.split_once("; encoding: [")?;
+        let bytes: Vec<_> = bytes.trim_end_matches(']').split(',').collect();
+        let mut words = [0; 2];
+        for (index, byte) in bytes.iter().enumerate() {
+            *words.get_mut(index / 4)? |=
+                u32::from_str_radix(&byte[2..], 16).unwrap() << (index % 4 * 8);
+        }
+        (!text.contains("/*")).then(|| Self {
+            text: text.trim().to_owned(),
+            words,
+            dwords: bytes.len() / 4,
+        })
+    }
+}
+
+/// LLVM 19 crashes when it prints one of these.
+fn has_reserved_sdwa_field(bits: u64) -> bool {
+    let all_set = |(offset, mask): (u32, u64)| (bits >> offset) & mask == mask;
+    let is_vopc = (bits as u32) >> 25 == 0x3e;
+    let fields = [(48, 7), (56, 7), (40, 7), (43, 3)];
+    bits & 0x8000_01ff == 0xf9
+        && fields
+            .into_iter()
+            .take(if is_vopc { 2 } else { 4 })
+            .any(all_set)
+}
+
+/// The instructions that LLVM recognises among `inputs`.
+fn disassemble(inputs: impl Iterator<Item = u64>) -> BTreeSet<Sample> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut writer = BufWriter::new(&file);
+    for bits in inputs.filter(|&bits| !has_reserved_sdwa_field(bits)) {
+        writeln!(writer, "{:?}", bits.to_le_bytes()).unwrap();
+    }
+    writer.flush().unwrap();
+    let output = Command::new("llvm-mc")
+        .args([
+            "-arch=amdgcn",
+            "-mcpu=gfx90a",
+            "-disassemble",
+            "-show-encoding",
+        ])
+        .arg(file.path())
+        .stderr(Stdio::null())
+        .output()
+        .expect("llvm-mc is missing: run this through scripts/env");
+    // Its status only says that some inputs are no instructions.
+    assert!(output.status.code().is_some(), "llvm-mc crashed");
+    let listing = String::from_utf8(output.stdout).unwrap();
+    listing.lines().filter_map(Sample::parse).collect()
+}
+
+fn join([low, high]: [u32; 2]) -> u64 {
+    u64::from(low) | (u64::from(high) << 32)
+}
+
+/// Every operation in every encoding that it has, with plain operands.
+pub static PLAIN: LazyLock<BTreeSet<Sample>> =
+    LazyLock::new(|| disassemble(candidates().into_iter().map(join)));
+
+/// One of [`PLAIN`] for each operation and encoding, and each instruction that is one bit from it.
+/// Then the same again from one of those, picked at random, so that modifiers meet each other.
+pub static VARIED: LazyLock<BTreeSet<Sample>> = LazyLock::new(|| {
+    let mut random = Rng::with_seed(1);
+    let mut neighbours = |samples: &BTreeSet<Sample>| {
+        let mut by_head = BTreeMap::<_, Vec<_>>::new();
+        for sample in samples.iter().filter(|it| !it.text.starts_with("image_")) {
+            by_head.entry(sample.head()).or_default().push(sample);
+        }
+        disassemble(by_head.values().flat_map(|samples| {
+            let sample = *random.choice(samples).unwrap();
+            let bits = join(sample.words);
+            (0..32 * sample.dwords)
+                .map(move |bit| bits ^ (1 << bit))
+                .chain([bits])
+        }))
+    };
+    let mut all = neighbours(&PLAIN);
+    all.extend(neighbours(&all));
+    all
+});

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Every operation that decodes is executed, but for those that the manual lists.
+
+use crate::assembly::Probe;
+use crate::candidates::candidates;
+use std::collections::BTreeSet;
+use vgpu_isa::{decode, DecodeError};
+
+#[test]
+fn the_manual_lists_what_is_left_out() {
+    let (mut known, mut executed, mut probe) = (BTreeSet::new(), BTreeSet::new(), Probe::new());
+    for words in candidates() {
+        let name = match decode(words) {
+            Ok(inst) => inst.op.mnemonic(),
+            Err(DecodeError::Image) => "image_*",
+            Err(_) => continue,
+        };
+        known.insert(name);
+        executed.extend(probe.executes(words).then_some(name));
+    }
+
+    let manual = include_str!("../../../../Documentation/isa.rst");
+    let section = manual.split_once("Opcodes left out\n").unwrap().1;
+    let section = section.split_once("\nDifferences").unwrap().0;
+    let listed = section
+        .lines()
+        .filter(|line| line.starts_with("``"))
+        .flat_map(|line| line.split("``").skip(1).step_by(2));
+    assert_eq!(&known - &executed, listed.collect());
+    println!(
+        "{} of {} mnemonics are executed",
+        executed.len(),
+        known.len()
+    );
+}
