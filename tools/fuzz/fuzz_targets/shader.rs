@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use vgpu_fuzz::support::memory::{Memory, Port, CONTEXT};
 use vgpu_fuzz::twins::{restore, words_of, Twins, SAVED_EXEC, SAVED_MODE, SAVED_REGISTERS};
 use vgpu_fuzz::Input;
-use vgpu_shader::{Context, Core, Placement, Program, Stop, Workgroup};
+use vgpu_shader::{Context, Core, Placement, Program, Workgroup};
 
 const VGPRS: usize = 48;
 const SAVED_VGPRS: usize = SAVED_EXEC + 2;
@@ -91,10 +91,13 @@ fn as_program(input: &mut Input<'_>) {
     };
     for _ in 0..3 {
         let before = core.instructions();
-        if let Stop::Fault { .. } = core.run(&mut group, &context, &mut Port::new(&memory), BUDGET)
-        {
-            group.abandon_access(&context);
-        }
+        core.run_series(
+            &mut group,
+            |_| false,
+            &context,
+            &mut Port::new(&memory),
+            BUDGET,
+        );
         assert!(core.instructions() - before <= (BUDGET + OVERRUN).into());
     }
 }

@@ -62,18 +62,9 @@ impl Core {
 
     /// Runs `workgroup` for about `budget` wave instructions at most, each 5 to 50 ns of work.
     /// Slower instructions count as several.
-    pub fn run(
-        &mut self,
-        workgroup: &mut Workgroup,
-        context: &Context,
-        bus: &mut dyn Bus,
-        budget: u32,
-    ) -> Stop {
-        self.run_series(workgroup, |_| false, context, bus, budget)
-    }
-
-    /// Like [`Core::run`], but a workgroup that ends with budget left is given to `relaunch`. If
-    /// that makes another of it and says so, the run goes on with the same translations.
+    ///
+    /// A workgroup that ends with budget left is given to `relaunch`. If that makes another of it
+    /// and says so, the run goes on with the same translations.
     pub fn run_series(
         &mut self,
         workgroup: &mut Workgroup,
@@ -196,7 +187,6 @@ impl Core {
                 });
             }
             Event::AccessError(AccessError::Fault { address, access }) => {
-                workgroup.faulted = Some(index);
                 return Some(Stop::Fault { address, access });
             }
             Event::AccessError(AccessError::Violation { address }) => {

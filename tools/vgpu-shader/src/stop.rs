@@ -5,8 +5,8 @@
 use crate::Access;
 use std::fmt;
 
-/// Why [`crate::Core::run`] returned. After any of these the workgroup may be run again, saved
-/// or dropped.
+/// Why [`crate::Core::run_series`] returned. After any of these the workgroup may be run again,
+/// saved or dropped.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stop {
     /// Every wave has ended.
@@ -18,7 +18,7 @@ pub enum Stop {
     /// No wave can ever run again by itself: each is halted, or at a barrier with a halted one.
     Halted,
     /// The bus refused a page. The wave is still before the instruction, so running again
-    /// retries it; [`crate::Workgroup::abandon_access`] gives up instead.
+    /// retries it.
     Fault {
         /// The GPU virtual address.
         address: u64,

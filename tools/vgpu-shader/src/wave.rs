@@ -61,7 +61,6 @@ pub mod status {
 pub mod trapsts {
     pub const MEM_VIOL: u32 = 1 << 8;
     pub const ILLEGAL_INST: u32 = 1 << 11;
-    pub const XNACK_ERROR: u32 = 1 << 28;
 }
 
 /// How a wave's vector registers are allocated, in the granules of RSRC1 and RSRC3.

@@ -3,7 +3,7 @@
 //! A workgroup: its waves, their LDS, and their barrier.
 
 use crate::vreg::Vreg;
-use crate::wave::{status, trapsts, Layout, Wave};
+use crate::wave::{status, Layout, Wave};
 use crate::{Context, LaunchError, Placement, Program};
 
 /// A workgroup in flight. It refers to nothing else, so any thread may run it next.
@@ -16,8 +16,6 @@ pub struct Workgroup {
     pub(crate) placement: Placement,
     /// The wave that is first in line.
     pub(crate) next: usize,
-    /// The wave whose access was refused last.
-    pub(crate) faulted: Option<usize>,
 }
 
 impl Workgroup {
@@ -46,7 +44,6 @@ impl Workgroup {
             layout,
             placement,
             next: 0,
-            faulted: None,
         };
         group.clear(waves, layout, lds, placement);
         group
@@ -61,7 +58,7 @@ impl Workgroup {
         refill(&mut self.vgprs, waves * layout.vgprs(), Vreg::default);
         refill(&mut self.lds, lds, || 0);
         (self.layout, self.placement) = (layout, placement);
-        (self.next, self.faulted) = (0, None);
+        self.next = 0;
     }
 
     /// What the workgroup was launched with. After a restore the values are the guest's to choose.
@@ -74,14 +71,6 @@ impl Workgroup {
         self.waves.len()
     }
 
-    /// Gives up the access of the last [`crate::Stop::Fault`], as hardware does when retry is
-    /// off: the wave enters the trap handler with a memory violation.
-    pub fn abandon_access(&mut self, context: &Context) {
-        if let Some(index) = self.faulted.take() {
-            self.waves[index].raise(context, trapsts::MEM_VIOL | trapsts::XNACK_ERROR);
-        }
-    }
-
     pub(crate) fn has_ended(&self) -> bool {
         !self.waves.iter().any(|wave| wave.has(status::VALID))
     }
@@ -89,7 +78,6 @@ impl Workgroup {
     /// Picks the wave that runs next, opening the barrier if every wave still alive is at it.
     #[inline]
     pub(crate) fn choose_wave(&mut self) -> Option<usize> {
-        self.faulted = None;
         self.next_runnable().or_else(|| {
             let arrived = |wave: &Wave| wave.has(status::IN_BARRIER) || !wave.has(status::VALID);
             self.waves.iter().all(arrived).then_some(())?;

@@ -91,7 +91,9 @@ impl Probe {
         let mut program = program(self.entry, &[]);
         program.rsrc1 |= 63;
         let (mut group, mut port) = (launch(&program, 1), Port::new(&self.memory));
-        let stop = self.core.run(&mut group, &self.context, &mut port, 1);
+        let stop = self
+            .core
+            .run_series(&mut group, |_| false, &self.context, &mut port, 1);
         !matches!(
             stop,
             Stop::Exception {

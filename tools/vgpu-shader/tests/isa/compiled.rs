@@ -243,7 +243,13 @@ fn input(random: &mut Rng) -> u64 {
 fn run_preempted(core: &mut Core, mut group: Workgroup, memory: &Memory) {
     let mut saved = Vec::new();
     loop {
-        match core.run(&mut group, &CONTEXT, &mut Port::new(memory), 3000) {
+        match core.run_series(
+            &mut group,
+            |_| false,
+            &CONTEXT,
+            &mut Port::new(memory),
+            3000,
+        ) {
             Stop::Done => return,
             stop => assert_eq!(stop, Stop::Budget),
         }

@@ -8,7 +8,7 @@ use crate::support::CONTEXT;
 use crate::twins::{restore, words_of, Twins, END, SAVED_EXEC, SAVED_MODE, SAVED_REGISTERS};
 use fastrand::Rng;
 use std::iter;
-use vgpu_shader::{Context, Core, Program, Stop};
+use vgpu_shader::{Context, Core, Program};
 
 /// Values that hit edge cases, and pointers into `data`, more often than random bits do.
 fn value(random: &mut Rng, data: u64) -> u32 {
@@ -182,11 +182,13 @@ fn random_programs_keep_to_their_budget() {
             let mut group = launch(&program, random.u32(1..=256));
             for _ in 0..4 {
                 let before = core.instructions();
-                if let Stop::Fault { .. } =
-                    core.run(&mut group, &context, &mut Port::new(&memory), 500)
-                {
-                    group.abandon_access(&context);
-                }
+                core.run_series(
+                    &mut group,
+                    |_| false,
+                    &context,
+                    &mut Port::new(&memory),
+                    500,
+                );
                 assert!(core.instructions() - before <= 500 + 128);
             }
         }
@@ -212,7 +214,13 @@ fn damaged_saved_state_is_refused_or_runs() {
         let mut words = intact.clone();
         (0..3).for_each(|_| words[random.usize(..SAVED_REGISTERS)] = value(&mut random, entry));
         if let Some(mut group) = restore(&words) {
-            core.run(&mut group, &CONTEXT, &mut Port::new(&memory), 1000);
+            core.run_series(
+                &mut group,
+                |_| false,
+                &CONTEXT,
+                &mut Port::new(&memory),
+                1000,
+            );
             assert!(group.saved_bytes() <= 4 * words.len());
             accepted += 1;
         }

@@ -74,7 +74,7 @@ impl Twins {
                 &[words[0], if is_long { words[1] } else { END }, END],
             );
             let mut group = restore(saved).unwrap();
-            let stop = core.run(&mut group, &context, &mut Port::new(memory), 1);
+            let stop = core.run_series(&mut group, |_| false, &context, &mut Port::new(memory), 1);
             (
                 stop,
                 memory.read::<u32>(self.data, DATA_WORDS),

@@ -237,7 +237,7 @@ fn debug_mode_traps_after_each_instruction() {
 }
 
 #[test]
-fn a_faulting_instruction_can_run_again_or_trap() {
+fn a_faulting_instruction_can_run_again() {
     // Both instructions reach the missing page only with their later lanes.
     let code = "v_lshlrev_b32 v1, 7, v0\nv_mov_b32 v2, v1
         global_atomic_add v1, v1, s[0:1]
@@ -280,18 +280,6 @@ fn a_faulting_instruction_can_run_again_or_trap() {
     for (row, lane) in rig.memory.read::<u32>(rig.data, 2048).chunks(32).zip(0..) {
         assert_eq!([row[0], row[16]], [lane << 7; 2]);
     }
-
-    let mut group = launch(&rig.program, 64);
-    assert!(matches!(run(&mut group, false), Stop::Fault { .. }));
-    group.abandon_access(&rig.context);
-    assert!(matches!(
-        run(&mut group, false),
-        Stop::Interrupt {
-            privileged: true,
-            ..
-        }
-    ));
-    assert_eq!(rig.words(4)[3], (1 << 8) | (1 << 28));
 }
 
 #[test]
@@ -309,8 +297,13 @@ fn waiting_is_told_from_working() {
         let mut rig = Rig::new(&code);
         let mut group = launch(&rig.program, 256);
         assert_eq!(
-            rig.core
-                .run(&mut group, &CONTEXT, &mut Port::new(&rig.memory), 20_000),
+            rig.core.run_series(
+                &mut group,
+                |_| false,
+                &CONTEXT,
+                &mut Port::new(&rig.memory),
+                20_000
+            ),
             expected
         );
         assert!(rig.core.instructions() < 20_200);

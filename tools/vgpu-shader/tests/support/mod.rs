@@ -80,7 +80,7 @@ impl Dispatch {
 /// Runs a workgroup until it stops for another reason than its budget.
 pub fn settle(core: &mut Core, group: &mut Workgroup, context: &Context, port: &mut Port) -> Stop {
     (0..100_000)
-        .map(|_| core.run(group, context, port, 20_000))
+        .map(|_| core.run_series(group, |_| false, context, port, 20_000))
         .find(|stop| *stop != Stop::Budget)
         .expect("the workgroup runs for ever")
 }
