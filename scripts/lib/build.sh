@@ -6,7 +6,7 @@
 digest() {
 	(
 		cd "$1"
-		find "${@:2}" \( -name target -o -name tests \) -prune -o -type f -print0 |
+		find -L "${@:2}" \( -name target -o -name tests \) -prune -o -type f -print0 |
 			sort -z | xargs -0 sha256sum | sha256sum | cut -c1-16
 	)
 }
@@ -50,7 +50,7 @@ compile_tool() {
 	claim "$1" model
 	say "building $2"
 	mkdir -p "$dir/bin"
-	rsync --recursive --checksum --delete --exclude target "$checkout/tools/" "$dir/source"
+	rsync --recursive --copy-links --checksum --delete --exclude target "$checkout/tools/" "$dir/source"
 	# The checkout may have changed while this run waited for the lock.
 	tool=$(tool_path "$@" "$dir/source")
 	cargo build --quiet --release --package "$2" \

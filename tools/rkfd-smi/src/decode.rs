@@ -1,69 +1,58 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The answer of `RKFD_IOC_STATUS`. Each function reads a structure of `uapi/rkfd.h` in order.
+//! From the records that `RKFD_IOC_STATUS` returns to a [`Device`].
 
 use crate::status::*;
+use crate::uapi::*;
 use anyhow::{Context, Result};
+use zerocopy::{FromBytes, IntoBytes};
 
-const DEVICE: u32 = 1;
-const INTERRUPTS: u32 = 2;
-const SCHEDULER: u32 = 3;
-const PROCESS: u32 = 4;
-const EVENTS: u32 = 5;
-const QUEUE: u32 = 6;
+/// Structures grow at their end. What an older driver lacks is zero; what a newer adds is ignored.
+fn read<T: FromBytes + IntoBytes>(body: &[u8]) -> T {
+    let mut value = T::new_zeroed();
+    let length = body.len().min(size_of::<T>());
+    value.as_mut_bytes()[..length].copy_from_slice(&body[..length]);
+    value
+}
 
-const MAX_DEPENDENCIES: usize = 5;
-
-/// What is left of a structure. Fields past its end read as zero, as an older driver lacks them.
-struct Fields<'a>(&'a [u8]);
-
-impl Fields<'_> {
-    fn take<const N: usize>(&mut self) -> [u8; N] {
-        let (field, rest) = self.0.split_first_chunk().unwrap_or((&[0; N], &[]));
-        self.0 = rest;
-        *field
-    }
-
-    fn u32(&mut self) -> u32 {
-        u32::from_ne_bytes(self.take())
-    }
-
-    fn u64(&mut self) -> u64 {
-        u64::from_ne_bytes(self.take())
-    }
-
-    fn address(&mut self) -> Option<Address> {
-        Some(Address(self.u64())).filter(|address| address.0 != 0)
-    }
+/// The first record's type and body, and the records after it.
+fn split_record(records: &[u8]) -> Option<(u32, &[u8], &[u8])> {
+    let (header, rest) = rkfd_record::read_from_prefix(records).ok()?;
+    let (body, rest) = rest.split_at_checked(header.size as usize)?;
+    Some((header.type_, body, rest))
 }
 
 /// Decodes all that the driver says of a GPU. Names and paths are left empty.
-pub fn device(mut answer: &[u8]) -> Result<Device> {
+pub fn device(mut records: &[u8]) -> Result<Device> {
     let mut device = Device::default();
-    while !answer.is_empty() {
-        let mut header = Fields(answer);
-        let (kind, size) = (header.u32(), header.u32() as usize);
-        let body;
-        (body, answer) = (header.0.split_at_checked(size)).context("a record is cut short")?;
-
-        let fields = &mut Fields(body);
+    while !records.is_empty() {
+        let (kind, body, rest) = split_record(records).context("a record is cut short")?;
+        records = rest;
         let queues_follow = device.scheduler.is_some();
         match (kind, device.processes.last_mut()) {
-            (DEVICE, _) => {
-                (device.gpu_id, device.health) = (fields.u32(), fields.u32().into());
-                (device.vram_size, device.vram_used) = (fields.u64(), fields.u64());
+            (RKFD_RECORD_DEVICE, _) => {
+                let raw: rkfd_device_status = read(body);
+                device.gpu_id = raw.gpu_id;
+                device.health = raw.health.into();
+                device.vram_size = raw.vram_size;
+                device.vram_used = raw.vram_used;
             }
-            (INTERRUPTS, _) => device.interrupts = interrupts(fields),
-            (SCHEDULER, _) => device.scheduler = Some(scheduler(fields)),
-            (PROCESS, _) => device.processes.push(Process {
+            (RKFD_RECORD_INTERRUPTS, _) => device.interrupts = interrupts(read(body)),
+            (RKFD_RECORD_SCHEDULER, _) => device.scheduler = Some(scheduler(read(body))),
+            (RKFD_RECORD_PROCESS, _) => device.processes.push(Process {
                 queues: queues_follow.then(Vec::new),
-                ..process(fields)
+                ..process(read(body))
             }),
-            (EVENTS, Some(Process { events, .. })) => {
-                (events.signal_slots, events.signal_events) = (fields.u32(), fields.u32());
-                (events.other_events, events.waiters) = (fields.u32(), fields.u32());
+            (RKFD_RECORD_EVENTS, Some(Process { events, .. })) => {
+                let raw: rkfd_event_info = read(body);
+                events.signal_slots = raw.signal_slots;
+                events.signal_events = raw.signal_events;
+                events.other_events = raw.other_events;
+                events.waiters = raw.waiters;
             }
-            (QUEUE, Some(process)) => process.queues.get_or_insert_default().push(queue(fields)),
+            (RKFD_RECORD_QUEUE, Some(Process { queues, .. })) => {
+                queues.get_or_insert_default().push(queue(read(body)));
+            }
             _ => {}
         }
     }
@@ -74,93 +63,90 @@ pub fn device(mut answer: &[u8]) -> Result<Device> {
     Ok(device)
 }
 
-fn interrupts(fields: &mut Fields) -> Interrupts {
+fn address(raw: u64) -> Option<Address> {
+    (raw != 0).then_some(Address(raw))
+}
+
+fn interrupts(raw: rkfd_interrupt_info) -> Interrupts {
     Interrupts {
-        mode: fields.u32().into(),
-        reason: fields.u32().into(),
-        interrupts: fields.u64(),
-        entries: fields.u64(),
-        overflows: fields.u64(),
-        rescues: fields.u64(),
-        spurious: fields.u64(),
-        strays: fields.u64(),
-        storms: fields.u64(),
+        mode: raw.mode.into(),
+        reason: raw.reason.into(),
+        interrupts: raw.interrupts,
+        entries: raw.entries,
+        overflows: raw.overflows,
+        rescues: raw.rescues,
+        spurious: raw.spurious,
+        strays: raw.strays,
+        storms: raw.storms,
     }
 }
 
-fn scheduler(fields: &mut Fields) -> Scheduler {
+fn scheduler(raw: rkfd_scheduler_status) -> Scheduler {
     Scheduler {
-        loads: fields.u64(),
-        preemptions: fields.u64(),
-        queue_resets: fields.u64(),
-        device_resets: fields.u64(),
-        heartbeats: fields.u64(),
+        loads: raw.loads,
+        preemptions: raw.preemptions,
+        queue_resets: raw.queue_resets,
+        device_resets: raw.device_resets,
+        heartbeats: raw.heartbeats,
     }
 }
 
-fn process(fields: &mut Fields) -> Process {
-    let (pid, pasid, flags) = (fields.u32() as i32, fields.u32(), fields.u32());
-    let [inspectable, stopped, moving_userptr, moving_vram, bad_packet] =
-        std::array::from_fn(|bit| flags & (1 << bit) != 0);
-    let (cause, address) = (fields.u32(), Address(fields.u64()));
+fn process(raw: rkfd_process_status) -> Process {
+    let has = |flag: u32| raw.flags & flag != 0;
     Process {
-        pid,
+        pid: raw.pid,
         name: None,
-        pasid,
-        inspectable,
-        stopped,
-        moving_userptr,
-        moving_vram,
-        bad_packet,
-        fault: (cause != 0).then(|| Fault {
-            cause: cause.into(),
-            address: inspectable.then_some(address),
+        pasid: raw.pasid,
+        inspectable: has(RKFD_PROCESS_PRIVATE),
+        stopped: has(RKFD_PROCESS_STOPPED),
+        moving_userptr: has(RKFD_PROCESS_MOVING_USERPTR),
+        moving_vram: has(RKFD_PROCESS_MOVING_VRAM),
+        bad_packet: has(RKFD_PROCESS_BAD_PACKET),
+        fault: (raw.fault != RKFD_FAULT_NONE).then(|| Fault {
+            cause: raw.fault.into(),
+            address: has(RKFD_PROCESS_PRIVATE).then_some(Address(raw.fault_address)),
         }),
         memory: Memory {
-            vram: fields.u64(),
-            vram_evicted: fields.u64(),
-            gtt: fields.u64(),
-            userptr: fields.u64(),
+            vram: raw.vram,
+            vram_evicted: raw.vram_evicted,
+            gtt: raw.gtt,
+            userptr: raw.userptr,
         },
         time: Time {
-            compute_ns: fields.u64(),
-            sdma_ns: fields.u64(),
-            evicted_ns: fields.u64(),
+            compute_ns: raw.compute_ns,
+            sdma_ns: raw.sdma_ns,
+            evicted_ns: raw.evicted_ns,
         },
         events: Events {
-            undelivered: fields.u32(),
-            first_undelivered: Some(fields.u32()).filter(|&id| id != 0),
-            undelivered_stamp: fields.u64(),
+            undelivered: raw.undelivered,
+            first_undelivered: Some(raw.first_undelivered).filter(|&id| id != 0),
+            undelivered_stamp: raw.undelivered_stamp,
             ..Events::default()
         },
         queues: None,
     }
 }
 
-fn queue(fields: &mut Fields) -> Queue {
+fn queue(raw: rkfd_queue_status) -> Queue {
     Queue {
-        id: fields.u32(),
-        r#type: fields.u32().into(),
-        state: fields.u32().into(),
-        priority: fields.u32(),
-        ring_size: fields.u32(),
-        packet: fields.u32().into(),
-        read_pointer: fields.u64(),
-        write_pointer: fields.u64(),
-        ring_address: fields.address(),
-        kernel_object: fields.address(),
-        dependencies: (0..MAX_DEPENDENCIES)
-            .filter_map(|_| dependency(fields))
-            .collect(),
+        id: raw.queue_id,
+        r#type: raw.type_.into(),
+        state: raw.state.into(),
+        priority: raw.priority,
+        ring_size: raw.ring_size,
+        packet: raw.packet.into(),
+        read_pointer: raw.read_pointer,
+        write_pointer: raw.write_pointer,
+        ring_address: address(raw.ring_address),
+        kernel_object: address(raw.kernel_object),
+        dependencies: raw.dependencies.iter().filter_map(dependency).collect(),
     }
 }
 
-fn dependency(fields: &mut Fields) -> Option<Dependency> {
-    let (address, value) = (fields.address(), fields.u64() as i64);
-    let (readable, _pad) = (fields.u32() != 0, fields.u32());
+fn dependency(raw: &rkfd_dependency) -> Option<Dependency> {
     Some(Dependency {
-        address: address?,
-        value: readable.then_some(value),
+        address: address(raw.address)?,
+        value: (raw.readable != 0).then_some(raw.value),
     })
 }
 
@@ -180,9 +166,12 @@ mod tests {
     #[test]
     fn newer_and_older_drivers_are_understood() {
         let answer = [
-            record(DEVICE, &[7, 99, 4096, 0, 1024, 0, 0xdead, 0xbeef]),
+            record(
+                RKFD_RECORD_DEVICE,
+                &[7, 99, 4096, 0, 1024, 0, 0xdead, 0xbeef],
+            ),
             record(1000, &[1, 2]),
-            record(PROCESS, &[42, 3]),
+            record(RKFD_RECORD_PROCESS, &[42, 3]),
         ];
         let device = device(&answer.concat()).unwrap();
         assert_eq!((device.gpu_id, device.health), (7, Health::Unknown));
@@ -196,6 +185,9 @@ mod tests {
 
     #[test]
     fn a_record_that_is_cut_short_is_an_error() {
-        assert!(device(&record(DEVICE, &[1, 2, 3, 4])[..12]).is_err());
+        let answer = record(RKFD_RECORD_DEVICE, &[1, 2, 3, 4]);
+        for length in 1..answer.len() {
+            assert!(device(&answer[..length]).is_err(), "{length} bytes");
+        }
     }
 }

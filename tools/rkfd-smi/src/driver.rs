@@ -4,6 +4,7 @@
 
 use crate::decode;
 use crate::status::{Device, Status};
+use crate::uapi::{rkfd_ioctl_status_args, RKFD_IOC_STATUS};
 use anyhow::{bail, Context, Result};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -12,28 +13,18 @@ use std::path::Path;
 
 const DEVICES: &str = "/sys/bus/pci/drivers/rkfd";
 
-/// `struct rkfd_ioctl_status_args`.
-#[repr(C)]
-struct StatusArgs {
-    data_ptr: u64,
-    size: u32,
-    pid: i32,
-}
-
-const RKFD_IOC_STATUS: libc::Ioctl = libc::_IOWR::<StatusArgs>(b'K' as u32, 0xd0);
-
 /// Describes each GPU that the caller may use, with all its processes or only `pid`.
 pub fn status(pid: Option<i32>) -> Result<Status> {
     let (mut devices, mut refusal) = (Vec::new(), None);
     for (pci_address, render_node) in render_nodes()? {
-        match describe(&render_node, pid) {
+        match device_status(&render_node, pid) {
             Ok(device) => devices.push(Device {
                 pci_address,
                 render_node,
                 ..device
             }),
             // A container is often given only some of the GPUs.
-            Err(error) if is_out_of_reach(&error) => refusal = Some(error),
+            Err(error) if is_inaccessible(&error) => refusal = Some(error),
             Err(error) => return Err(error),
         }
     }
@@ -58,7 +49,7 @@ pub fn expect_process(pid: i32) -> Result<()> {
     Ok(())
 }
 
-fn is_out_of_reach(error: &anyhow::Error) -> bool {
+fn is_inaccessible(error: &anyhow::Error) -> bool {
     let code = error.downcast_ref().and_then(io::Error::raw_os_error);
     matches!(
         code,
@@ -88,8 +79,8 @@ fn names_in(directory: &Path) -> io::Result<Vec<String>> {
         .collect()
 }
 
-fn describe(render_node: &str, pid: Option<i32>) -> Result<Device> {
-    let answer = File::open(render_node).and_then(|node| ask(&node, pid.unwrap_or(0)));
+fn device_status(render_node: &str, pid: Option<i32>) -> Result<Device> {
+    let answer = File::open(render_node).and_then(|node| status_ioctl(&node, pid.unwrap_or(0)));
     let mut device = decode::device(&answer.with_context(|| render_node.to_owned())?)?;
     for process in &mut device.processes {
         process.name = name_of(process.pid);
@@ -97,16 +88,16 @@ fn describe(render_node: &str, pid: Option<i32>) -> Result<Device> {
     Ok(device)
 }
 
-fn ask(node: &File, pid: i32) -> io::Result<Vec<u8>> {
+fn status_ioctl(node: &File, pid: i32) -> io::Result<Vec<u8>> {
     let mut answer = vec![0u8; 16 << 10];
     loop {
-        let mut args = StatusArgs {
+        let mut args = rkfd_ioctl_status_args {
             data_ptr: answer.as_mut_ptr() as u64,
             size: answer.len().try_into().map_err(io::Error::other)?,
             pid,
         };
         // SAFETY: The driver writes to `args`, and to as much of `answer` as `args` says it has.
-        if unsafe { libc::ioctl(node.as_raw_fd(), RKFD_IOC_STATUS, &mut args) } != 0 {
+        if unsafe { libc::ioctl(node.as_raw_fd(), RKFD_IOC_STATUS as _, &mut args) } != 0 {
             return Err(io::Error::last_os_error());
         }
         let size = args.size as usize;

@@ -7,6 +7,7 @@ mod driver;
 mod record;
 mod show;
 mod status;
+mod uapi;
 #[path = "../../usage.rs"]
 mod usage;
 mod watch;

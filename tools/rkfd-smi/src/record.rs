@@ -6,7 +6,6 @@
 //! command has ended, so that reading does not show in what is measured.
 
 mod ftrace;
-mod ioctls;
 mod model;
 mod perfetto;
 #[cfg(test)]
@@ -64,7 +63,7 @@ fn lock(file: &File, flags: i32) -> std::io::Result<()> {
 }
 
 /// Outlives the signals that end the command: a stuck run is the one most worth recording.
-fn run_to_its_end(command: &[OsString], signals: &mut Signals) -> Result<ExitStatus> {
+fn run_command(command: &[OsString], signals: &mut Signals) -> Result<ExitStatus> {
     let (program, arguments) = command.split_first().context("no command")?;
     let child = Command::new(program).args(arguments).spawn();
     let mut child = child.with_context(|| format!("cannot run {program:?}"))?;
@@ -89,7 +88,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let output = output.with_context(path)?;
     let mut models = Model::start_all()?;
 
-    let status = run_to_its_end(&options.command, &mut signals)?;
+    let status = run_command(&options.command, &mut signals)?;
 
     let lost_entries = models.iter_mut().map(Model::stop).sum::<Result<u64>>()?;
     let (events, lost_events) = session.finish()?;

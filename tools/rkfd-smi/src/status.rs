@@ -4,12 +4,13 @@
 //!
 //! These types are also the output of `--json`, so names stay and fields are only ever added.
 
+use crate::uapi;
 use serde::{Serialize, Serializer};
 use std::fmt;
 
-/// Declares an enum whose values have a number in `uapi/rkfd.h` and a name in all output.
-macro_rules! named {
-    ($(#[$doc:meta])* $type:ident { $($variant:ident = $number:literal, $name:literal;)* }) => {
+/// Declares an enum whose values have a constant in `uapi/rkfd.h` and a name in all output.
+macro_rules! uapi_enum {
+    ($(#[$doc:meta])* $type:ident { $($variant:ident = $constant:ident, $name:literal;)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         pub enum $type {
@@ -22,7 +23,7 @@ macro_rules! named {
         impl From<u32> for $type {
             fn from(number: u32) -> Self {
                 match number {
-                    $($number => Self::$variant,)*
+                    $(uapi::$constant => Self::$variant,)*
                     _ => Self::Unknown,
                 }
             }
@@ -45,62 +46,62 @@ macro_rules! named {
     };
 }
 
-named!(Health {
-    Running = 0, "running";
-    Unresponsive = 1, "unresponsive";
-    Resetting = 2, "resetting";
-    Suspended = 3, "suspended";
-    Lost = 4, "lost";
+uapi_enum!(Health {
+    Running = RKFD_HEALTH_RUNNING, "running";
+    Unresponsive = RKFD_HEALTH_UNRESPONSIVE, "unresponsive";
+    Resetting = RKFD_HEALTH_RESETTING, "resetting";
+    Suspended = RKFD_HEALTH_SUSPENDED, "suspended";
+    Lost = RKFD_HEALTH_LOST, "lost";
 });
 
-named!(InterruptMode {
-    Msi = 0, "msi";
-    Intx = 1, "intx";
-    Polling = 2, "polling";
+uapi_enum!(InterruptMode {
+    Msi = RKFD_IRQ_MODE_MSI, "msi";
+    Intx = RKFD_IRQ_MODE_INTX, "intx";
+    Polling = RKFD_IRQ_MODE_POLLING, "polling";
 });
 
-named!(
+uapi_enum!(
     /// Why an [`InterruptMode`] is in use.
     InterruptReason {
-        Default = 0, "default";
-        Parameter = 1, "parameter";
-        MsiUnavailable = 2, "msi-unavailable";
-        MsiSilent = 3, "msi-silent";
-        IntxUnavailable = 4, "intx-unavailable";
-        IntxSilent = 5, "intx-silent";
+        Default = RKFD_IRQ_REASON_DEFAULT, "default";
+        Parameter = RKFD_IRQ_REASON_PARAMETER, "parameter";
+        MsiUnavailable = RKFD_IRQ_REASON_MSI_UNAVAILABLE, "msi-unavailable";
+        MsiSilent = RKFD_IRQ_REASON_MSI_SILENT, "msi-silent";
+        IntxUnavailable = RKFD_IRQ_REASON_INTX_UNAVAILABLE, "intx-unavailable";
+        IntxSilent = RKFD_IRQ_REASON_INTX_SILENT, "intx-silent";
     }
 );
 
-named!(FaultCause {
-    NotPresent = 1, "not-present";
-    ReadOnly = 2, "read-only";
-    NoExecute = 3, "no-execute";
+uapi_enum!(FaultCause {
+    NotPresent = RKFD_FAULT_NOT_PRESENT, "not-present";
+    ReadOnly = RKFD_FAULT_READ_ONLY, "read-only";
+    NoExecute = RKFD_FAULT_NO_EXECUTE, "no-execute";
 });
 
-named!(QueueType {
-    Pm4 = 0, "pm4";
-    Sdma = 1, "sdma";
-    Aql = 2, "aql";
+uapi_enum!(QueueType {
+    Pm4 = KFD_IOC_QUEUE_TYPE_COMPUTE, "pm4";
+    Sdma = KFD_IOC_QUEUE_TYPE_SDMA, "sdma";
+    Aql = KFD_IOC_QUEUE_TYPE_COMPUTE_AQL, "aql";
 });
 
-named!(QueueState {
-    Loaded = 0, "loaded";
-    Parked = 1, "parked";
-    Paused = 2, "paused";
-    Evicted = 3, "evicted";
-    Stopped = 4, "stopped";
-    Reset = 5, "reset";
+uapi_enum!(QueueState {
+    Loaded = RKFD_QUEUE_LOADED, "loaded";
+    Parked = RKFD_QUEUE_PARKED, "parked";
+    Paused = RKFD_QUEUE_PAUSED, "paused";
+    Evicted = RKFD_QUEUE_EVICTED, "evicted";
+    Stopped = RKFD_QUEUE_STOPPED, "stopped";
+    Reset = RKFD_QUEUE_RESET, "reset";
 });
 
-named!(
+uapi_enum!(
     /// A queue's oldest unfinished packet.
     Packet {
-        None = 0, "none";
-        Unreadable = 1, "unreadable";
-        Unpublished = 2, "unpublished";
-        Dispatch = 3, "dispatch";
-        Barrier = 4, "barrier";
-        Other = 5, "other";
+        None = RKFD_PACKET_NONE, "none";
+        Unreadable = RKFD_PACKET_UNREADABLE, "unreadable";
+        Unpublished = RKFD_PACKET_UNPUBLISHED, "unpublished";
+        Dispatch = RKFD_PACKET_DISPATCH, "dispatch";
+        Barrier = RKFD_PACKET_BARRIER, "barrier";
+        Other = RKFD_PACKET_OTHER, "other";
     }
 );
 

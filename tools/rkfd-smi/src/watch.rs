@@ -24,19 +24,13 @@ pub struct Watch {
 }
 
 fn parse_interval(text: &str) -> Result<Duration, &'static str> {
-    let mut units = [
-        ("ms", 1e-3),
-        ("s", 1.0),
-        ("m", 60.0),
-        ("h", 3600.0),
-        ("", 1.0),
-    ]
-    .into_iter();
-    let seconds = units
-        .find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale))
-        .filter(|seconds| (0.01..=86_400.0).contains(seconds));
-    seconds
-        .map(Duration::from_secs_f64)
+    let interval = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    let allowed = Duration::from_millis(10)..=Duration::from_secs(86_400);
+    interval
+        .filter(|interval| allowed.contains(interval))
         .ok_or("expected seconds, or a time such as 500ms or 5m, from 10ms to 24h")
 }
 

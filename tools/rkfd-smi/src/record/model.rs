@@ -14,11 +14,11 @@ const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
 /// The clocks are compared until the error is this small, or this often.
 const GOOD_ERROR: Time = 100_000;
 const MAX_SAMPLES: usize = 200;
-const PORT_PATIENCE: Duration = Duration::from_secs(10);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The beginning or the end of a dispatch, a copy or a fill.
 #[derive(Clone)]
-pub struct Entry {
+pub struct JournalEntry {
     pub time: Time,
     pub pasid: u32,
     pub doorbell: u32,
@@ -28,7 +28,7 @@ pub struct Entry {
     pub kernel: String,
 }
 
-impl Entry {
+impl JournalEntry {
     pub fn parse(text: &str) -> Option<Self> {
         let mut fields = text.split(',');
         Some(Self {
@@ -43,16 +43,16 @@ impl Entry {
     }
 }
 
-/// One moment on both clocks.
+/// Both clocks, read at one time.
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct ClockSample {
     pub gpu: Time,
     pub cpu: Time,
     pub error: Time,
 }
 
-/// Our time for the GPU's `time`. The clocks drift apart, evenly between two moments.
-pub fn convert(time: Time, [first, last]: [Moment; 2]) -> Time {
+/// Our time for the GPU's `time`. The clocks drift apart, evenly between two samples.
+pub fn to_cpu_time(time: Time, [first, last]: [ClockSample; 2]) -> Time {
     let part = (time - first.gpu) as f64 / (last.gpu - first.gpu).max(1) as f64;
     first.cpu + (part * (last.cpu - first.cpu) as f64).round() as Time
 }
@@ -65,19 +65,19 @@ fn port_path(index: usize) -> PathBuf {
 struct Port {
     file: BufReader<File>,
     /// What `vgpuctl` waits for.
-    _turn: Option<File>,
+    _lock: Option<File>,
 }
 
 impl Port {
     fn open(index: usize) -> Result<Self> {
-        let turn = File::create(format!("/run/vm/vgpu{index}.lock")).ok();
-        turn.iter().try_for_each(|file| lock(file, 0))?;
+        let lock_file = File::create(format!("/run/vm/vgpu{index}.lock")).ok();
+        lock_file.iter().try_for_each(|file| lock(file, 0))?;
         let (path, start) = (port_path(index), Instant::now());
         let file = loop {
             match File::options().read(true).write(true).open(&path) {
                 Err(error)
                     if error.raw_os_error() == Some(libc::EBUSY)
-                        && start.elapsed() < PORT_PATIENCE =>
+                        && start.elapsed() < OPEN_TIMEOUT =>
                 {
                     std::thread::sleep(Duration::from_millis(1))
                 }
@@ -86,11 +86,11 @@ impl Port {
         };
         Ok(Self {
             file: BufReader::new(file),
-            _turn: turn,
+            _lock: lock_file,
         })
     }
 
-    fn ask(&mut self, request: &str) -> Result<String> {
+    fn request(&mut self, request: &str) -> Result<String> {
         let mut reply = String::new();
         let line = format!("{request}\n");
         self.file.get_mut().write_all(line.as_bytes())?;
@@ -102,21 +102,21 @@ impl Port {
     }
 
     /// The middle of one round trip.
-    fn sample(&mut self) -> Result<Moment> {
+    fn sample(&mut self) -> Result<ClockSample> {
         let before = now();
-        let gpu = self.ask("clock")?.parse()?;
+        let gpu = self.request("clock")?.parse()?;
         let error = (now() - before) / 2;
         let cpu = before + error;
-        Ok(Moment { gpu, cpu, error })
+        Ok(ClockSample { gpu, cpu, error })
     }
 
-    fn moment(&mut self) -> Result<Moment> {
+    fn best_sample(&mut self) -> Result<ClockSample> {
         let mut best = self.sample()?;
         for _ in 1..MAX_SAMPLES {
             if best.error <= GOOD_ERROR {
                 break;
             }
-            best = std::cmp::min_by_key(best, self.sample()?, |moment| moment.error);
+            best = std::cmp::min_by_key(best, self.sample()?, |sample| sample.error);
         }
         Ok(best)
     }
@@ -158,7 +158,7 @@ pub struct Model {
     pub gpu_id: u32,
     index: usize,
     /// At the start and at the stop.
-    moments: [Moment; 2],
+    samples: [ClockSample; 2],
     running: bool,
 }
 
@@ -179,12 +179,12 @@ impl Model {
 
     fn start(index: usize, gpu_id: u32) -> Result<Self> {
         let mut port = Port::open(index)?;
-        let moment = port.moment()?;
-        port.ask("journal start")?;
+        let sample = port.best_sample()?;
+        port.request("journal start")?;
         Ok(Self {
             gpu_id,
             index,
-            moments: [moment; 2],
+            samples: [sample; 2],
             running: true,
         })
     }
@@ -193,28 +193,28 @@ impl Model {
     pub fn stop(&mut self) -> Result<u64> {
         self.running = false;
         let mut port = Port::open(self.index)?;
-        let lost = port.ask("journal stop")?.parse()?;
-        self.moments[1] = port.moment()?;
+        let lost = port.request("journal stop")?.parse()?;
+        self.samples[1] = port.best_sample()?;
         Ok(lost)
     }
 
     /// How far the time of an entry may be from the truth.
     pub fn clock_error(&self) -> Time {
-        self.moments[0].error.max(self.moments[1].error)
+        self.samples[0].error.max(self.samples[1].error)
     }
 
     /// The journal, in our time.
-    pub fn read(&self) -> Result<Vec<Entry>> {
+    pub fn read(&self) -> Result<Vec<JournalEntry>> {
         let (mut port, mut entries) = (Port::open(self.index)?, Vec::new());
         loop {
-            let reply = port.ask("journal read")?;
+            let reply = port.request("journal read")?;
             if reply.is_empty() {
                 return Ok(entries);
             }
             for text in reply.split(' ') {
-                let entry = Entry::parse(text);
+                let entry = JournalEntry::parse(text);
                 let mut entry = entry.with_context(|| format!("bad journal entry {text:?}"))?;
-                entry.time = convert(entry.time, self.moments);
+                entry.time = to_cpu_time(entry.time, self.samples);
                 entries.push(entry);
             }
         }

@@ -10,7 +10,7 @@ use std::io::{self, BufWriter, Write};
 use super::Time;
 
 /// The format knows only processes and threads. Others get numbers that Linux never gives out.
-const FIRST_INVENTED_ID: u32 = 1 << 22;
+const FIRST_SYNTHETIC_ID: u32 = 1 << 22;
 
 /// What tracks are listed under.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,7 +99,7 @@ impl Trace {
     pub fn write(mut self, out: impl Write, notes: Value) -> io::Result<()> {
         let out = &mut BufWriter::new(out);
         let name_of = |id: &u32| self.thread_names.get(id).cloned().unwrap_or_default();
-        let (mut pids, mut last_id) = (BTreeMap::new(), FIRST_INVENTED_ID);
+        let (mut pids, mut last_id) = (BTreeMap::new(), FIRST_SYNTHETIC_ID);
         let mut invent = || {
             last_id += 1;
             last_id

@@ -3,7 +3,7 @@
 use serde_json::{json, Value};
 
 use super::ftrace::Event;
-use super::model::{convert, Entry, Moment};
+use super::model::{to_cpu_time, ClockSample, JournalEntry};
 use super::timeline::Timeline;
 
 const MAP: &str = "10 queue_map: gpu_id=7 tgid=5 queue_id=3 slot=0 pasid=9 doorbell=2048";
@@ -17,7 +17,7 @@ fn slices(thread: &str, events: &[&str], entries: &[&str]) -> Vec<String> {
     };
     let text: String = events.iter().map(line).collect();
     let events: Vec<_> = text.lines().filter_map(Event::parse).collect();
-    let entry = |text: &&str| Entry::parse(&text.replace(' ', "000,9,2048,")).unwrap();
+    let entry = |text: &&str| JournalEntry::parse(&text.replace(' ', "000,9,2048,")).unwrap();
     let mut timeline = Timeline::new(&events, 1_000_000);
     timeline.add_journal(7, &entries.iter().map(entry).collect::<Vec<_>>());
 
@@ -101,21 +101,8 @@ fn work_from_before_the_recording_has_no_owner() {
 
 #[test]
 fn drift_is_spread_over_the_run() {
-    let moment = |gpu, cpu| Moment { gpu, cpu, error: 0 };
-    let moments = [moment(1000, 50), moment(3000, 2070)];
-    let times = [1000, 2000, 3000].map(|time| convert(time, moments));
+    let sample = |gpu, cpu| ClockSample { gpu, cpu, error: 0 };
+    let samples = [sample(1000, 50), sample(3000, 2070)];
+    let times = [1000, 2000, 3000].map(|time| to_cpu_time(time, samples));
     assert_eq!(times, [50, 1060, 2070]);
-}
-
-#[test]
-fn ioctls_have_the_names_that_the_manual_gives() {
-    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../../Documentation/abi.rst");
-    let manual = std::fs::read_to_string(manual).unwrap();
-    let of_kfd = |row: &&str| row.starts_with("0x") && !row.contains("render node");
-    let rows: Vec<_> = manual.lines().filter(of_kfd).collect();
-    assert!(rows.len() > 40);
-    for row in rows {
-        let number = u32::from_str_radix(&row[2..4], 16).unwrap();
-        assert_eq!(super::ioctls::name(number), row.split(' ').nth(1).unwrap());
-    }
 }

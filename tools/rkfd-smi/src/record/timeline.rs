@@ -6,12 +6,13 @@ use serde_json::{json, Map, Value};
 use std::collections::{BTreeMap, VecDeque};
 
 use super::ftrace::Event;
-use super::model::Entry;
+use super::model::JournalEntry;
 use super::perfetto::{Group, Slice, Trace, Track};
-use super::{ioctls, Time};
+use super::Time;
+use crate::uapi::ioctl_name;
 
 /// A queue as the device knows it: GPU, PASID and doorbell.
-type Address = (u32, u32, u32);
+type Doorbell = (u32, u32, u32);
 
 /// A queue as its process knows it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,8 +42,8 @@ pub struct Timeline {
     end: Time,
     /// The slices of the driver's events that have not ended, by track and category.
     open: BTreeMap<(Track, &'static str), Vec<Slice>>,
-    /// Whose each address was, and from when.
-    owners: BTreeMap<Address, Vec<(Time, Queue)>>,
+    /// Whose each doorbell was, and from when.
+    owners: BTreeMap<Doorbell, Vec<(Time, Queue)>>,
     unmaps: BTreeMap<Queue, Vec<Time>>,
 }
 
@@ -85,7 +86,7 @@ impl Timeline {
 
         let (track, category, name) = match event.name.as_str() {
             "ioctl_enter" => {
-                return self.begin(thread, slice("ioctl", &ioctls::name(event.get("number"))));
+                return self.begin(thread, slice("ioctl", &ioctl_name(event.get("number"))));
             }
             "ioctl_exit" => return self.end(thread, "ioctl", event),
             "wait_sleep" => return self.begin(thread, slice("sleep", "asleep")),
@@ -94,8 +95,8 @@ impl Timeline {
                 (thread, "wake", "wake-up")
             }
             "queue_map" => {
-                let address = (queue.gpu_id, event.get("pasid"), event.get("doorbell"));
-                let owners = self.owners.entry(address).or_default();
+                let doorbell = (queue.gpu_id, event.get("pasid"), event.get("doorbell"));
+                let owners = self.owners.entry(doorbell).or_default();
                 owners.push((event.time, queue));
                 let name = format!("slot {}", event.get("slot"));
                 return self.begin(queue.track(" slot"), slice("slot", &name));
@@ -135,8 +136,8 @@ impl Timeline {
         }
     }
 
-    pub fn add_journal(&mut self, gpu_id: u32, entries: &[Entry]) {
-        let mut queues: BTreeMap<_, VecDeque<&Entry>> = BTreeMap::new();
+    pub fn add_journal(&mut self, gpu_id: u32, entries: &[JournalEntry]) {
+        let mut queues: BTreeMap<_, VecDeque<&JournalEntry>> = BTreeMap::new();
         for entry in entries {
             let running = queues.entry((entry.pasid, entry.doorbell)).or_default();
             let same = (running.iter()).position(|begun| begun.packet == entry.packet);
@@ -160,7 +161,7 @@ impl Timeline {
         }
     }
 
-    fn owner(&self, gpu_id: u32, entry: &Entry) -> Option<Queue> {
+    fn owner(&self, gpu_id: u32, entry: &JournalEntry) -> Option<Queue> {
         let owners = self.owners.get(&(gpu_id, entry.pasid, entry.doorbell))?;
         // With the error between the clocks, work can seem to begin before its queue does.
         let earlier = owners.partition_point(|&(time, _)| time <= entry.time);
@@ -168,7 +169,7 @@ impl Timeline {
     }
 
     /// Work that is known not to have finished by `latest` stopped when its queue last did.
-    fn add_unfinished(&mut self, gpu_id: u32, begun: &Entry, latest: Time) {
+    fn add_unfinished(&mut self, gpu_id: u32, begun: &JournalEntry, latest: Time) {
         let has_slot = |queue: &Queue| {
             let open = self.open.get(&(queue.track(" slot"), "slot"));
             open.is_some_and(|slices| !slices.is_empty())
@@ -182,7 +183,7 @@ impl Timeline {
         self.add_work(gpu_id, begun, end.unwrap_or(latest), args);
     }
 
-    fn add_work(&mut self, gpu_id: u32, begun: &Entry, end: Time, mut args: Value) {
+    fn add_work(&mut self, gpu_id: u32, begun: &JournalEntry, end: Time, mut args: Value) {
         let of_device = |name| Track::Named(Group::Gpu(gpu_id), name);
         let (pasid, doorbell) = (begun.pasid, begun.doorbell);
         let track = match self.owner(gpu_id, begun) {

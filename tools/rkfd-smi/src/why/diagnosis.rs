@@ -67,19 +67,19 @@ pub struct Diagnosis {
 }
 
 /// The process on one GPU, at the first and the last sample.
-struct Span<'a> {
+struct SamplePair<'a> {
     first: (&'a Device, &'a Process),
     device: &'a Device,
     process: &'a Process,
 }
 
-fn spans(samples: &[Status]) -> impl Iterator<Item = Span<'_>> {
+fn sample_pairs(samples: &[Status]) -> impl Iterator<Item = SamplePair<'_>> {
     let last = samples.last().into_iter().flat_map(Status::processes);
     last.map(|(device, process)| {
         let first = samples
             .iter()
             .find_map(|sample| sample.find(device, process.pid));
-        Span {
+        SamplePair {
             first: first.unwrap_or((device, process)),
             device,
             process,
@@ -90,18 +90,18 @@ fn spans(samples: &[Status]) -> impl Iterator<Item = Span<'_>> {
 /// Whether a queue stands still on a GPU that has yet to show that it is alive.
 pub fn may_hide_a_hang(samples: &[Status]) -> bool {
     let heartbeats = |device: &Device| device.scheduler.as_ref().map(|counts| counts.heartbeats);
-    spans(samples).any(|span| {
+    sample_pairs(samples).any(|pair| {
         let stands_still = |queue: &Queue| {
             matches!(queue.state, QueueState::Loaded | QueueState::Parked)
                 && queue.packet != Packet::None
-                && !span.has_moved(queue)
+                && !pair.has_moved(queue)
         };
-        heartbeats(span.first.0) == heartbeats(span.device)
-            && span.process.queues().iter().any(stands_still)
+        heartbeats(pair.first.0) == heartbeats(pair.device)
+            && pair.process.queues().iter().any(stands_still)
     })
 }
 
-impl Span<'_> {
+impl SamplePair<'_> {
     fn has_moved(&self, queue: &Queue) -> bool {
         let readable = |queue: &&Queue| queue.packet != Packet::Unreadable;
         let both = self
@@ -288,11 +288,11 @@ impl Diagnosis {
     /// Judges `samples`, which hold only process `pid`.
     pub fn new(pid: i32, samples: &[Status]) -> Self {
         let (mut findings, mut notes) = (Vec::new(), Vec::new());
-        for span in spans(samples) {
-            findings.extend(span.findings());
-            notes.extend(span.notes());
+        for pair in sample_pairs(samples) {
+            findings.extend(pair.findings());
+            notes.extend(pair.notes());
         }
-        let process = spans(samples).next().map(|span| span.process);
+        let process = sample_pairs(samples).next().map(|pair| pair.process);
         // With no thread in a wait, only a process that polls an event's file can be held up.
         let sleeps = process.is_some_and(|process| process.events.waiters > 0);
         match lost_interrupt(samples) {
