@@ -8,18 +8,26 @@
 mod copier;
 mod hardware;
 mod irq;
+mod kiq;
 mod running;
 mod sched;
 mod smi;
+mod timeout;
 mod vram;
 
 pub(crate) use copier::Copier;
 pub(crate) use hardware::Hardware;
-pub(crate) use irq::{InterruptHandler, InterruptRegistration, Interrupts, Watchdog};
+pub(crate) use irq::{
+    route::InterruptHandler, watchdog::Watchdog, InterruptRegistration, Interrupts,
+};
 pub(crate) use running::{Engine, Running};
 pub(crate) use sched::{
-    Client, EvictionTrigger, GwsAllocation, HangReport, PauseGuard, QueueFormat, QueueHandle,
-    QueuePointer, QueueProperties, QueueSettings, QueueStatus, QueueType, Scheduler, StoppedQueue,
+    client::{Client, GwsAllocation, PauseGuard},
+    handle::{QueueHandle, StoppedQueue},
+    process::EvictionTrigger,
+    queue::{QueueFormat, QueuePointer, QueueProperties, QueueSettings, QueueType},
+    report::{HangReport, QueueStatus},
+    Scheduler,
 };
 pub(crate) use smi::{SmiEvent, SmiFile};
 pub(crate) use vram::{Blocks, Vram};

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The registers, packets and descriptors of gfx90a, and the sequences that drive them.
+//!
+//! There is a module for each block of the chip. None has state or waits: each writes to an
+//! [`Mmio`], to shared [`Dwords`] or to a [`kiq::Batch`], so all of it also runs on the host.
 
 pub(crate) mod chip;
 pub(crate) mod compute;
@@ -15,7 +18,7 @@ mod register;
 pub(crate) mod sdma;
 pub(crate) mod trap;
 
-pub(crate) use register::{registers, Field, Reg};
+pub(crate) use register::{registers, Bounded, Field, Reg};
 
 /// Direct access to the device. Each call costs a bus transaction, so hot paths avoid it.
 pub(crate) trait Mmio {
@@ -56,7 +59,16 @@ pub(crate) struct Ring {
 
 /// A doorbell, as its dword index in the doorbell BAR: the form that registers and packets hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Doorbell(pub(crate) u32);
+pub(crate) struct Doorbell(Bounded<19>);
+
+impl Doorbell {
+    pub(crate) const fn index(self) -> u32 {
+        self.0.get()
+    }
+}
+
+/// The number of one of the address spaces that the hardware holds at a time.
+pub(crate) type Vmid = Bounded<4>;
 
 /// The low half of a value that is split over two registers or dwords.
 pub(crate) const fn low(value: u64) -> u32 {

@@ -31,7 +31,7 @@
 //! An allocation can enter an MMU notifier, which takes the rest. So their holders never allocate.
 //!
 //! 7. `Tables::commit`
-//! 8. `Scheduler::inner`
+//! 8. `Scheduler::state`
 //! 9. `Kiq::ring`, `Copier::ring`, `Hardware::clock_latch`, `Ih::state`, `Bo::settled`,
 //!    `Mirror::snapshot`, `GemObject::metadata`
 //! 10. `Events::state`, `SmiListeners::listeners`, `UserptrTracker::state`, `Process::queue_ids`,

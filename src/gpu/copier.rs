@@ -10,23 +10,20 @@ use kernel::{
         barrier::{dma_mb, Full},
         Arc, Mutex,
     },
-    time::{delay::fsleep, Delta, Instant, Monotonic},
 };
 
 use super::{
     hardware::Hardware,
     running::{Engine, Running},
+    timeout::{self, ms},
 };
 use crate::{
     hw::copy::{self, Command, CopyRing},
     sys::coherent::SharedDwords,
 };
 
-/// How long one batch may take before the engine counts as hung.
-const TIMEOUT: Delta = Delta::from_secs(20);
-/// The bounds of a sleep between two looks at the fence.
-const SHORTEST_NAP_US: i64 = 30;
-const LONGEST_NAP_US: i64 = 2000;
+/// An engine that finishes no packet between two looks this far apart has hung.
+const TIMEOUT: u64 = ms(10_000);
 
 type Ring = CopyRing<SharedDwords>;
 
@@ -88,24 +85,18 @@ impl Copier {
     }
 
     fn wait(&self, ring: &Ring) -> Result {
-        let start = Instant::<Monotonic>::now();
-        loop {
-            let waited = start.elapsed();
-            if ring.is_idle() {
-                dma_mb(Full);
-                return Ok(());
-            }
-            if self.halted.load(Relaxed) {
-                return Err(EIO);
-            }
-            if waited > TIMEOUT {
+        let (done, mut position) = (|| ring.is_idle() || self.halted.load(Relaxed), None);
+        // User queues share the engine, so a batch may take any time as long as it moves.
+        while !timeout::poll(&self.hardware, TIMEOUT, done) {
+            let now = ring.read_pointer(&*self.hardware);
+            if position.replace(now) == Some(now) {
                 self.halt();
                 self.hardware.request_reset("SDMA");
-                return Err(EIO);
             }
-            let nap = (waited.as_micros_ceil() / 8).clamp(SHORTEST_NAP_US, LONGEST_NAP_US);
-            fsleep(Delta::from_micros(nap));
         }
+        let result = ring.is_idle().then_some(()).ok_or(EIO);
+        dma_mb(Full);
+        result
     }
 }
 

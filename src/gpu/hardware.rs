@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Access to one GPU's PCI function, for holders that may outlive its binding.
+//!
+//! This is what joins the sequences of [`crate::hw`] to real BARs and real memory.
 
 use kernel::{
     alloc::Flags,
@@ -9,18 +11,14 @@ use kernel::{
     new_mutex,
     pci::{self, DevresBar},
     prelude::*,
-    sync::{
-        atomic::{Atomic, Relaxed},
-        Arc, Mutex,
-    },
+    sync::{atomic::Relaxed, Arc, Mutex},
 };
 
 use super::smi::SmiListeners;
-use crate::log::ratelimited;
 use crate::{
     hw::{gfx, gmc, nbio, sdma, Doorbell, Dwords, Mmio, Reg},
+    log::ratelimited,
     sys::{
-        clock,
         coherent::SharedDwords,
         pci::{Entered, Function},
         work::Work,
@@ -37,12 +35,10 @@ pub(crate) struct Hardware {
     doorbells: DevresBar<{ nbio::DOORBELL_BAR_SIZE }>,
     /// The size of VRAM in bytes: not zero, and within its BAR.
     pub(crate) vram_size: u64,
-    /// Resets the device, on behalf of those who cannot take the scheduler's lock.
+    /// Resets the device for the copier, whose lock comes after the scheduler's.
     pub(super) reset_work: Arc<Work>,
     /// Those who listen for its SMI events.
     pub(crate) smi: Arc<SmiListeners>,
-    /// Until when the device counts as overdue.
-    overdue_until: Atomic<u64>,
     #[pin]
     clock_latch: Mutex<()>,
 }
@@ -70,7 +66,6 @@ impl Hardware {
             vram_size,
             reset_work: Work::new()?,
             smi,
-            overdue_until: Atomic::new(0),
             clock_latch <- new_mutex!(()),
         });
         Arc::pin_init(hardware, GFP_KERNEL)
@@ -94,26 +89,19 @@ impl Hardware {
     }
 
     /// Allocates `count` zeroed dwords that VMID 0 can reach.
-    pub(crate) fn allocate_dwords(&self, count: usize, flags: Flags) -> Result<SharedDwords> {
-        SharedDwords::new(self.enter()?.as_ref(), count, flags)
+    pub(super) fn allocate_dwords(&self, count: usize, flags: Flags) -> Result<SharedDwords> {
+        SharedDwords::new(&self.function, count, flags)
     }
 
     /// Has the device reset soon, because `engine` has hung. Any context may call this.
-    pub(crate) fn request_reset(&self, engine: &str) {
+    pub(super) fn request_reset(&self, engine: &str) {
         ratelimited!(dev_err!(self.device(), "{engine} does not answer\n"));
         self.reset_work.run_now();
     }
 
-    /// Records that the caller is still waiting for what the device should have done long ago.
-    pub(crate) fn note_overdue(&self) {
-        const VALID_NS: u64 = 50_000_000;
-        self.overdue_until
-            .store(clock::monotonic_ns() + VALID_NS, Relaxed);
-    }
-
-    /// Whether anyone is in such a wait.
-    pub(crate) fn is_overdue(&self) -> bool {
-        clock::monotonic_ns() < self.overdue_until.load(Relaxed)
+    /// Waits for the writes that are on their way to or from the device, messages included.
+    pub(super) fn flush(&self) {
+        self.read(nbio::VRAM_MIB);
     }
 
     /// The clock that stamps dispatches.
@@ -144,20 +132,18 @@ impl Mmio for Hardware {
 
     fn ring32(&self, doorbell: Doorbell, value: u32) {
         self.doorbells
-            .try_access_with(|bar| bar.try_write32(value, byte(doorbell.0)));
+            .try_access_with(|bar| bar.try_write32(value, byte(doorbell.index())));
     }
 
     fn ring64(&self, doorbell: Doorbell, value: u64) {
         self.doorbells
-            .try_access_with(|bar| bar.try_write64(value, byte(doorbell.0)));
+            .try_access_with(|bar| bar.try_write64(value, byte(doorbell.index())));
     }
 }
 
 impl Dwords for SharedDwords {
     fn get(&self, index: usize) -> u32 {
-        self.dwords()
-            .get(index)
-            .map_or(0, |dword| dword.load(Relaxed))
+        self.dwords().get(index).map_or(0, |at| at.load(Relaxed))
     }
 
     fn set(&self, index: usize, value: u32) {

@@ -1,209 +1,172 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A GPU's interrupts: choosing how they arrive, and their life from probe to unbind.
+//! A GPU's interrupts: choosing how they arrive, and doing without them when they fail.
 //!
-//! The handler reads the ring and wakes waiters itself ([`ring`], [`route`]). Only what is not
-//! bounded is deferred: scans of signal pages, and the tail of a storm. A [`watchdog`] stands in
-//! when interrupts fail.
+//! The handler ([`ih`]) reads the [`ring`] and passes each entry to its process ([`route`]). While
+//! anybody waits, a [`watchdog`] ticks. It delivers what no interrupt has announced, and in the end
+//! moves on from MSI to INTx, and from INTx to polling. [`crate::logic::irq`] says when.
 
+mod ih;
 mod report;
 mod ring;
-mod route;
-mod watchdog;
-
-pub(crate) use route::{InterruptHandler, InterruptRegistration};
-pub(crate) use watchdog::Watchdog;
+pub(super) mod route;
+pub(super) mod watchdog;
 
 use kernel::{
-    irq::{Handler, IrqReturn},
-    new_mutex, new_spinlock_irq,
+    new_mutex,
     pci::IrqType,
     prelude::*,
-    sync::{Arc, Mutex, SpinLockIrq},
-    time::{delay::fsleep, Delta, Instant, Monotonic},
+    rbtree::RBTreeNode,
+    sync::{Arc, Mutex},
 };
-use zerocopy::FromZeros;
 
 use super::{
-    hardware::Hardware,
+    kiq::Kiq,
     running::{Engine, Running},
-    sched::Scheduler,
+    sched::{client::Client, Scheduler},
+    timeout::{self, ms},
 };
 use crate::{
-    abi, hw,
-    logic::irq::{Mode, MsiPolicy, Reason, StormMeter, Watch},
+    hw,
+    log::ratelimited,
+    logic::irq::{
+        Action, LossDetector, Mode, MsiPolicy, Observation, Reason, StormMeter, FAST_TICK_MS,
+    },
     module_parameters,
-    sys::{clock, irq::Line, trace, work::Work},
+    sys::irq::Line,
 };
+use ih::Ih;
 use ring::Ring;
-use route::Routes;
+use route::{ClientErrors, InterruptHandler, Route};
+use watchdog::Watchdog;
 
-/// The most entries that are delivered without enabling the CPU's interrupts in between.
-const BATCH: u32 = 64;
-
-/// How long the test interrupt's entry may take to reach the ring.
-const PROOF_TIMEOUT: Delta = Delta::from_secs(5);
-
-/// What the handler shares with everyone else.
-struct State {
-    /// `None` while the GPU is being reset, and once it is gone.
-    ring: Option<Ring>,
-    mode: Mode,
-    reason: Reason,
-    /// Interrupts are masked, and the watchdog reads the ring.
-    in_storm: bool,
-    meter: StormMeter,
-    watch: Watch,
-    routes: Routes,
-    counts: abi::rkfd_interrupt_info,
-    removed: bool,
-}
-
-impl State {
-    /// How the device is told to interrupt.
-    fn effective_mode(&self) -> Mode {
-        if self.in_storm {
-            Mode::Polling
-        } else {
-            self.mode
-        }
-    }
-}
+/// How long the test interrupt's entry may take to reach the ring at probe.
+const PROBE_TIMEOUT: u64 = ms(5000);
+/// How long the watchdog waits for the KIQ to send a test entry.
+const TEST_TIMEOUT: u64 = ms(100);
 
 /// What is changed only by sleeping.
 struct Setup {
-    line: Option<Line<Interrupts>>,
-    /// The ring while it is not in [`State`].
+    line: Line<Ih>,
+    /// The ring while the handler does not have it.
     stopped_ring: Option<Ring>,
 }
 
 /// One GPU's interrupts.
 #[pin_data]
 pub(crate) struct Interrupts {
-    hardware: Arc<Hardware>,
+    ih: Arc<Ih>,
+    kiq: Arc<Kiq>,
     policy: MsiPolicy,
-    /// The `irq_recovery` parameter.
-    recovers: bool,
-    demand: Arc<Watchdog>,
-    /// Scans the signal pages that need it.
-    scanner: Arc<Work>,
-    /// Looks for faults that an overflow hid. It can wait long for the scheduler, so it is apart.
-    fault_finder: Arc<Work>,
     #[pin]
     setup: Mutex<Setup>,
-    #[pin]
-    state: SpinLockIrq<State>,
+}
+
+/// Delivers a GPU's entries to one process until dropped, which takes a context that may sleep.
+pub(crate) struct InterruptRegistration {
+    ih: Arc<Ih>,
+    pasid: u32,
+}
+
+impl Drop for InterruptRegistration {
+    fn drop(&mut self) {
+        let route = self.ih.state.lock().routes.remove(&self.pasid);
+        drop(route);
+    }
 }
 
 impl Interrupts {
-    /// Starts the ring, with the best kind of interrupt that is allowed and available.
+    /// Starts the ring, with the best kind of interrupt that is allowed and works.
     pub(crate) fn start(scheduler: &Scheduler) -> Result<Running<Self>> {
-        let hardware = &scheduler.hardware;
+        let (hardware, device) = (&scheduler.hardware, scheduler.hardware.device());
         let Some(policy) = MsiPolicy::from_parameter(module_parameters::msi.value()) else {
-            dev_err!(hardware.device(), "the msi parameter must be -1, 0 or 1\n");
+            dev_err!(device, "the msi parameter must be -1, 0 or 1\n");
             return Err(EINVAL);
         };
-        let (mode, reason) = policy.first();
         let this = try_pin_init!(Self {
-            hardware: hardware.clone(),
+            ih: Ih::new(hardware)?,
+            kiq: scheduler.kiq.clone(),
             policy,
-            recovers: module_parameters::irq_recovery.value(),
-            demand: Watchdog::new()?,
-            scanner: Work::new()?,
-            fault_finder: Work::new()?,
             setup <- new_mutex!(Setup {
-                line: None,
+                line: Line::new(&hardware.function)?,
                 stopped_ring: Some(Ring::new(hardware)?),
-            }),
-            state <- new_spinlock_irq!(State {
-                ring: None,
-                mode,
-                reason,
-                in_storm: false,
-                meter: StormMeter::default(),
-                watch: Watch::default(),
-                routes: Routes::new(),
-                counts: FromZeros::new_zeroed(),
-                removed: false,
             }),
         });
         let this = Arc::pin_init(this, GFP_KERNEL)?;
         let mut running = Running::new(this.clone());
-        running.spawn(this.demand.work(), Self::tick)?;
-        running.spawn(&this.scanner, |this| this.scan_flagged())?;
-        running.spawn(&this.fault_finder, |this| this.repeat_lost_faults())?;
-        this.connect(&mut this.setup.lock(), mode, reason);
-        this.check_policy()?;
+        running.spawn(&this.ih.watchdog.work, |this| this.tick())?;
+        running.spawn(&this.ih.scanner, |this| this.ih.scan_flagged())?;
+        running.spawn(&this.ih.fault_finder, |this| this.ih.repeat_lost_faults())?;
+
+        this.connect(&mut this.setup.lock(), policy.first());
         this.restart();
-        this.prove(|| scheduler.raise_test_interrupt())?;
+        if module_parameters::irq_recovery.value() {
+            // To the watchdog this is one more waiter.
+            this.ih.watchdog.add_waiter();
+            while this.mode() != Mode::Polling && !this.test_mode()? {}
+            this.ih.watchdog.remove_waiter();
+        }
+        if policy == MsiPolicy::Require && this.mode() != Mode::Msi {
+            dev_err!(device, "msi=1 demands MSI, which does not work here\n");
+            return Err(ENODEV);
+        }
         Ok(running)
+    }
+
+    /// Raises an interrupt, and returns `false` if the watchdog then gives up on the present mode.
+    fn test_mode(&self) -> Result<bool> {
+        let (device, before) = (self.ih.hardware.device(), self.info());
+        self.kiq.run(Kiq::interrupt)?;
+        let has_verdict =
+            || self.info().mode != before.mode || self.info().interrupts != before.interrupts;
+        while !timeout::poll(&self.ih.hardware, PROBE_TIMEOUT, has_verdict) {
+            // A watchdog that has seen the entry is sure to come to a verdict.
+            if !self.ih.state.lock().detector.is_undecided() {
+                dev_warn!(device, "the test interrupt never reached the ring\n");
+                break;
+            }
+        }
+        Ok(self.info().mode == before.mode)
+    }
+
+    pub(crate) fn mode(&self) -> Mode {
+        self.ih.state.lock().mode
     }
 
     /// What a process tells when its threads wait for this GPU.
     pub(crate) fn watchdog(&self) -> &Arc<Watchdog> {
-        &self.demand
+        &self.ih.watchdog
     }
 
-    /// Checks that an interrupt really arrives after `raise`, and moves on to the next mode for as
-    /// long as none does.
-    fn prove(&self, raise: impl Fn() -> Result) -> Result {
-        if !self.recovers {
-            return Ok(());
-        }
-        // To the watchdog this is one more waiter.
-        self.demand.add_waiter();
-        let result = (|| {
-            while self.mode() != Mode::Polling && !self.prove_mode(&raise)? {}
-            self.check_policy()
-        })();
-        self.demand.remove_waiter();
-        result
-    }
-
-    /// Returns `false` if the watchdog gave up on the present mode.
-    fn prove_mode(&self, raise: &impl Fn() -> Result) -> Result<bool> {
-        let before = self.info();
-        raise()?;
-        let start = Instant::<Monotonic>::now();
-        loop {
-            let now = self.info();
-            if now.mode != before.mode || now.interrupts != before.interrupts {
-                return Ok(now.mode == before.mode);
-            }
-            // The watchdog's patience is limited, so an undecided one is not waited for in vain.
-            if start.elapsed() > PROOF_TIMEOUT && !self.state.lock().watch.is_undecided() {
-                dev_warn!(
-                    self.hardware.device(),
-                    "the test interrupt never reached the ring\n"
-                );
-                return Ok(true);
-            }
-            fsleep(Delta::from_micros(200));
-        }
-    }
-
-    fn check_policy(&self) -> Result {
-        if self.policy == MsiPolicy::Require && self.mode() != Mode::Msi {
-            dev_err!(
-                self.hardware.device(),
-                "msi=1 demands MSI, which does not work here\n"
-            );
+    /// Passes the entries that carry `client`'s PASID to `handler`.
+    pub(crate) fn register(
+        &self,
+        client: &Arc<Client>,
+        handler: Arc<dyn InterruptHandler>,
+    ) -> Result<InterruptRegistration> {
+        let (ih, pasid) = (self.ih.clone(), client.pasid().into());
+        let route = Route {
+            client: client.clone(),
+            handler,
+            needs_scan: false,
+            errors: ClientErrors::default(),
+        };
+        let node = RBTreeNode::new(pasid, route, GFP_KERNEL)?;
+        let mut state = self.ih.state.lock();
+        if state.removed || state.routes.get(&pasid).is_some() {
             return Err(ENODEV);
         }
-        Ok(())
-    }
-
-    pub(crate) fn mode(&self) -> Mode {
-        self.state.lock().mode
+        state.routes.insert(node);
+        Ok(InterruptRegistration { ih, pasid })
     }
 
     /// Leaves the device alone until [`Interrupts::restart`], for a reset or a suspend.
     pub(crate) fn stop(&self) {
         let mut setup = self.setup.lock();
-        self.drain_all(true);
-        let ring = self.state.lock().ring.take();
+        self.ih.drain_all(true);
+        let ring = self.ih.state.lock().ring.take();
         if ring.is_some() {
-            hw::ih::stop(&*self.hardware);
+            hw::ih::stop(&*self.ih.hardware);
             setup.stopped_ring = ring;
         }
     }
@@ -214,53 +177,146 @@ impl Interrupts {
         let Some(mut ring) = setup.stopped_ring.take() else {
             return;
         };
-        ring.start(&self.hardware);
+        ring.start(&self.ih.hardware);
 
-        let mut state = self.state.lock();
+        let mut state = self.ih.state.lock();
         state.ring = Some(ring);
         state.in_storm = false;
-        state.watch = Watch::default();
-        self.apply_mode(&mut state);
+        state.detector = LossDetector::default();
+        self.ih.apply_mode(&mut state);
         // The GPU may have marked slots while there was no ring to say so.
-        self.flag_all(&mut state);
-        self.demand.renew();
+        self.ih.flag_all(&mut state);
+        self.ih.watchdog.wake();
     }
 
     /// Sets up `mode`, or else the next that is available. The device's interrupts are masked.
-    fn connect(self: &Arc<Self>, setup: &mut Setup, mut mode: Mode, mut reason: Reason) {
-        setup.line = None;
-        while setup.line.is_none() {
+    fn connect(&self, setup: &mut Setup, (mut mode, mut reason): (Mode, Reason)) {
+        setup.line.free();
+        loop {
             let (kind, unavailable) = match mode {
                 Mode::Msi => (IrqType::Msi, Reason::MsiUnavailable),
                 Mode::Intx => (IrqType::Intx, Reason::IntxUnavailable),
                 Mode::Polling => break,
             };
-            match Line::new(&self.hardware.function, kind, c"rkfd", self.clone()) {
-                Ok(line) => setup.line = Some(line),
-                Err(error) => {
-                    let failed = mode;
-                    (mode, reason) = (self.policy.after(failed), unavailable);
-                    dev_info!(
-                        self.hardware.device(),
-                        "{} is not available ({error:?}); trying {}\n",
-                        report::label(failed),
-                        report::label(mode)
-                    );
-                }
-            }
+            let Err(error) = setup.line.request(kind, c"rkfd", self.ih.clone()) else {
+                break;
+            };
+            let failed = mode.name();
+            (mode, reason) = (self.policy.after(mode), unavailable);
+            dev_info!(
+                self.ih.hardware.device(),
+                "{failed} is not available ({error:?}); trying {}\n",
+                mode.name()
+            );
         }
-        let mut state = self.state.lock();
+        let mut state = self.ih.state.lock();
         (state.mode, state.reason) = (mode, reason);
     }
 
-    /// Tells the device how to interrupt from now on, which it does at once if entries remain.
-    fn apply_mode(&self, state: &mut State) {
-        let mode = state.effective_mode();
-        if let Some(ring) = &mut state.ring {
-            ring.set_mode(&self.hardware, mode);
-            ring.publish(&self.hardware);
+    /// The watchdog's job.
+    fn tick(&self) {
+        let (ih, watchdog) = (&self.ih, &self.ih.watchdog);
+        let mut state = ih.state.lock();
+        let Some(ring) = &state.ring else { return };
+        let now = Observation {
+            interrupts: state.counts.interrupts,
+            entries: state.counts.entries,
+            owed: ring.owes_interrupt(),
+            delay_ms: watchdog.delay_ms(),
+        };
+        // An overflow can be flagged with no entry left to interrupt for.
+        let (overflowed, polling) = (ring.has_overflowed(), state.is_polling());
+        state.counts.ticks += 1;
+        let action = match polling {
+            _ if !module_parameters::irq_recovery.value() => Action::None,
+            false => state.detector.tick(now),
+            true => state.detector.poll(now),
+        };
+        drop(state);
+
+        if polling || overflowed {
+            let batch = ih.drain_all(polling);
+            let mut state = ih.state.lock();
+            if polling && state.in_storm && StormMeter::is_calm(batch.entries, batch.strays) {
+                state.in_storm = false;
+                ih.apply_mode(&mut state);
+            }
         }
-        self.demand.set_polling(mode == Mode::Polling);
+        match action {
+            Action::Rescue if ih.drain_all(false).entries != 0 => {
+                ih.state.lock().counts.rescues += 1
+            }
+            Action::GiveUp => self.give_up(now.interrupts),
+            Action::Sweep if ih.scan_all() != 0 => self.check_for_stall(now.entries),
+            _ => {}
+        }
+
+        let state = ih.state.lock();
+        let needed = watchdog.has_waiters() || state.detector.is_undecided();
+        if state.in_storm || (needed && state.detector.is_standing_in()) {
+            watchdog.work.run_after(FAST_TICK_MS);
+        } else if needed && (state.is_polling() || state.detector.is_active()) {
+            watchdog.wake();
+        } else if needed {
+            watchdog.back_off();
+        }
+    }
+
+    /// Decides what it means that a sweep found signals, when the ring has brought `entries`.
+    ///
+    /// A process has one signal page for all its GPUs, so they may be another's, or their entries
+    /// may be on their way. Only a test entry that does not arrive shows that this ring has stalled.
+    fn check_for_stall(&self, entries: u64) {
+        let known = self.ih.state.lock().detector.is_stalled();
+        if !known {
+            let fence = self.kiq.submit(Kiq::interrupt);
+            let is_sent = || fence.is_some_and(|fence| self.kiq.is_signalled(fence));
+            if !timeout::poll(&self.ih.hardware, TEST_TIMEOUT, is_sent) {
+                return;
+            }
+            self.ih.hardware.flush();
+        }
+        let mut state = self.ih.state.lock();
+        if state.ring.is_none() || state.owes_interrupt() || state.counts.entries != entries {
+            return;
+        }
+        state.counts.rescues += 1;
+        state.detector.note_stall();
+        drop(state);
+        if !known {
+            ratelimited!(dev_warn!(
+                self.ih.hardware.device(),
+                "the interrupt ring has stalled; scanning the signal pages until it moves\n"
+            ));
+        }
+    }
+
+    /// Moves to the next mode, unless the count of `interrupts` has changed at the last moment.
+    fn give_up(&self, interrupts: u64) {
+        let (hardware, mut setup) = (&self.ih.hardware, self.setup.lock());
+        hardware.flush();
+        let mut state = self.ih.state.lock();
+        let (failed, arrived) = (state.mode, state.counts.interrupts != interrupts);
+        let Some(ring) = state.ring.as_mut().filter(|_| !arrived) else {
+            return;
+        };
+        ring.set_mode(hardware, Mode::Polling);
+        drop(state);
+
+        let (reason, advice) = match failed {
+            Mode::Msi => (Reason::MsiSilent, "msi=0 avoids MSI from the start"),
+            _ => (Reason::IntxSilent, "msi=0 would not help"),
+        };
+        let next = self.policy.after(failed);
+        dev_warn!(
+            hardware.device(),
+            "{} went silent with entries in the ring; switching to {} ({advice})\n",
+            failed.name(),
+            next.name()
+        );
+        self.connect(&mut setup, (next, reason));
+        self.ih.drain_all(false);
+        self.ih.apply_mode(&mut self.ih.state.lock());
     }
 }
 
@@ -268,44 +324,13 @@ impl Engine for Interrupts {
     fn shut_down(&self) {
         self.stop();
         let mut setup = self.setup.lock();
-        setup.line = None;
+        setup.line.free();
         setup.stopped_ring = None;
         drop(setup);
-        self.state.lock().removed = true;
-        self.report_removal();
-    }
-}
-
-impl Handler for Interrupts {
-    fn handle(&self) -> IrqReturn {
-        trace::interrupt(self.hardware.gpu_id, 0);
-        let state = &mut *self.state.lock();
-        let owed = state.ring.as_ref().is_some_and(Ring::owes_interrupt);
-        let batch = self.drain(state);
-        let ours = owed || batch.entries != 0 || batch.overflowed;
-        if ours {
-            state.counts.interrupts += 1;
-        } else {
-            state.counts.spurious += 1;
-        }
-
-        if state
-            .meter
-            .record(batch.entries, batch.strays, clock::monotonic_ns)
-            && !state.in_storm
-        {
-            self.begin_storm(state);
-        } else if let Some(ring) = &mut state.ring {
-            // Also with nothing read: it rearms MSI, and VFIO unmasks INTx only on an access.
-            ring.publish(&self.hardware);
-        } else {
-            hw::ih::flush(&*self.hardware);
-        }
-
-        if ours || state.mode == Mode::Msi {
-            IrqReturn::Handled
-        } else {
-            IrqReturn::None
+        self.ih.state.lock().removed = true;
+        self.ih.scan_all();
+        for handler in self.ih.select(|route| Some(route.handler.clone())) {
+            handler.gpu_removed(self.ih.hardware.gpu_id);
         }
     }
 }

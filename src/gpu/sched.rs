@@ -3,53 +3,74 @@
 //! The queue scheduler of one GPU.
 //!
 //! Queues are loaded into hardware slots one by one, so a change to one never stops another.
-//! [`crate::logic::sched`] decides which; this module carries that out, and deals with hardware
-//! that does not obey. Whatever the device does, a call that takes a queue or a translation away
-//! returns only when the hardware can no longer use it.
+//! [`crate::logic::sched`] decides which; [`state`] carries that out, and deals with hardware that
+//! does not obey.
+//!
+//! Whatever the device does, a call that takes a queue or a translation away returns only when the
+//! hardware can no longer use it. Such a call holds no lock while it waits, so it holds up nobody
+//! else. It also polls the device itself, and so needs no worker while memory is being reclaimed.
 
-mod activity;
-mod client;
-mod handle;
-mod hang;
-mod kiq;
-mod queue;
-mod report;
+pub(super) mod client;
+pub(super) mod handle;
+pub(super) mod process;
+pub(super) mod queue;
+pub(super) mod report;
 mod slots;
 mod state;
 mod tick;
 
-pub(crate) use activity::EvictionTrigger;
-pub(crate) use client::{Client, GwsAllocation, PauseGuard};
-pub(crate) use handle::{QueueHandle, StoppedQueue};
-pub(crate) use hang::HangReport;
-pub(crate) use queue::{QueueFormat, QueuePointer, QueueProperties, QueueSettings, QueueType};
-pub(crate) use report::QueueStatus;
-
+use core::ops::Range;
 use kernel::{
-    fmt, new_mutex, new_spinlock,
+    fmt, new_mutex,
     prelude::*,
-    sync::{Arc, Mutex, SpinLock},
+    sync::{atomic::Relaxed, Arc, Mutex, MutexGuard},
 };
 
 use super::{
     hardware::Hardware,
+    kiq::Kiq,
     running::{Engine, Running},
+    timeout::{ms, Backoff},
 };
-use crate::sys::work::Work;
-use state::State;
+use crate::{
+    abi::*,
+    hw::chip,
+    logic::{ids::IdSet, quota::Limit, sched::Slots},
+    quota::Quota,
+    sys::{cgroup::GFP_CHARGED, clock, work::Work},
+};
+use queue::{Descriptor, Queue};
+use report::{HangReport, QueueStatus, SchedulerStatus};
+use state::{Health, State, ALL_KEYS, MAX_QUEUES};
 
-/// The most queues that one GPU holds.
-const MAX_QUEUES: usize = 4096;
+const PROCESSES: Limit = Limit {
+    capacity: process::RANGES as u64 - 1,
+    reserve: 16,
+};
+const QUEUES: Limit = Limit {
+    capacity: MAX_QUEUES as u64,
+    reserve: 128,
+};
+const GWS: Limit = Limit {
+    capacity: chip::GWS_RESOURCES as u64,
+    reserve: 4,
+};
+
+/// After this long without an answer, observers are told that the device gives none.
+const UNRESPONSIVE: u64 = ms(400);
+
+type Guard<'a> = MutexGuard<'a, State>;
 
 /// The scheduler of one GPU.
 #[pin_data]
 pub(crate) struct Scheduler {
     pub(super) hardware: Arc<Hardware>,
+    pub(super) kiq: Arc<Kiq>,
     /// Finds the clients that have been halted.
     halt_work: Arc<Work>,
-    /// Apart from `state`, so that opening `/dev/kfd` never waits for a hung device.
-    #[pin]
-    ids: SpinLock<client::Ids>,
+    process_quota: Arc<Quota>,
+    queue_quota: Arc<Quota>,
+    gws_quota: Arc<Quota>,
     #[pin]
     state: Mutex<State>,
 }
@@ -58,70 +79,162 @@ impl Scheduler {
     /// Starts the command processor. `recovery` is run after each hang, to report it and, if the
     /// device was reset, to bring it back.
     pub(crate) fn start(hardware: &Arc<Hardware>, recovery: Arc<Work>) -> Result<Running<Self>> {
-        let tick = Work::new()?;
-        let state = State::new(hardware.clone(), tick.clone(), recovery)?;
-        let scheduler = try_pin_init!(Scheduler {
+        let kiq = Kiq::new(hardware)?;
+        let state = State::new(&kiq, recovery)?;
+        let tick = state.timer.work.clone();
+        let this = try_pin_init!(Self {
             hardware: hardware.clone(),
+            kiq,
             halt_work: Work::new()?,
-            ids <- new_spinlock!(client::Ids::new()),
+            process_quota: Quota::new("processes on the GPU", PROCESSES)?,
+            queue_quota: Quota::new("queues on the GPU", QUEUES)?,
+            gws_quota: Quota::new("GWS resources", GWS)?,
             state <- new_mutex!(state),
         });
-        let scheduler = Arc::pin_init(scheduler, GFP_KERNEL)?;
+        let this = Arc::pin_init(this, GFP_KERNEL)?;
 
-        let mut running = Running::new(scheduler.clone());
-        running.spawn(&tick, |this| this.state.lock().tick())?;
-        running.spawn(&scheduler.halt_work, |this| {
-            this.state.lock().reconcile(state::ALL_KEYS)
+        let mut running = Running::new(this.clone());
+        running.spawn(&tick, |this| this.settle(State::tick))?;
+        running.spawn(&this.halt_work, |this| {
+            this.settle(|state| state.update(ALL_KEYS, |_| {}))
         })?;
         running.spawn(&hardware.reset_work, |this| {
-            this.state.lock().reset_on_request()
+            let mut state = this.state.lock();
+            if state.health == Health::Running {
+                state.reset_device("an engine does not answer", Slots::EMPTY);
+            }
         })?;
-        scheduler.restart()?;
+        this.restart()?;
         Ok(running)
+    }
+
+    /// Takes `step`, waits for the answers that come at once, and leaves the rest to the next tick.
+    fn settle(&self, step: fn(&mut State)) {
+        let mut state = self.state.lock();
+        step(&mut state);
+        let done = |state: &State, waited| state.is_settled() || waited >= ms(tick::POLL_MS);
+        drop(self.wait(state, done));
+    }
+
+    /// Polls the device, with the lock dropped in between, until `done` accepts the state and the
+    /// time waited. If the device never does its part, a reset ends the wait.
+    fn wait<'a>(&'a self, mut state: Guard<'a>, done: impl Fn(&State, u64) -> bool) -> Guard<'a> {
+        let backoff = Backoff::new();
+        while !done(&state, backoff.elapsed()) {
+            drop(state);
+            backoff.spin_or_sleep();
+            state = self.state.lock();
+            state.poll();
+        }
+        state.arm_timer();
+        state
+    }
+
+    /// Applies `change`, which stops them, to the queues in `keys`, and waits until they are off
+    /// the hardware.
+    fn stop(&self, keys: Range<u32>, change: impl Fn(&mut Queue)) -> Guard<'_> {
+        let mut state = self.state.lock();
+        state.update(keys.clone(), change);
+        self.wait_until_off(state, keys)
+    }
+
+    fn wait_until_off<'a>(&'a self, state: Guard<'a>, keys: Range<u32>) -> Guard<'a> {
+        self.wait(state, |state, _| state.slots_of(&keys).is_empty())
     }
 
     /// Starts the command processor, at first or after a reset, and loads the queues made since.
     pub(crate) fn restart(&self) -> Result {
-        self.state.lock().start()
+        let was_reset = match &mut self.state.lock().health {
+            Health::Running | Health::Lost => return Err(ENODEV),
+            health => core::mem::replace(health, Health::Resetting) == Health::Resetting,
+        };
+        let started = self.kiq.start();
+        let mut state = self.state.lock();
+        started.inspect_err(|_| state.abandon("the command processor does not start"))?;
+        state.health = Health::Running;
+        if let (true, number @ 1..) = (was_reset, state.history.device_resets) {
+            (self.hardware.smi).announce_reset(KFD_SMI_EVENT_GPU_POST_RESET, number, "");
+        }
+        state.resume(ALL_KEYS, |_| {});
+        Ok(())
     }
 
     /// Preempts every queue, and loads none until [`Self::restart`].
     pub(crate) fn suspend(&self) {
-        self.state.lock().suspend();
+        self.unload_all(|_| {}).stop_kiq();
+    }
+
+    fn unload_all(&self, change: impl Fn(&mut Queue)) -> Guard<'_> {
+        let mut state = self.state.lock();
+        if state.health == Health::Running {
+            state.health = Health::Suspended;
+        }
+        for slot in state.slots_of(&ALL_KEYS).iter() {
+            state.planner.dequeue(slot, clock::monotonic_ns());
+        }
+        state.update(ALL_KEYS, change);
+        self.wait_until_off(state, ALL_KEYS)
     }
 
     /// Whether the device runs queues, rather than being hung, asleep or gone.
     pub(crate) fn is_running(&self) -> bool {
-        matches!(self.state.lock().device, state::Device::Running(_))
+        self.state.lock().health == Health::Running
     }
 
     /// Whether the device has hung or slept, and not yet been restarted.
     pub(crate) fn awaits_restart(&self) -> bool {
-        self.state.lock().awaits_restart()
+        let health = self.state.lock().health;
+        matches!(health, Health::Resetting | Health::Suspended)
     }
 
     /// Gives up on a device that could not be restarted.
     pub(crate) fn abandon(&self) {
-        self.state.lock().abandon_device("it cannot be restarted");
+        self.state.lock().abandon("it cannot be restarted");
     }
 
     /// The latest hang, unless it has been taken, and whether the device has stopped running.
     pub(crate) fn take_hang_report(&self) -> Option<(HangReport, bool)> {
         let mut state = self.state.lock();
-        Some((
-            state.incident.take()?,
-            matches!(state.device, state::Device::Reset(_) | state::Device::Gone),
-        ))
+        let stopped = matches!(state.health, Health::Resetting | Health::Lost);
+        Some((state.hang.take()?, stopped))
     }
 
-    /// Has the device raise an interrupt that belongs to no process.
-    pub(super) fn raise_test_interrupt(&self) -> Result {
-        self.state.lock().raise_interrupt()
+    /// Describes the device and, unless it is unresponsive, all its queues.
+    pub(crate) fn status(&self) -> Result<SchedulerStatus> {
+        let mut queues = KVVec::new();
+        loop {
+            let mut state = self.state.lock();
+            state.watch();
+            let (mut health, count) = (state.health as u32, state.queues.keys().count());
+            if self.kiq.stalled_ns() >= UNRESPONSIVE {
+                health = RKFD_HEALTH_UNRESPONSIVE;
+            } else if count > queues.capacity() {
+                // The lock's holder never allocates.
+                drop(state);
+                queues = KVVec::with_capacity(2 * count, GFP_CHARGED)?;
+                continue;
+            } else {
+                for queue in state.queues.values() {
+                    let pushed = queues.push_within_capacity(describe(&state, queue));
+                    pushed.map_err(|_| ENOMEM)?;
+                }
+            }
+            return Ok(SchedulerStatus {
+                health,
+                history: state.history,
+                queues,
+            });
+        }
     }
 
     /// Writes what is in use now, as `name value` lines.
     pub(crate) fn show_usage(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.state.lock().show_usage(f)
+        let state = self.state.lock();
+        let vmids: IdSet<1> = state.planner.residents().map(|(_, at)| at.vmid).collect();
+        writeln!(f, "queues {}", state.queues.keys().count())?;
+        writeln!(f, "slots {}", state.planner.residents().count())?;
+        writeln!(f, "vmids {}", vmids.len())?;
+        writeln!(f, "gws {}", state.gws.len())
     }
 
     /// Writes what has happened so far, as `name value` lines.
@@ -136,6 +249,35 @@ impl Scheduler {
 
 impl Engine for Scheduler {
     fn shut_down(&self) {
-        self.state.lock().shut_down();
+        drop(self.unload_all(|queue| queue.destroyed = true));
+        self.kiq.shut_down();
+        let mut state = self.state.lock();
+        state.health = Health::Lost;
+        state.update(ALL_KEYS, |queue| queue.descriptor = Descriptor::Dead);
+    }
+}
+
+fn describe(state: &State, queue: &Queue) -> QueueStatus {
+    let key = queue.doorbell.index();
+    let dead = matches!(queue.descriptor, Descriptor::Dead);
+    QueueStatus {
+        pasid: queue.process.pasid,
+        id: queue.id,
+        format: queue.format,
+        state: if queue.process.halted.load(Relaxed) || (dead && state.health != Health::Running) {
+            RKFD_QUEUE_STOPPED
+        } else if dead {
+            RKFD_QUEUE_RESET
+        } else if !queue.settings.enabled {
+            RKFD_QUEUE_PAUSED
+        } else if state.processes[&queue.process].is_evicted() {
+            RKFD_QUEUE_EVICTED
+        } else if state.slots_of(&(key..key + 1)).is_empty() {
+            RKFD_QUEUE_PARKED
+        } else {
+            RKFD_QUEUE_LOADED
+        },
+        settings: queue.settings,
+        pointers: queue.consumed().ok().zip(queue.submitted().ok()),
     }
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! `SMI_EVENTS`: files from which monitoring tools read what happens on a GPU, a line at a time.
+//!
+//! The lines are amdkfd's. A reader hears only of its own process, unless it is privileged.
 
 use kernel::{
     fmt::{self, Write},
@@ -14,22 +16,23 @@ use kernel::{
     str::Formatter,
     sync::{
         aref::ARef,
-        atomic::{Atomic, AtomicFlag, Relaxed},
         poll::{PollCondVarBox, PollTable},
         Arc, SpinLockIrq,
     },
     task::Pid,
 };
 
-use crate::log::reject;
 use crate::{
     abi::*,
+    log::reject,
+    logic::quota::Limit,
+    quota::{Charge, Quota},
     sys::{
         anon_file::{Operations, Readiness},
         cgroup::GFP_CHARGED,
         clock,
         pid::ThreadGroup,
-        task::{self, Identity},
+        task::{self, Identity, User},
     },
 };
 
@@ -37,7 +40,10 @@ use crate::{
 const BACKLOG: usize = 8192;
 
 /// These bound the work of announcing a fault, which is done in the interrupt handler.
-const FILES_PER_GPU: usize = 1024;
+const FILES_PER_GPU: Limit = Limit {
+    capacity: 1024,
+    reserve: 64,
+};
 const FILES_PER_PROCESS: usize = 16;
 
 /// Something that happens to a process.
@@ -74,10 +80,6 @@ impl SmiEvent {
     }
 }
 
-fn mask_of(index: u32) -> u64 {
-    1 << (index - 1)
-}
-
 /// What is kept for one open file.
 struct Listener {
     mask: u64,
@@ -92,7 +94,7 @@ struct Listener {
 
 impl Listener {
     fn tell(&mut self, index: u32, describe: impl Fn(&mut dyn Write) -> fmt::Result) {
-        if self.mask & mask_of(index) == 0 {
+        if self.mask & (1 << (index - 1)) == 0 {
             return;
         }
         let mut line = [0; KFD_SMI_EVENT_MSG_SIZE as usize];
@@ -115,23 +117,16 @@ impl Listener {
 #[pin_data]
 pub(crate) struct SmiListeners {
     gpu_id: u32,
-    /// The union of their masks, so that an event that nobody wants takes no lock.
-    wanted: Atomic<u64>,
-    resets: Atomic<u32>,
-    in_reset: AtomicFlag,
-    next_key: Atomic<u64>,
+    quota: Arc<Quota>,
     #[pin]
-    listeners: SpinLockIrq<RBTree<u64, Listener>>,
+    listeners: SpinLockIrq<RBTree<usize, Listener>>,
 }
 
 impl SmiListeners {
     pub(crate) fn new(gpu_id: u32) -> Result<Arc<Self>> {
-        let smi = pin_init!(Self {
+        let smi = try_pin_init!(Self {
             gpu_id,
-            wanted: Atomic::new(0),
-            resets: Atomic::new(0),
-            in_reset: AtomicFlag::new(false),
-            next_key: Atomic::new(0),
+            quota: Quota::new("files of SMI events", FILES_PER_GPU)?,
             listeners <- new_spinlock_irq!(RBTree::new()),
         });
         Arc::pin_init(smi, GFP_KERNEL)
@@ -139,61 +134,35 @@ impl SmiListeners {
 
     /// Tells those who may know of `event` in the process that `group` and `owner` both name.
     pub(crate) fn announce(&self, event: SmiEvent, group: &ThreadGroup, owner: &Identity) {
-        self.for_each(event.index(), |listener| {
+        for listener in self.listeners.lock().values_mut() {
             let allowed = listener.privileged || listener.opener == *group;
             if let Some(pid) = group.number_in(&listener.namespace).filter(|_| allowed) {
                 listener.tell(event.index(), |out| {
                     event.describe(out, self.gpu_id, pid, owner)
                 });
             }
-        });
-    }
-
-    pub(crate) fn announce_reset(&self, cause: &str) {
-        self.resets.add(1, Relaxed);
-        self.in_reset.store(true, Relaxed);
-        self.announce_to_all(KFD_SMI_EVENT_GPU_PRE_RESET, cause);
-    }
-
-    /// Ends the reset that was announced, if any. A restart may also follow a sleep.
-    pub(crate) fn announce_restart(&self) {
-        if self.in_reset.xchg(false, Relaxed) {
-            self.announce_to_all(KFD_SMI_EVENT_GPU_POST_RESET, "");
         }
     }
 
-    fn announce_to_all(&self, index: u32, cause: &str) {
-        let number = self.resets.load(Relaxed);
-        self.for_each(index, |listener| {
-            listener.tell(index, |out| write!(out, "{number:x} {cause}"))
-        });
-    }
-
-    fn for_each(&self, index: u32, action: impl Fn(&mut Listener)) {
-        if self.wanted.load(Relaxed) & mask_of(index) != 0 {
-            self.listeners.lock().values_mut().for_each(action);
+    /// Tells everybody of the start or the end, as `index` says, of the device's reset `number`.
+    pub(super) fn announce_reset(&self, index: u32, number: u64, cause: &str) {
+        for listener in self.listeners.lock().values_mut() {
+            listener.tell(index, |out| write!(out, "{number:x} {cause}"));
         }
-    }
-
-    /// Changes the listeners, and then `wanted` to match.
-    fn edit<T>(&self, change: impl FnOnce(&mut RBTree<u64, Listener>) -> T) -> T {
-        let mut listeners = self.listeners.lock();
-        let result = change(&mut listeners);
-        let wanted = listeners.values().fold(0, |all, one| all | one.mask);
-        self.wanted.store(wanted, Relaxed);
-        result
     }
 }
 
 /// An open file. It hears nothing until a mask has been written to it.
 pub(crate) struct SmiFile {
     smi: Arc<SmiListeners>,
-    key: u64,
+    key: usize,
     readers: Arc<PollCondVarBox>,
+    _charge: Charge,
 }
 
 impl SmiFile {
     pub(crate) fn new(smi: &Arc<SmiListeners>) -> Result<Self> {
+        let charge = smi.quota.charge(User::current(), 1).map_err(|_| ENOSPC)?;
         let readers = PollCondVarBox::new(c"SmiFile::readers", static_lock_class!())?;
         let readers = Arc::new(readers, GFP_CHARGED)?;
         let listener = Listener {
@@ -205,17 +174,15 @@ impl SmiFile {
             readers: readers.clone(),
         };
         let node = RBTreeNodeReservation::new(GFP_CHARGED)?;
-        let key = smi.next_key.fetch_add(1, Relaxed);
+        let key = Arc::as_ptr(&readers).addr();
 
         let mut listeners = smi.listeners.lock();
-        let own = listeners
-            .values()
-            .filter(|other| other.opener == listener.opener);
-        if own.count() >= FILES_PER_PROCESS || listeners.values().count() >= FILES_PER_GPU {
+        let is_own = |other: &&Listener| other.opener == listener.opener;
+        if listeners.values().filter(is_own).count() >= FILES_PER_PROCESS {
             drop(listeners);
             return Err(reject!(
                 ENOSPC,
-                "gpuid has too many open files of SMI events"
+                "the process has too many files of SMI events"
             ));
         }
         listeners.insert(node.into_node(key, listener));
@@ -223,6 +190,7 @@ impl SmiFile {
             smi: smi.clone(),
             key,
             readers,
+            _charge: charge,
         })
     }
 }
@@ -238,10 +206,9 @@ impl Operations for SmiFile {
                 "the mask of SMI events is not 8 readable bytes"
             ));
         }
-        self.smi.edit(|listeners| {
-            listeners.get_mut(&self.key).ok_or(EIO)?.mask = u64::from_ne_bytes(mask);
-            Ok(mask.len())
-        })
+        let mut listeners = self.smi.listeners.lock();
+        listeners.get_mut(&self.key).ok_or(EIO)?.mask = u64::from_ne_bytes(mask);
+        Ok(mask.len())
     }
 
     /// Like amdkfd's, it never sleeps.
@@ -275,6 +242,7 @@ impl Operations for SmiFile {
 
 impl Drop for SmiFile {
     fn drop(&mut self) {
-        drop(self.smi.edit(|listeners| listeners.remove(&self.key)));
+        let listener = self.smi.listeners.lock().remove(&self.key);
+        drop(listener);
     }
 }

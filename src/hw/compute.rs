@@ -7,9 +7,11 @@
 use super::{
     chip,
     gfx::regs::GRBM_GFX_CNTL,
-    kiq::Batch,
+    high,
+    kiq::{Batch, MAP_QUEUES},
+    low,
     mqd::{regs::*, Mqd},
-    nbio, registers, Doorbell, Dwords, Mmio, Ring,
+    nbio, registers, Bounded, Doorbell, Dwords, Mmio, Ring,
 };
 
 registers! {
@@ -32,14 +34,14 @@ registers! {
 }
 use regs::*;
 
-const QUEUES_PER_PIPE: u32 = 8;
+const PIPES: u32 = 4;
 
 /// A hardware queue descriptor: the registers of one slot.
 #[derive(Clone, Copy)]
 pub(crate) struct Hqd {
-    engine: u32,
-    pipe: u32,
-    queue: u32,
+    engine: Bounded<2>,
+    pipe: Bounded<2>,
+    queue: Bounded<3>,
 }
 
 /// What becomes of a queue's running waves when it leaves its slot.
@@ -50,20 +52,20 @@ pub(crate) enum Waves {
 }
 
 const KIQ: Hqd = Hqd {
-    engine: 2,
-    pipe: 1,
-    queue: 0,
+    engine: Bounded::of::<2>(),
+    pipe: Bounded::of::<1>(),
+    queue: Bounded::of::<0>(),
 };
 
 impl Hqd {
-    /// User slot `index`. Neighbours are on different pipes, which work in parallel.
-    pub(crate) fn user(index: u32) -> Self {
-        let pipes = chip::COMPUTE_SLOTS / QUEUES_PER_PIPE;
-        Self {
-            engine: 1,
-            pipe: index % pipes,
-            queue: index / pipes,
-        }
+    /// User slot `index`, if there is one. Neighbours are on different pipes, which work in
+    /// parallel.
+    pub(crate) fn user(index: u32) -> Option<Self> {
+        Bounded::<{ chip::COMPUTE_SLOTS.ilog2() }>::new(index).map(|index| Self {
+            engine: Bounded::of::<1>(),
+            pipe: index.bits(0),
+            queue: index.bits(PIPES.ilog2()),
+        })
     }
 
     /// The value of `GRBM_GFX_CNTL` that banks this slot's registers in.
@@ -73,21 +75,14 @@ impl Hqd {
             | GRBM_GFX_CNTL::QUEUEID.with(self.queue)
     }
 
-    /// Loads a queue into this empty slot.
-    pub(crate) fn load(
-        self,
-        batch: &mut impl Batch,
-        mqd: &impl Dwords,
-        ring: &Ring,
-        doorbell: Doorbell,
-    ) {
-        batch.map_queue(
-            self.pipe,
-            self.queue,
-            doorbell,
-            mqd.address(0),
-            ring.write_pointer,
-        );
+    /// Loads the descriptor at `mqd` into this empty slot. The write pointer of `ring` is read
+    /// now, because the doorbell was not heard meanwhile.
+    pub(crate) fn load(self, batch: &mut impl Batch, mqd: u64, ring: &Ring, doorbell: Doorbell) {
+        const ONE_QUEUE: u32 = 1 << 29;
+        let slot = ONE_QUEUE | self.pipe.get() << 16 | self.queue.get() << 13;
+        let (doorbell, wptr) = (doorbell.index() << 2, ring.write_pointer);
+        let body = [slot, doorbell, low(mqd), high(mqd), low(wptr), high(wptr)];
+        batch.packet(MAP_QUEUES, &body);
     }
 
     /// Asks the queue to leave. The KIQ does not wait, so a stuck queue cannot hold it up.
@@ -98,11 +93,9 @@ impl Hqd {
 
     /// Forces the queue out, with its waves.
     pub(crate) fn reset(self, batch: &mut impl Batch) {
+        let reset = SPI_COMPUTE_QUEUE_RESET::RESET.mask();
         self.request_stop(batch, Waves::Discard);
-        batch.write(
-            SPI_COMPUTE_QUEUE_RESET,
-            SPI_COMPUTE_QUEUE_RESET::RESET.mask(),
-        );
+        batch.write(SPI_COMPUTE_QUEUE_RESET, reset);
     }
 
     /// Copies what [`Self::has_stopped`] needs to memory.
@@ -119,26 +112,19 @@ impl Hqd {
 
 /// Starts the command processor, with the queue that `kiq` describes as its KIQ.
 pub(crate) fn start(mmio: &impl Mmio, kiq: &Mqd<'_, impl Dwords>) {
-    const SCHEDULER_VALID: u32 = 0x80;
+    const VALID: u32 = 0x80;
+    const SCHEDULER: u32 = VALID | KIQ.engine.get() << 5 | KIQ.pipe.get() << 3 | KIQ.queue.get();
+    const LAST_DOORBELL: u32 = nbio::DOORBELL_BAR_SIZE as u32 - 4;
 
     mmio.write(CP_MEC_CNTL, 0);
     mmio.write(CP_MEC_DOORBELL_RANGE_LOWER, 0);
-    mmio.write(
-        CP_MEC_DOORBELL_RANGE_UPPER,
-        nbio::DOORBELL_BAR_SIZE as u32 - 4,
-    );
+    mmio.write(CP_MEC_DOORBELL_RANGE_UPPER, LAST_DOORBELL);
     mmio.write(CP_PQ_STATUS, CP_PQ_STATUS::DOORBELL_ENABLE.mask());
-    mmio.write(
-        RLC_CP_SCHEDULERS,
-        SCHEDULER_VALID | KIQ.engine << 5 | KIQ.pipe << 3 | KIQ.queue,
-    );
+    mmio.write(RLC_CP_SCHEDULERS, SCHEDULER);
 
     let interrupts =
         CPC_INT_CNTL::TIME_STAMP_INT_ENABLE.mask() | CPC_INT_CNTL::OPCODE_ERROR_INT_ENABLE.mask();
-    for pipe in (0..chip::COMPUTE_SLOTS / QUEUES_PER_PIPE)
-        .map(Hqd::user)
-        .chain([KIQ])
-    {
+    for pipe in (0..PIPES).filter_map(Hqd::user).chain([KIQ]) {
         mmio.write(GRBM_GFX_CNTL, pipe.selector());
         mmio.write(CPC_INT_CNTL, interrupts);
     }

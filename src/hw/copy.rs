@@ -29,7 +29,7 @@ registers! {
 }
 use regs::*;
 
-const DOORBELL: Doorbell = nbio::doorbell(0, nbio::sdma_doorbell_slot(0, 0));
+const DOORBELL: Doorbell = nbio::doorbell(0, nbio::sdma_doorbell_slot(0, 0)).unwrap();
 
 const OP_COPY: u32 = 1;
 const OP_FENCE: u32 = 5;
@@ -98,6 +98,8 @@ impl<D: Dwords> CopyRing<D> {
 
         self.written = 0;
         let base = self.memory.address(0) >> 8;
+        let offset = SDMA0_GFX_DOORBELL_OFFSET::OFFSET.with(DOORBELL.0);
+        let size = CONTROL::RB_SIZE.of::<{ RING_DWORDS.ilog2() }>();
         for (reg, value) in [
             (SDMA0_GFX_RB_BASE, low(base)),
             (SDMA0_GFX_RB_BASE_HI, high(base)),
@@ -107,15 +109,9 @@ impl<D: Dwords> CopyRing<D> {
             (SDMA0_GFX_RB_WPTR, 0),
             (SDMA0_GFX_RB_WPTR_HI, 0),
             (SDMA0_GFX_MINOR_PTR_UPDATE, 0),
-            (
-                SDMA0_GFX_DOORBELL_OFFSET,
-                SDMA0_GFX_DOORBELL_OFFSET::OFFSET.with(DOORBELL.0),
-            ),
+            (SDMA0_GFX_DOORBELL_OFFSET, offset),
             (SDMA0_GFX_DOORBELL, SDMA0_GFX_DOORBELL::ENABLE.mask()),
-            (
-                CONTROL,
-                CONTROL::RB_SIZE.with(RING_DWORDS.ilog2()) | CONTROL::RB_ENABLE.mask(),
-            ),
+            (CONTROL, size | CONTROL::RB_ENABLE.mask()),
         ] {
             mmio.write(reg, value);
         }
@@ -155,6 +151,11 @@ impl<D: Dwords> CopyRing<D> {
     /// Whether the last batch is done. This reads no register.
     pub(crate) fn is_idle(&self) -> bool {
         self.memory.get(FENCE) == self.sequence
+    }
+
+    /// A number that changes with each packet that the engine finishes.
+    pub(crate) fn read_pointer(&self, mmio: &impl Mmio) -> u32 {
+        mmio.read(SDMA0_GFX_RB_RPTR)
     }
 
     fn push<const N: usize>(&mut self, dwords: [u32; N]) {

@@ -4,7 +4,7 @@
 
 use core::ops::Range;
 
-use super::{join, kiq::Batch, low, registers, trap, Mmio};
+use super::{join, kiq::Batch, registers, trap, Bounded, Mmio, Vmid};
 
 registers! {
     pub(super) mod regs in "gc/gc_9_0" at crate::hw::chip::base::GC {
@@ -41,30 +41,29 @@ pub(crate) const SCRATCH_APERTURE: Range<u64> = 2 << 48..(2 << 48) + (1 << 32);
 /// The addresses at which a process may map memory: those that the CPU has, less the driver's.
 pub(crate) const GPUVM_APERTURE: Range<u64> = 0x10000..1 << 47;
 
+/// Global wave sync resources that lie side by side.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct GwsRange {
+    pub(crate) base: Bounded<6>,
+    pub(crate) size: Bounded<7>,
+}
+
 /// Sets up the shader state of `vmid` for a process with the global wave sync resources `gws`.
-pub(crate) fn bind(batch: &mut impl Batch, vmid: u32, gws: Range<u32>) {
+pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, gws: GwsRange) {
     use regs::{GDS_GWS_VMID0 as GWS, SH_MEM_BASES as BASES, SH_MEM_CONFIG as CONFIG, *};
     const UNALIGNED: u32 = 3;
 
+    let config = CONFIG::ALIGNMENT_MODE.of::<UNALIGNED>() | CONFIG::RETRY_DISABLE.mask();
+    let bases = BASES::SHARED_BASE.of::<{ (LDS_APERTURE.start >> 48) as u32 }>()
+        | BASES::PRIVATE_BASE.of::<{ (SCRATCH_APERTURE.start >> 48) as u32 }>();
+    let link = trap::PAGE_ADDRESS + trap::LINK_OFFSET;
+    let gws = GWS::BASE.with(gws.base) | GWS::SIZE.with(gws.size);
     batch.write(GRBM_GFX_CNTL, GRBM_GFX_CNTL::VMID.with(vmid));
-    batch.write(
-        CONFIG,
-        CONFIG::ALIGNMENT_MODE.with(UNALIGNED) | CONFIG::RETRY_DISABLE.mask(),
-    );
-    batch.write(
-        BASES,
-        BASES::SHARED_BASE.with(low(LDS_APERTURE.start >> 48))
-            | BASES::PRIVATE_BASE.with(low(SCRATCH_APERTURE.start >> 48)),
-    );
+    batch.write(CONFIG, config);
+    batch.write(BASES, bases);
     batch.write64(SQ_SHADER_TBA_LO, trap::PAGE_ADDRESS >> 8);
-    batch.write64(
-        SQ_SHADER_TMA_LO,
-        (trap::PAGE_ADDRESS + trap::LINK_OFFSET) >> 8,
-    );
-    batch.write(
-        GWS.offset(vmid),
-        GWS::BASE.with(gws.start) | GWS::SIZE.with(gws.len() as u32),
-    );
+    batch.write64(SQ_SHADER_TMA_LO, link >> 8);
+    batch.write(GWS.offset(vmid.get()), gws);
 }
 
 /// The clock that stamps dispatches. Callers take turns, because there is one latch.

@@ -5,7 +5,7 @@
 //! VMID 0 is the driver's and has no page table: it reaches VRAM through the frame-buffer window
 //! and system memory through the AGP aperture. Each other VMID is lent to one process at a time.
 
-use super::{high, kiq::Batch, low, registers, Mmio, Reg};
+use super::{high, kiq::Batch, low, registers, Mmio, Reg, Vmid};
 
 registers! {
     mod gfxhub in "gc/gc_9_0" at crate::hw::chip::base::GC {
@@ -97,24 +97,17 @@ pub(crate) const fn vram_address(offset: u64) -> u64 {
     VRAM_WINDOW + offset
 }
 
-/// Writes a 64-bit value to a pair of registers.
-fn write_pair(mmio: &impl Mmio, reg: Reg, value: u64) {
-    mmio.write(reg, low(value));
-    mmio.write(reg.offset(1), high(value));
-}
-
 /// Whether either hub has seen a page fault since the last call.
 pub(crate) fn take_fault_status(mmio: &impl Mmio) -> bool {
     use gfxhub::{VM_L2_PROTECTION_FAULT_CNTL as CNTL, VM_L2_PROTECTION_FAULT_STATUS as STATUS};
 
     let mut faulted = false;
-    for hub in HUBS
-        .into_iter()
-        .filter(|&hub| mmio.read(STATUS.offset(hub)) != 0)
-    {
-        let clear = mmio.read(CNTL.offset(hub)) | CNTL::CLEAR_PROTECTION_FAULT_STATUS_ADDR.mask();
-        mmio.write(CNTL.offset(hub), clear);
-        faulted = true;
+    for hub in HUBS {
+        if mmio.read(STATUS.offset(hub)) != 0 {
+            let clear = CNTL::CLEAR_PROTECTION_FAULT_STATUS_ADDR.mask();
+            mmio.write(CNTL.offset(hub), mmio.read(CNTL.offset(hub)) | clear);
+            faulted = true;
+        }
     }
     faulted
 }
@@ -123,52 +116,44 @@ pub(crate) fn take_fault_status(mmio: &impl Mmio) -> bool {
 pub(crate) fn init(mmio: &impl Mmio, vram_size: u64) {
     use gfxhub::{MC_VM_MX_L1_TLB_CNTL as L1, VM_L2_CNTL as L2, *};
 
-    let agp_end = system_address((1 << DMA_BITS) - 1);
+    let (vram_end, agp_end) = (vram_address(vram_size - 1), 2 * AGP_APERTURE - 1);
+    let l1 = L1::ENABLE_L1_TLB.mask()
+        | L1::SYSTEM_ACCESS_MODE.of::<3>()
+        | L1::ENABLE_ADVANCED_DRIVER_MODEL.mask();
+    let l2 = L2::ENABLE_L2_CACHE.mask() | L2::ENABLE_L2_FRAGMENT_PROCESSING.mask();
     for hub in HUBS {
         let write = |reg: Reg, value| mmio.write(reg.offset(hub), value);
+        let write64 = |reg: Reg, value| {
+            write(reg, low(value));
+            write(reg.offset(1), high(value));
+        };
         write(MC_VM_FB_LOCATION_BASE, low(VRAM_WINDOW >> 24));
-        write(
-            MC_VM_FB_LOCATION_TOP,
-            low(vram_address(vram_size - 1) >> 24),
-        );
+        write(MC_VM_FB_LOCATION_TOP, low(vram_end >> 24));
         write(MC_VM_AGP_BASE, 0);
         write(MC_VM_AGP_BOT, low(AGP_APERTURE >> 24));
         write(MC_VM_AGP_TOP, low(agp_end >> 24));
         write(MC_VM_SYSTEM_APERTURE_LOW_ADDR, low(VRAM_WINDOW >> 18));
         write(MC_VM_SYSTEM_APERTURE_HIGH_ADDR, low(agp_end >> 18));
-        write(
-            L1,
-            L1::ENABLE_L1_TLB.mask()
-                | L1::SYSTEM_ACCESS_MODE.with(3)
-                | L1::ENABLE_ADVANCED_DRIVER_MODEL.mask(),
-        );
-        write(
-            L2,
-            L2::ENABLE_L2_CACHE.mask() | L2::ENABLE_L2_FRAGMENT_PROCESSING.mask(),
-        );
+        write(L1, l1);
+        write(L2, l2);
 
         // A start above the end leaves VMID 0 nothing outside its apertures.
-        write_pair(mmio, VM_CONTEXT0_PAGE_TABLE_START_ADDR_LO32.offset(hub), 1);
-        write_pair(mmio, VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32.offset(hub), 0);
+        write64(VM_CONTEXT0_PAGE_TABLE_START_ADDR_LO32, 1);
+        write64(VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32, 0);
         write(VM_CONTEXT0_CNTL, VM_CONTEXT0_CNTL::ENABLE_CONTEXT.mask());
-
-        write_pair(
-            mmio,
-            VM_INVALIDATE_ENG17_ADDR_RANGE_LO32.offset(hub),
-            (1 << 37) - 1,
-        );
+        write64(VM_INVALIDATE_ENG17_ADDR_RANGE_LO32, (1 << 37) - 1);
     }
 }
 
 /// Gives `vmid` the 48-bit address space under directory entry `root`, with nothing cached of the
 /// last one, and has its interrupts carry `pasid`.
-pub(crate) fn bind(batch: &mut impl Batch, vmid: u32, pasid: u16, root: u64) {
+pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, pasid: u16, root: u64) {
     use gfxhub::{VM_CONTEXT0_CNTL as CNTL, *};
 
     // Depth 2 with blocks of 2^9 is four levels whose last is reached by "translate further".
     let control = CNTL::ENABLE_CONTEXT.mask()
-        | CNTL::PAGE_TABLE_DEPTH.with(2)
-        | CNTL::PAGE_TABLE_BLOCK_SIZE.with(9)
+        | CNTL::PAGE_TABLE_DEPTH.of::<2>()
+        | CNTL::PAGE_TABLE_BLOCK_SIZE.of::<9>()
         | CNTL::RANGE_PROTECTION_FAULT_ENABLE_INTERRUPT.mask()
         | CNTL::RANGE_PROTECTION_FAULT_ENABLE_DEFAULT.mask()
         | CNTL::PDE0_PROTECTION_FAULT_ENABLE_INTERRUPT.mask()
@@ -183,25 +168,22 @@ pub(crate) fn bind(batch: &mut impl Batch, vmid: u32, pasid: u16, root: u64) {
         | CNTL::EXECUTE_PROTECTION_FAULT_ENABLE_DEFAULT.mask();
 
     for hub in HUBS {
-        let pair = hub + 2 * vmid;
+        let (pair, last_page) = (hub + 2 * vmid.get(), (1 << 36) - 1);
         batch.write64(VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32.offset(pair), root);
         batch.write64(VM_CONTEXT0_PAGE_TABLE_START_ADDR_LO32.offset(pair), 0);
-        batch.write64(
-            VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32.offset(pair),
-            (1 << 36) - 1,
-        );
-        batch.write(CNTL.offset(hub + vmid), control);
+        batch.write64(VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32.offset(pair), last_page);
+        batch.write(CNTL.offset(hub + vmid.get()), control);
     }
-    batch.write(osssys::IH_VMID_0_LUT.offset(vmid), pasid.into());
-    batch.write(osssys::IH_VMID_0_LUT_MM.offset(vmid), pasid.into());
+    batch.write(osssys::IH_VMID_0_LUT.offset(vmid.get()), pasid.into());
+    batch.write(osssys::IH_VMID_0_LUT_MM.offset(vmid.get()), pasid.into());
     invalidate(batch, vmid);
 }
 
 /// Drops every cached translation of `vmid`.
-pub(crate) fn invalidate(batch: &mut impl Batch, vmid: u32) {
+pub(crate) fn invalidate(batch: &mut impl Batch, vmid: Vmid) {
     use gfxhub::{VM_INVALIDATE_ENG17_ACK as ACK, VM_INVALIDATE_ENG17_REQ as REQ};
 
-    let request = REQ::PER_VMID_INVALIDATE_REQ.with(1 << vmid)
+    let request = REQ::PER_VMID_INVALIDATE_REQ.with(vmid.as_mask())
         | REQ::INVALIDATE_L2_PTES.mask()
         | REQ::INVALIDATE_L2_PDE0.mask()
         | REQ::INVALIDATE_L2_PDE1.mask()
@@ -209,6 +191,6 @@ pub(crate) fn invalidate(batch: &mut impl Batch, vmid: u32) {
         | REQ::INVALIDATE_L1_PTES.mask();
     for hub in HUBS {
         batch.write(REQ.offset(hub), request);
-        batch.wait_until_set(ACK.offset(hub), 1 << vmid);
+        batch.wait_until_set(ACK.offset(hub), vmid.as_mask().get());
     }
 }

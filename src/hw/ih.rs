@@ -46,7 +46,7 @@ registers! {
 /// This chip has the register one place later than the header says.
 const IH_CHICKEN: Reg = regs::IH_CHICKEN.offset(1);
 
-const DOORBELL: Doorbell = nbio::doorbell(0, 0x178);
+const DOORBELL: Doorbell = nbio::doorbell(0, 0x178).unwrap();
 const DOORBELL_DWORDS: u32 = 2;
 const MC_SPACE_BUS_ADDRESS: u32 = 1;
 
@@ -61,11 +61,11 @@ fn control(mode: Mode) -> u32 {
         Mode::Polling => 0,
     };
     RB_ENABLE.mask()
-        | RB_SIZE.with((RING_BYTES / 4).ilog2())
+        | RB_SIZE.of::<{ (RING_BYTES / 4).ilog2() }>()
         | WPTR_WRITEBACK_ENABLE.mask()
         | WPTR_OVERFLOW_ENABLE.mask()
         | MC_SNOOP.mask()
-        | MC_SPACE.with(MC_SPACE_BUS_ADDRESS)
+        | MC_SPACE.of::<MC_SPACE_BUS_ADDRESS>()
         | interrupts
 }
 
@@ -83,17 +83,15 @@ pub(crate) fn start(mmio: &impl Mmio, ring: u64, write_pointer: u64) {
     mmio.write(regs::IH_RB_WPTR, 0);
     mmio.write(regs::IH_RB_RPTR, 0);
     mmio.write(RPTR, RPTR::OFFSET.with(DOORBELL.0) | RPTR::ENABLE.mask());
-    mmio.write(
-        RANGE,
-        RANGE::OFFSET.with(DOORBELL.0) | RANGE::SIZE.with(DOORBELL_DWORDS),
-    );
+    let offset = RANGE::OFFSET.of::<{ DOORBELL.index() }>();
+    mmio.write(RANGE, offset | RANGE::SIZE.of::<DOORBELL_DWORDS>());
     clear_overflow(mmio, Mode::Polling);
 }
 
 /// Stops the ring. The device writes nothing to its memory after this.
 pub(crate) fn stop(mmio: &impl Mmio) {
     mmio.write(regs::IH_RB_CNTL, 0);
-    flush(mmio);
+    mmio.read(regs::IH_RB_CNTL);
 }
 
 /// Chooses how a running ring interrupts.
@@ -111,9 +109,4 @@ pub(crate) fn clear_overflow(mmio: &impl Mmio, mode: Mode) {
 /// Frees the entries before `read_pointer`. If any remain, the device interrupts again.
 pub(crate) fn set_read_pointer(mmio: &impl Mmio, read_pointer: u32) {
     mmio.ring32(DOORBELL, read_pointer);
-}
-
-/// Waits for writes that are on their way to or from the device, messages included.
-pub(crate) fn flush(mmio: &impl Mmio) {
-    mmio.read(regs::IH_RB_CNTL);
 }

@@ -7,7 +7,7 @@
 
 use core::ops::Range;
 
-use super::{chip, high, low, registers, Doorbell, Dwords, Reg, Ring};
+use super::{chip, high, low, registers, Bounded, Doorbell, Dwords, Reg, Ring, Vmid};
 
 registers! {
     pub(super) mod regs in "gc/gc_9_0" at crate::hw::chip::base::GC {
@@ -97,13 +97,10 @@ pub(crate) struct Mqd<'a, M>(pub(crate) &'a M);
 
 impl<M: Dwords> Mqd<'_, M> {
     fn index(reg: Reg) -> usize {
-        match reg
-            .0
-            .checked_sub(CP_MQD_BASE_ADDR.0)
-            .filter(|_| reg <= CP_HQD_PQ_WPTR_HI)
-        {
-            Some(distance) => QUEUE_IMAGE + distance as usize,
-            None => DISPATCH_IMAGE + (reg.0 - COMPUTE_DISPATCH_INITIATOR.0) as usize,
+        if (CP_MQD_BASE_ADDR..=CP_HQD_PQ_WPTR_HI).contains(&reg) {
+            QUEUE_IMAGE + (reg.0 - CP_MQD_BASE_ADDR.0) as usize
+        } else {
+            DISPATCH_IMAGE + (reg.0 - COMPUTE_DISPATCH_INITIATOR.0) as usize
         }
     }
 
@@ -126,32 +123,24 @@ impl<M: Dwords> Mqd<'_, M> {
     }
 
     /// Fills in what all queues have.
-    fn init(&self, ring: &Ring, doorbell: Doorbell, end_of_pipe: &Range<u64>, control: u32) {
+    fn init(&self, ring: &Ring, doorbell: Doorbell, eop: &Range<u64>, control: u32) {
         use {CP_HQD_PERSISTENT_STATE as STATE, CP_HQD_PQ_DOORBELL_CONTROL as DOORBELL};
         const PRELOAD_DWORDS: u32 = 0x53;
         const LARGEST_EOP_ORDER: u32 = 10;
 
+        let state = STATE::PRELOAD_REQ.mask() | STATE::PRELOAD_SIZE.of::<PRELOAD_DWORDS>();
+        let doorbell = DOORBELL::DOORBELL_OFFSET.with(doorbell.0) | DOORBELL::DOORBELL_EN.mask();
+        let eop_order = (eop.end.saturating_sub(eop.start) / 8).max(1).ilog2();
         self.0.set(0, HEADER);
         self.set_cu_mask(u32::MAX);
         self.set64(CP_MQD_BASE_ADDR, self.0.address(0));
         self.set(CP_MQD_CONTROL, CP_MQD_CONTROL::PRIV_STATE.mask());
-        self.set(
-            STATE,
-            STATE::PRELOAD_REQ.mask() | STATE::PRELOAD_SIZE.with(PRELOAD_DWORDS),
-        );
+        self.set(STATE, state);
         self.set(CP_HQD_PQ_CONTROL, control);
         self.set_ring(ring);
-        self.set(
-            DOORBELL,
-            DOORBELL::DOORBELL_OFFSET.with(doorbell.0) | DOORBELL::DOORBELL_EN.mask(),
-        );
-
-        let eop_order = (end_of_pipe.end.saturating_sub(end_of_pipe.start) / 8).checked_ilog2();
-        self.set64(CP_HQD_EOP_BASE_ADDR, end_of_pipe.start >> 8);
-        self.set(
-            CP_HQD_EOP_CONTROL,
-            eop_order.unwrap_or(0).min(LARGEST_EOP_ORDER),
-        );
+        self.set(DOORBELL, doorbell);
+        self.set64(CP_HQD_EOP_BASE_ADDR, eop.start >> 8);
+        self.set(CP_HQD_EOP_CONTROL, eop_order.min(LARGEST_EOP_ORDER));
     }
 
     /// Describes the KIQ, whose packets may touch registers.
@@ -177,17 +166,13 @@ impl<M: Dwords> Mqd<'_, M> {
         let mut control = CONTROL::UNORD_DISPATCH.mask();
         if aql {
             control |=
-                CONTROL::NO_UPDATE_RPTR.mask() | CONTROL::SLOT_BASED_WPTR.with(COUNTS_PACKETS);
-            self.set(CP_HQD_AQL_CONTROL, CP_HQD_AQL_CONTROL::CONTROL0.with(1));
+                CONTROL::NO_UPDATE_RPTR.mask() | CONTROL::SLOT_BASED_WPTR.of::<COUNTS_PACKETS>();
+            self.set(CP_HQD_AQL_CONTROL, CP_HQD_AQL_CONTROL::CONTROL0.of::<1>());
         }
         self.init(ring, doorbell, &areas.end_of_pipe, control);
         self.set(COMPUTE_PGM_RSRC2, COMPUTE_PGM_RSRC2::TRAP_PRESENT.mask());
-        self.set(
-            QUANTUM,
-            QUANTUM::QUANTUM_EN.mask()
-                | QUANTUM::QUANTUM_SCALE.with(1)
-                | QUANTUM::QUANTUM_DURATION.with(1),
-        );
+        let quantum = QUANTUM::QUANTUM_SCALE.of::<1>() | QUANTUM::QUANTUM_DURATION.of::<1>();
+        self.set(QUANTUM, quantum | QUANTUM::QUANTUM_EN.mask());
 
         self.set(STATE, self.get(STATE) | STATE::QSWITCH_MODE.mask());
         self.set64(CP_HQD_CTX_SAVE_BASE_ADDR_LO, areas.save_address);
@@ -200,7 +185,7 @@ impl<M: Dwords> Mqd<'_, M> {
     pub(crate) fn set_ring(&self, ring: &Ring) {
         use CP_HQD_PQ_CONTROL::QUEUE_SIZE;
 
-        let order = (ring.size / 8).checked_ilog2().unwrap_or(0);
+        let order = Bounded::log2(ring.size / 8);
         let others = self.get(CP_HQD_PQ_CONTROL) & !QUEUE_SIZE.mask();
         self.set(CP_HQD_PQ_CONTROL, others | QUEUE_SIZE.with(order));
         self.set64(CP_HQD_PQ_BASE, ring.address >> 8);
@@ -221,15 +206,13 @@ impl<M: Dwords> Mqd<'_, M> {
 
     /// Sets the compute units that the queue may use, a bit for each.
     pub(crate) fn set_cu_mask(&self, mask: u32) {
-        self.set(
-            COMPUTE_STATIC_THREAD_MGMT_SE0,
-            mask & ((1 << chip::COMPUTE_UNITS) - 1),
-        );
+        let present = (1 << chip::COMPUTE_UNITS) - 1;
+        self.set(COMPUTE_STATIC_THREAD_MGMT_SE0, mask & present);
     }
 
     /// Sets the address space that the queue will be loaded into.
-    pub(crate) fn set_vmid(&self, vmid: u32) {
-        self.set(CP_HQD_VMID, vmid);
+    pub(crate) fn set_vmid(&self, vmid: Vmid) {
+        self.set(CP_HQD_VMID, vmid.get());
     }
 
     /// The byte of the ring at which the first packet that has not started lies.

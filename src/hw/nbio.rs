@@ -2,7 +2,7 @@
 
 //! The bus interface: BARs, the doorbell map and the HDP flush page.
 
-use super::{chip, registers, Doorbell, Mmio, Reg};
+use super::{chip, registers, Bounded, Doorbell, Mmio, Reg};
 
 registers! {
     mod regs in "nbio/nbio_7_4" at crate::hw::chip::base::NBIO {
@@ -38,11 +38,15 @@ pub(crate) const PROCESS_DOORBELLS_SIZE: u32 = 8192;
 const SDMA_DOORBELL_SLOTS: u32 = 10;
 
 /// The KIQ's doorbell.
-pub(crate) const KIQ_DOORBELL: Doorbell = doorbell(0, 0);
+pub(crate) const KIQ_DOORBELL: Doorbell = doorbell(0, 0).unwrap();
 
-/// The doorbell in 8-byte `slot` of the process that holds doorbell range `range`.
-pub(crate) const fn doorbell(range: u32, slot: u32) -> Doorbell {
-    Doorbell(range * (PROCESS_DOORBELLS_SIZE / 4) + slot * 2)
+/// The doorbell in 8-byte `slot` of the process that holds doorbell range `range`, if there is one.
+pub(crate) const fn doorbell(range: u8, slot: u32) -> Option<Doorbell> {
+    const DWORDS: u32 = PROCESS_DOORBELLS_SIZE / 4;
+    match Bounded::new(range as u32 * DWORDS + slot % DWORDS * 2) {
+        Some(index) if slot < DWORDS / 2 => Some(Doorbell(index)),
+        _ => None,
+    }
 }
 
 /// The slot of a process's `nth` queue on an SDMA engine. Clients expect this very spread.
@@ -60,10 +64,13 @@ pub(crate) fn init(mmio: &impl Mmio) {
     use regs::{BIF_SDMA0_DOORBELL_RANGE as RANGE, RCC_DOORBELL_APER_EN as APERTURE};
 
     mmio.write(APERTURE, APERTURE::BIF_DOORBELL_APER_EN.mask());
-    for engine in 0..chip::SDMA_ENGINES {
-        let first = doorbell(0, sdma_doorbell_slot(engine, 0));
-        let range = RANGE::OFFSET.with(first.0) | RANGE::SIZE.with(2 * SDMA_DOORBELL_SLOTS);
-        mmio.write(RANGE.offset(engine), range);
+    let offsets: [_; chip::SDMA_ENGINES as usize] = [
+        RANGE::OFFSET.of::<{ 2 * sdma_doorbell_slot(0, 0) }>(),
+        RANGE::OFFSET.of::<{ 2 * sdma_doorbell_slot(1, 0) }>(),
+    ];
+    for (engine, offset) in (0..).zip(offsets) {
+        let size = RANGE::SIZE.of::<{ 2 * SDMA_DOORBELL_SLOTS }>();
+        mmio.write(RANGE.offset(engine), offset | size);
     }
     mmio.write(regs::REMAP_HDP_MEM_FLUSH_CNTL, HDP_FLUSH_PAGE);
     mmio.write(regs::REMAP_HDP_REG_FLUSH_CNTL, HDP_FLUSH_PAGE + 4);

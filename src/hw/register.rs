@@ -13,24 +13,73 @@ impl Reg {
     }
 }
 
-/// A run of bits in a register, as its mask.
-#[derive(Clone, Copy)]
-pub(crate) struct Field(pub(crate) u32);
+/// A number that fits in `BITS` bits, which is fewer than 32.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Bounded<const BITS: u32>(u32);
 
-impl Field {
-    /// The field with all its bits set.
-    pub(crate) const fn mask(self) -> u32 {
+impl<const BITS: u32> Bounded<BITS> {
+    /// `value`, if it fits.
+    pub(crate) const fn new(value: u32) -> Option<Self> {
+        match value >> BITS {
+            0 => Some(Self(value)),
+            _ => None,
+        }
+    }
+
+    /// A constant. One that does not fit fails the build.
+    pub(crate) const fn of<const VALUE: u32>() -> Self {
+        const { Self::new(VALUE).unwrap() }
+    }
+
+    pub(crate) const fn get(self) -> u32 {
         self.0
     }
 
-    /// The field holding `value`, cut to fit.
-    pub(crate) const fn with(self, value: u32) -> u32 {
-        (value << self.0.trailing_zeros()) & self.0
+    /// The `N` bits from bit `first` on.
+    pub(crate) const fn bits<const N: u32>(self, first: u32) -> Bounded<N> {
+        Bounded((self.0 >> first) % (1 << N))
+    }
+}
+
+impl Bounded<5> {
+    /// The logarithm of `size` to base 2, rounded down, or zero.
+    pub(crate) const fn log2(size: u32) -> Self {
+        Self((size | 1).ilog2())
+    }
+}
+
+impl Bounded<4> {
+    /// The mask in which this bit alone is set.
+    pub(crate) const fn as_mask(self) -> Bounded<16> {
+        Bounded(1 << self.0)
+    }
+}
+
+/// A run of bits in a register. Giving it a value that may not fit fails the build.
+#[derive(Clone, Copy)]
+pub(crate) struct Field<const MASK: u32>;
+
+impl<const MASK: u32> Field<MASK> {
+    /// The field with all its bits set.
+    pub(crate) const fn mask(self) -> u32 {
+        MASK
+    }
+
+    /// The field holding the constant `VALUE`.
+    pub(crate) const fn of<const VALUE: u32>(self) -> u32 {
+        const { assert!(VALUE <= MASK >> MASK.trailing_zeros()) };
+        VALUE << MASK.trailing_zeros()
+    }
+
+    /// The field holding `value`.
+    pub(crate) const fn with<const BITS: u32>(self, value: Bounded<BITS>) -> u32 {
+        const { assert!(BITS <= MASK.count_ones()) };
+        value.0 << MASK.trailing_zeros()
     }
 
     /// The field's value in `register`.
     pub(crate) const fn get(self, register: u32) -> u32 {
-        (register & self.0) >> self.0.trailing_zeros()
+        (register & MASK) >> MASK.trailing_zeros()
     }
 }
 
@@ -50,7 +99,7 @@ macro_rules! registers {
                 $(
                     #[allow(non_snake_case)]
                     pub(crate) mod $name {
-                        $(pub(crate) const $field: $crate::hw::Field = $crate::hw::Field($mask);)*
+                        $(pub(crate) const $field: $crate::hw::Field<$mask> = $crate::hw::Field;)*
                     }
                 )?
             )*

@@ -2,7 +2,9 @@
 
 //! The SDMA engines' slots for user queues.
 
-use super::{chip, high, join, kiq::Batch, low, registers, Doorbell, Mmio, Reg, Ring};
+use super::{
+    chip, high, join, kiq::Batch, low, registers, Bounded, Doorbell, Mmio, Reg, Ring, Vmid,
+};
 
 registers! {
     mod regs in "sdma0/sdma0_4_2_2" at crate::hw::chip::base::SDMA0 {
@@ -87,10 +89,10 @@ pub(crate) struct Context {
 }
 
 /// RB_CNTL of a queue that is not enabled.
-fn ring_control(ring: &Ring, vmid: u32) -> u32 {
+fn ring_control(ring: &Ring, vmid: Vmid) -> u32 {
     use SDMA0_RLC0_RB_CNTL as CONTROL;
 
-    CONTROL::RB_SIZE.with((ring.size / 4).checked_ilog2().unwrap_or(0))
+    CONTROL::RB_SIZE.with(Bounded::log2(ring.size / 4))
         | CONTROL::RB_VMID.with(vmid)
         | CONTROL::RPTR_WRITEBACK_ENABLE.mask()
 }
@@ -115,7 +117,7 @@ impl Slot {
         batch: &mut impl Batch,
         ring: &Ring,
         doorbell: Doorbell,
-        vmid: u32,
+        vmid: Vmid,
         context: &Context,
     ) {
         batch.write64(self.reg(SDMA0_RLC0_RB_BASE), ring.address >> 8);
@@ -126,13 +128,13 @@ impl Slot {
         batch.write64(self.reg(SDMA0_RLC0_MIDCMD_DATA0), context.midcmd_data);
 
         let control = ring_control(ring, vmid) | SDMA0_RLC0_RB_CNTL::RB_ENABLE.mask();
+        // One packet can take minutes, which no preemption may wait for.
+        let midcmd = context.midcmd_control | SDMA0_RLC0_MIDCMD_CNTL::ALLOW_PREEMPT.mask();
+        let poll = SDMA0_RLC0_RB_WPTR_POLL_CNTL::ENABLE.mask();
+        let offset = SDMA0_RLC0_DOORBELL_OFFSET::OFFSET.with(doorbell.0);
         for (reg, value) in [
             (SDMA0_RLC0_IB_OFFSET, context.ib_offset),
-            // One packet can take minutes, which no preemption may wait for.
-            (
-                SDMA0_RLC0_MIDCMD_CNTL,
-                context.midcmd_control | SDMA0_RLC0_MIDCMD_CNTL::ALLOW_PREEMPT.mask(),
-            ),
+            (SDMA0_RLC0_MIDCMD_CNTL, midcmd),
             (SDMA0_RLC0_MINOR_PTR_UPDATE, 0),
             (SDMA0_RLC0_RB_RPTR_ADDR_HI, high(ring.read_pointer)),
             (SDMA0_RLC0_RB_RPTR_ADDR_LO, low(ring.read_pointer)),
@@ -140,14 +142,8 @@ impl Slot {
             // overwrite that of a later doorbell.
             (SDMA0_RLC0_RB_WPTR_POLL_ADDR_HI, high(ring.write_pointer)),
             (SDMA0_RLC0_RB_WPTR_POLL_ADDR_LO, low(ring.write_pointer)),
-            (
-                SDMA0_RLC0_RB_WPTR_POLL_CNTL,
-                SDMA0_RLC0_RB_WPTR_POLL_CNTL::ENABLE.mask(),
-            ),
-            (
-                SDMA0_RLC0_DOORBELL_OFFSET,
-                SDMA0_RLC0_DOORBELL_OFFSET::OFFSET.with(doorbell.0),
-            ),
+            (SDMA0_RLC0_RB_WPTR_POLL_CNTL, poll),
+            (SDMA0_RLC0_DOORBELL_OFFSET, offset),
             (SDMA0_RLC0_DOORBELL, SDMA0_RLC0_DOORBELL::ENABLE.mask()),
             (SDMA0_RLC0_RB_CNTL, control),
         ] {
@@ -157,7 +153,7 @@ impl Slot {
 
     /// Asks the queue to stop. It keeps its VMID, as what it has in flight must not end in the
     /// driver's address space.
-    pub(crate) fn request_stop(self, batch: &mut impl Batch, ring: &Ring, vmid: u32) {
+    pub(crate) fn request_stop(self, batch: &mut impl Batch, ring: &Ring, vmid: Vmid) {
         batch.write(self.reg(SDMA0_RLC0_RB_CNTL), ring_control(ring, vmid));
         batch.write(self.reg(SDMA0_RLC0_DOORBELL), 0);
     }

@@ -13,6 +13,11 @@ const MAX_IN_FLIGHT: u64 = 256;
 const KERNEL_DISPATCH: u8 = 2;
 const BARRIER_AND: u8 = 3;
 
+// The bytes of a dispatch packet's fields.
+const GRID_SIZE: Range<usize> = 12..24;
+const PRIVATE_SEGMENT_SIZE: Range<usize> = 24..28;
+const KERNEL_OBJECT: Range<usize> = 32..40;
+
 /// A packet up to its completion signal, which cancelling leaves alone.
 pub(crate) struct PacketHead(pub(crate) [u8; 56]);
 
@@ -22,8 +27,20 @@ impl PacketHead {
         self.0[0] == KERNEL_DISPATCH
     }
 
+    /// Whether this dispatch needs scratch memory.
+    pub(crate) fn needs_scratch(&self) -> bool {
+        self.0[PRIVATE_SEGMENT_SIZE] != [0; 4]
+    }
+
+    /// This dispatch, for one work-item of the kernel at `kernel_object`.
+    pub(crate) fn with_kernel(mut self, kernel_object: u64) -> Self {
+        self.0[GRID_SIZE].copy_from_slice([1u32.to_le_bytes(); 3].as_flattened());
+        self.0[KERNEL_OBJECT].copy_from_slice(&kernel_object.to_le_bytes());
+        self
+    }
+
     /// A barrier that waits for nothing, with this packet's ordering and fences.
-    pub(crate) fn defused(&self) -> Self {
+    pub(crate) fn to_barrier(&self) -> Self {
         let mut barrier = [0; 56];
         barrier[0] = BARRIER_AND;
         barrier[1] = self.0[1];
@@ -89,6 +106,6 @@ impl Progress {
 
     /// The byte of the ring at which packet `index` lies.
     pub(crate) fn offset(&self, index: u64) -> u64 {
-        index % self.packets * PACKET_SIZE
+        index.checked_rem(self.packets).unwrap_or(0) * PACKET_SIZE
     }
 }

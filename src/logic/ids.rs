@@ -59,11 +59,13 @@ impl<const WORDS: usize> IdSet<WORDS> {
 
     /// The numbers, in order.
     pub(crate) fn iter(self) -> impl Iterator<Item = u32> {
-        (0..).zip(self.0).flat_map(|(index, word)| {
-            core::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)))
-                .take_while(|&rest| rest != 0)
-                .map(move |rest| index * 64 + rest.trailing_zeros())
-        })
+        (0..64 * WORDS as u32).filter(move |&id| self.contains(id))
+    }
+}
+
+impl<const WORDS: usize> Default for IdSet<WORDS> {
+    fn default() -> Self {
+        Self::EMPTY
     }
 }
 

@@ -10,6 +10,17 @@ pub(crate) enum Mode {
     Polling,
 }
 
+impl Mode {
+    /// Its name in the log.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Msi => "MSI",
+            Self::Intx => "INTx",
+            Self::Polling => "polling",
+        }
+    }
+}
+
 /// Why a [`Mode`] is in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
@@ -59,6 +70,16 @@ impl MsiPolicy {
 /// The time between ticks of the watchdog while all is well.
 pub(crate) const SLOW_TICK_MS: u32 = 24;
 
+/// The most time between ticks, which a long wait with nothing to see comes to.
+const IDLE_TICK_MS: u32 = 1000;
+
+/// The time until the next tick, after `delay_ms` in which no wait began and no entry came.
+///
+/// A lost interrupt thus costs a wait about a quarter of its length, and an idle process little.
+pub(crate) fn back_off(delay_ms: u32) -> u32 {
+    (delay_ms + delay_ms / 4).min(IDLE_TICK_MS)
+}
+
 /// The time between ticks while they stand in for interrupts.
 pub(crate) const FAST_TICK_MS: u32 = 4;
 
@@ -66,7 +87,7 @@ pub(crate) const FAST_TICK_MS: u32 = 4;
 ///
 /// This is counted in ticks rather than read from a clock, so that a stretch in which the whole
 /// machine stood still, as a virtual one does on a busy host, counts for nothing.
-pub(crate) const PATIENCE_TICKS: u32 = 128;
+pub(crate) const GIVE_UP_TICKS: u32 = 128;
 
 /// How many ticks the ring may stay empty before the signal pages are looked at directly.
 const SWEEP_TICKS: u32 = 3;
@@ -78,6 +99,8 @@ pub(crate) struct Observation {
     pub(crate) entries: u64,
     /// Whether the device holds entries that it counts as unread, and so owes an interrupt.
     pub(crate) owed: bool,
+    /// What the time between ticks has backed off to.
+    pub(crate) delay_ms: u32,
 }
 
 /// What a tick must do.
@@ -89,13 +112,13 @@ pub(crate) enum Action {
     Rescue,
     /// The interrupt is lost. Move to the next mode.
     GiveUp,
-    /// Scan the signal pages, in case the ring itself has stalled, and call [`Watch::swept`].
+    /// Scan the signal pages, in case the ring itself has stalled.
     Sweep,
 }
 
 /// Watches for entries that no interrupt announces, and for signals that no entry announces.
 #[derive(Default)]
-pub(crate) struct Watch {
+pub(crate) struct LossDetector {
     last: Observation,
     /// Ticks in a row that saw an interrupt owed, with none arriving in between.
     owed_ticks: u32,
@@ -103,11 +126,11 @@ pub(crate) struct Watch {
     wary_ticks: u32,
     /// Ticks since the last entry or sweep.
     empty_ticks: u32,
-    /// Sweeps that found a signal since the last entry.
-    fruitful_sweeps: u32,
+    active: bool,
+    stalled: bool,
 }
 
-impl Watch {
+impl LossDetector {
     /// A tick while interrupts are expected.
     pub(crate) fn tick(&mut self, now: Observation) -> Action {
         let last = core::mem::replace(&mut self.last, now);
@@ -115,9 +138,10 @@ impl Watch {
         if now.interrupts != last.interrupts || !now.owed {
             self.owed_ticks = 0;
         }
-        if now.entries != last.entries || now.owed {
+        self.active = now.entries != last.entries || now.owed;
+        if self.active {
             self.empty_ticks = 0;
-            self.fruitful_sweeps = 0;
+            self.stalled = false;
         }
 
         if now.owed {
@@ -125,8 +149,8 @@ impl Watch {
             return match self.owed_ticks {
                 // It may be on its way this very moment.
                 1 => Action::None,
-                2..=PATIENCE_TICKS => {
-                    self.wary_ticks = PATIENCE_TICKS;
+                2..=GIVE_UP_TICKS => {
+                    self.wary_ticks = GIVE_UP_TICKS;
                     Action::Rescue
                 }
                 _ => {
@@ -135,8 +159,8 @@ impl Watch {
                 }
             };
         }
-        self.empty_ticks += 1;
-        if self.empty_ticks < SWEEP_TICKS && self.fruitful_sweeps == 0 {
+        self.empty_ticks += (now.delay_ms / SLOW_TICK_MS).max(1);
+        if self.empty_ticks < SWEEP_TICKS && !self.stalled {
             return Action::None;
         }
         self.empty_ticks = 0;
@@ -148,11 +172,18 @@ impl Watch {
         self.tick(Observation { owed: false, ..now })
     }
 
-    /// A sweep found signals although the ring stayed empty. Returns `true` once for each stall.
-    pub(crate) fn swept(&mut self) -> bool {
-        self.fruitful_sweeps = self.fruitful_sweeps.saturating_add(1);
-        // One sweep can simply get between the GPU's store to the slot and its entry.
-        self.fruitful_sweeps == 2
+    /// Records that the ring has stalled, which holds until an entry comes.
+    pub(crate) fn note_stall(&mut self) {
+        self.stalled = true;
+    }
+
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.stalled
+    }
+
+    /// Whether the last tick saw an entry.
+    pub(crate) fn is_active(&self) -> bool {
+        self.active
     }
 
     /// Whether an interrupt is owed, so that ticks must go on even if nobody waits.
@@ -162,7 +193,7 @@ impl Watch {
 
     /// Whether ticks are standing in for interrupts or for the ring, or lately had to.
     pub(crate) fn is_standing_in(&self) -> bool {
-        self.wary_ticks > 0 || self.fruitful_sweeps > 0
+        self.wary_ticks > 0 || self.stalled
     }
 }
 
@@ -199,10 +230,7 @@ impl StormMeter {
         }
         let now_ns = now_ns();
         let elapsed = now_ns.wrapping_sub(self.since_ns);
-        *self = Self {
-            weight: 0,
-            since_ns: now_ns,
-        };
+        (self.weight, self.since_ns) = (0, now_ns);
         elapsed < Self::WINDOW_NS
     }
 

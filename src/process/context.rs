@@ -86,11 +86,7 @@ impl Context {
     /// Maps the driver's trap handler, below the addresses that the process may use.
     fn map_trap_page(gpu: &Gpu, vm: &Arc<Vm>) -> Result<(VmBo, Arc<GemObject>)> {
         let page = GemObject::new(&gpu.memory, vm, Kind::System, PAGE_SIZE)?;
-        let mut offset = 0;
-        for (_, instruction) in trap::HANDLER {
-            page.transfer(offset, Transfer::Write(instruction.as_bytes()))?;
-            offset += size_of_val(*instruction) as u64;
-        }
+        page.transfer(0, Transfer::Write(trap::IMAGE.as_bytes()))?;
         let (mapped, start) = (VmBo::new(vm, &page)?, trap::PAGE_ADDRESS);
         let read_only = Access {
             write: false,

@@ -7,6 +7,7 @@
 
 use kernel::{
     bindings,
+    devres::Devres,
     error::to_result,
     irq::{Handler, IrqReturn},
     pci::{self, IrqType},
@@ -16,45 +17,49 @@ use kernel::{
 
 use super::pci::{as_raw, Function};
 
-/// One allocated vector.
-struct Vector(ARef<pci::Device>);
-
-impl Drop for Vector {
-    fn drop(&mut self) {
-        // SAFETY: `Line::new` allocated the vector, and no handler uses it any more.
-        unsafe { bindings::pci_free_irq_vectors(as_raw(&self.0)) };
-    }
-}
-
-/// A function's one interrupt, with its handler. Its owner drops it before the device is unbound,
-/// and before making another.
+/// A function's one interrupt vector, which it takes to request an interrupt.
 ///
 /// # Invariants
 ///
-/// `irq` is requested with the address of `handler` as its cookie.
-pub(crate) struct Line<T: Handler> {
-    irq: u32,
-    handler: Arc<T>,
-    _vector: Vector,
+/// It holds `function`'s claim on the vector, so that no two requests exist at a time.
+pub(crate) struct Line<T: Handler + Send + 'static> {
+    /// Unbinding frees the request, if nothing has before.
+    request: Option<Devres<Request<T>>>,
+    function: Arc<Function>,
 }
 
 impl<T: Handler + Send + 'static> Line<T> {
-    /// Sets up an interrupt of one type. `handler` may run before this returns.
-    pub(crate) fn new(
-        function: &Function,
+    /// Fails with `EBUSY` if `function` has had a line.
+    pub(crate) fn new(function: &Arc<Function>) -> Result<Self> {
+        function.claim_vector()?;
+        Ok(Self {
+            request: None,
+            function: function.clone(),
+        })
+    }
+
+    /// Frees the interrupt, and waits for its handler.
+    pub(crate) fn free(&mut self) {
+        self.request = None;
+    }
+
+    /// Replaces the interrupt with one of type `kind`. `handler` may run before this returns.
+    pub(crate) fn request(
+        &mut self,
         kind: IrqType,
         name: &'static CStr,
         handler: Arc<T>,
-    ) -> Result<Self> {
+    ) -> Result {
+        self.free();
         let (kind, flags) = match kind {
             IrqType::Intx => (bindings::PCI_IRQ_INTX, bindings::IRQF_SHARED),
             IrqType::Msi => (bindings::PCI_IRQ_MSI, 0),
             IrqType::MsiX => (bindings::PCI_IRQ_MSIX, 0),
         };
-        let bound = function.enter()?;
-        // SAFETY: The device is bound to this driver.
+        let bound = self.function.enter()?;
+        // SAFETY: The device is bound to this driver, and by the type invariant has no vector.
         to_result(unsafe { bindings::pci_alloc_irq_vectors(as_raw(&bound), 1, 1, kind) })?;
-        let vector = Vector(function.device().into());
+        let vector = Vector(self.function.device().into());
         // SAFETY: The device is bound, and has a vector.
         let irq = unsafe { bindings::pci_irq_vector(as_raw(&bound), 0) };
         to_result(irq)?;
@@ -63,22 +68,41 @@ impl<T: Handler + Send + 'static> Line<T> {
         // SAFETY: The name is static, and the cookie is a `T` that outlives the request.
         to_result(unsafe {
             let (name, cookie) = (name.as_char_ptr(), cookie(&handler));
-            bindings::request_irq(irq, Some(Self::handle), flags as c_ulong, name, cookie)
+            bindings::request_irq(irq, Some(handle::<T>), flags as c_ulong, name, cookie)
         })?;
-        Ok(Self {
+        let request = Request {
             irq,
             handler,
             _vector: vector,
-        })
+        };
+        self.request = Some(Devres::new(bound.as_ref(), request)?);
+        Ok(())
     }
+}
 
-    /// # Safety
-    ///
-    /// `cookie` points to a live `T`.
-    unsafe extern "C" fn handle(_: c_int, cookie: *mut c_void) -> bindings::irqreturn_t {
-        // SAFETY: By the function's contract.
-        let result: IrqReturn = unsafe { &*cookie.cast::<T>() }.handle();
-        bindings::irqreturn_t(result as c_uint)
+/// One allocated vector.
+struct Vector(ARef<pci::Device>);
+
+impl Drop for Vector {
+    fn drop(&mut self) {
+        // SAFETY: `Line::request` allocated the vector, and no handler uses it any more.
+        unsafe { bindings::pci_free_irq_vectors(as_raw(&self.0)) };
+    }
+}
+
+/// # Invariants
+///
+/// `irq` is requested with the address of `handler` as its cookie.
+struct Request<T> {
+    irq: u32,
+    handler: Arc<T>,
+    _vector: Vector,
+}
+
+impl<T> Drop for Request<T> {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant. It waits for a running handler.
+        unsafe { bindings::free_irq(self.irq, cookie(&self.handler)) };
     }
 }
 
@@ -86,9 +110,11 @@ fn cookie<T>(handler: &Arc<T>) -> *mut c_void {
     Arc::as_ptr(handler).cast_mut().cast()
 }
 
-impl<T: Handler> Drop for Line<T> {
-    fn drop(&mut self) {
-        // SAFETY: By the type invariant. It waits for a running handler.
-        unsafe { bindings::free_irq(self.irq, cookie(&self.handler)) };
-    }
+/// # Safety
+///
+/// `cookie` points to a live `T`.
+unsafe extern "C" fn handle<T: Handler>(_: c_int, cookie: *mut c_void) -> bindings::irqreturn_t {
+    // SAFETY: By the function's contract.
+    let result: IrqReturn = unsafe { &*cookie.cast::<T>() }.handle();
+    bindings::irqreturn_t(result as c_uint)
 }

@@ -39,6 +39,7 @@ pub(crate) fn reset(device: &pci::Device<Core<'_>>) -> Result {
 pub(crate) struct Function {
     device: ARef<pci::Device>,
     bound: AtomicFlag,
+    vector_claimed: AtomicFlag,
     #[pin]
     users: Srcu,
 }
@@ -73,6 +74,13 @@ impl Function {
             bindings::pci_set_master(as_raw(&device));
         }
         Ok(())
+    }
+
+    /// Grants the interrupt vector to the first caller, and `EBUSY` to all others.
+    pub(super) fn claim_vector(&self) -> Result {
+        (!self.vector_claimed.xchg(true, Relaxed))
+            .then_some(())
+            .ok_or(EBUSY)
     }
 
     /// Takes DMA away from the function.
@@ -127,6 +135,7 @@ impl<'bound> Enabled<'bound> {
         let function = try_pin_init!(Function {
             device: device.into(),
             bound: AtomicFlag::new(true),
+            vector_claimed: AtomicFlag::new(false),
             users <- new_srcu!(),
         });
         let function = Arc::pin_init(function, GFP_KERNEL)?;

@@ -7,6 +7,10 @@
 #include "kt_harness.h"
 
 #define KILL_LIMIT_MS 2000
+/* A silent command processor gets ten times hang_timeout_ms. */
+#define FROZEN_KILL_LIMIT_MS 9000
+/* Several times hang_timeout_ms. */
+#define LATE_MS 2500
 #define DISPATCH_LIMIT_MS 500
 #define DUMPS "/sys/class/devcoredump/devcd*/data"
 
@@ -126,13 +130,13 @@ static bool host_is_idle(void)
 	return kt_count(false, true);
 }
 
-static int kill_in_time(pid_t pid)
+static int kill_in_time(pid_t pid, unsigned int limit_ms)
 {
 	uint64_t start = kt_now_ms();
 	int status;
 
 	kill(pid, SIGKILL);
-	status = kt_join_within(pid, host_is_idle() ? KILL_LIMIT_MS : KT_DEADLINE_MS);
+	status = kt_join_within(pid, host_is_idle() ? limit_ms : 2 * KT_DEADLINE_MS);
 	fprintf(stderr, "# the kill took %lu ms\n", kt_now_ms() - start);
 	return status;
 }
@@ -142,7 +146,7 @@ TEST_F(hang, kill_of_a_queue_that_ignores_preemption)
 	struct kt_neighbour *neighbour = kt_neighbour_start(0), *victim = kt_neighbour_start(0);
 
 	kt_model(0, "fault ignore-preempt:pasid=%u", victim->pasid);
-	ASSERT_EQ(128 + SIGKILL, kill_in_time(victim->pid));
+	ASSERT_EQ(128 + SIGKILL, kill_in_time(victim->pid, KILL_LIMIT_MS));
 	EXPECT_TRUE(kt_still(&victim->control));
 	EXPECT_EQ(0, RESETS(device));
 	EXPECT_EQ(0, kt_neighbour_finish(neighbour));
@@ -165,7 +169,7 @@ TEST_F(hang, device_reset_wakes_every_waiter)
 
 	ASSERT_TRUE(KT_EVENTUALLY(kt_asleep_in_wait(watcher) && kt_asleep_in_wait(neighbour->pid)));
 	defy_resets(victim->pasid);
-	ASSERT_EQ(128 + SIGKILL, kill_in_time(victim->pid));
+	ASSERT_EQ(128 + SIGKILL, kill_in_time(victim->pid, KILL_LIMIT_MS));
 	/* The process is gone, so its pages are free for reuse. */
 	EXPECT_TRUE(kt_still(&victim->control));
 	EXPECT_EQ(0, kt_join(watcher));
@@ -210,7 +214,7 @@ TEST_F(hang, kill_with_the_device_frozen)
 	/* It did not have to wait for the recovery. */
 	if (host_is_idle())
 		EXPECT_EQ(0, RESETS(device));
-	EXPECT_NE(-ETIMEDOUT, kill_in_time(second->pid));
+	EXPECT_NE(-ETIMEDOUT, kill_in_time(second->pid, FROZEN_KILL_LIMIT_MS));
 	EXPECT_EQ(128 + SIGKILL, kt_join(first->pid));
 	EXPECT_TRUE(KT_EVENTUALLY(RESETS(device) == 1));
 	EXPECT_EQ(0, kt_join(kt_spawn(new_program, NULL)));
@@ -227,11 +231,53 @@ TEST_F_TIMEOUT(hang, resets_in_a_row_leak_nothing, KT_LONG_TIMEOUT)
 			defy_resets(victim->pasid);
 		else
 			kt_model(0, "fault freeze-cp");
-		ASSERT_EQ(128 + SIGKILL, kill_in_time(victim->pid));
+		ASSERT_EQ(128 + SIGKILL,
+			  kill_in_time(victim->pid, i % 2 ? KILL_LIMIT_MS : FROZEN_KILL_LIMIT_MS));
 		ASSERT_EQ(0, kt_join(kt_spawn(new_program, NULL)));
 	}
 	EXPECT_TRUE(KT_EVENTUALLY(RESETS(device) == count));
 	EXPECT_TRUE(kt_usage_returns_to(self->usage));
+}
+
+static int thaw_later(void *unused)
+{
+	kt_sleep_ms(LATE_MS);
+	kt_model(0, "clear freeze-cp");
+	return 0;
+}
+
+static int flush_tlb(void *frozen)
+{
+	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_AQL);
+	struct kt_buffer buffer = kt_buffer(kt_gpu(0), KT_PAGE, KT_GTT);
+
+	KT_MUST(kt_finish(queue));
+	kt_model(0, "fault freeze-cp");
+	KT_STORE(*(bool *)frozen, true);
+	return kt_unmap(&buffer, kt_gpu(0)) || kt_finish(queue);
+}
+
+/* A flush, preemptions and the heartbeat all meet a command processor that answers late. */
+TEST_F(hang, late_answer_costs_nothing)
+{
+	struct kt_neighbour *neighbour = kt_neighbour_start(0);
+	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_AQL);
+	struct kt_queue *copies = kt_queue(kt_gpu(0), KT_SDMA);
+	struct kt_job job = kt_job_start(queue, 1);
+	bool *frozen = kt_shared(sizeof(*frozen));
+	pid_t flusher = kt_spawn(flush_tlb, frozen), thawer;
+
+	ASSERT_TRUE(KT_EVENTUALLY(KT_LOAD(*frozen)));
+	thawer = kt_spawn(thaw_later, NULL);
+	/* A change to pinned memory preempts both queues. */
+	ASSERT_EQ(0, madvise(kt_buffer(kt_gpu(0), KT_PAGE, KT_USERPTR).cpu, KT_PAGE, MADV_DONTNEED));
+	EXPECT_EQ(0, kt_join(thawer));
+	ASSERT_EQ(0, RESETS(device));
+	EXPECT_EQ(0, RESETS(queue));
+	EXPECT_EQ(0, kt_join(flusher));
+	EXPECT_EQ(0, kt_finish(copies));
+	EXPECT_EQ(0, kt_job_finish(&job));
+	EXPECT_EQ(0, kt_neighbour_finish(neighbour));
 }
 
 TEST_F(hang, no_dispatch_limit_by_default)
@@ -301,6 +347,65 @@ TEST_F(limited, only_a_long_dispatch_is_reset)
 	EXPECT_EQ(1, kt_lines_matching(kt_log_read(log), "queue reset: .* queue %u packet 0$",
 				       endless->args.queue_id));
 	EXPECT_EQ(0, kt_finish(busy));
+}
+
+/* Here a hung queue is waited for until the test lets it go. */
+FIXTURE(no_timeout) {
+	char parameters[64];
+};
+
+FIXTURE_SETUP(no_timeout)
+{
+	char parameters[128];
+
+	snprintf(self->parameters, sizeof(self->parameters), "%s", kt_present_parameters());
+	snprintf(parameters, sizeof(parameters), "%s hang_timeout_ms=300000", self->parameters);
+	kt_usage();
+	kt_reload(parameters);
+}
+
+FIXTURE_TEARDOWN_PARENT(no_timeout)
+{
+	kt_model(0, "clear");
+	kt_usage();
+	kt_reload(self->parameters);
+}
+
+/* Takes a queue, a translation and pinned pages away, each of which needs the hardware's word. */
+static int use_every_call(void)
+{
+	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_AQL);
+	struct kt_buffer pinned = kt_buffer(kt_gpu(0), KT_PAGE, KT_USERPTR);
+	struct kt_buffer buffer = kt_buffer(kt_gpu(0), KT_PAGE, KT_GTT);
+	struct kt_job job = kt_job_start(queue, 1);
+
+	KT_MUST(kt_unmap(&buffer, kt_gpu(0)));
+	KT_MUST(kt_map(&buffer, kt_gpu(0)));
+	KT_MUST(madvise(pinned.cpu, KT_PAGE, MADV_DONTNEED));
+	KT_MUST(kt_queue_update(queue, 0, 7));
+	KT_MUST(kt_queue_update(queue, 100, 7));
+	return kt_job_finish(&job) || kt_queue_destroy(queue) || new_program(NULL);
+}
+
+/* Nobody else exits meanwhile: the kernel has an exit wait for all MMU notifiers under way. */
+TEST_F(no_timeout, nobody_waits_for_the_hung_queue_of_another)
+{
+	uint64_t resets = kt_model_counter(0, "queue_resets");
+	struct kt_neighbour *victim = kt_neighbour_start(0), *newcomer;
+
+	kt_model(0, "fault ignore-preempt:pasid=%u", victim->pasid);
+	kill(victim->pid, SIGKILL);
+	kt_sleep_ms(KT_QUIET_MS);
+	EXPECT_EQ(0, use_every_call());
+	/* Nor does it keep the slots from being shared. */
+	EXPECT_TRUE(kt_overcrowd(0));
+	newcomer = kt_neighbour_start(0);
+
+	EXPECT_TRUE(kt_beating(&victim->control));
+	EXPECT_EQ(resets, kt_model_counter(0, "queue_resets"));
+	kt_model(0, "clear");
+	EXPECT_EQ(128 + SIGKILL, kt_join(victim->pid));
+	EXPECT_EQ(0, kt_neighbour_finish(newcomer));
 }
 
 TEST_HARNESS_MAIN

@@ -1,25 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The state of a GPU's interrupts, as the query ioctl, sysfs and the log show it.
+//! The state of a GPU's interrupts, as the query ioctl and sysfs show it.
 
 use kernel::{fmt, prelude::*, sync::Arc};
 
 use super::{route::ClientErrors, Interrupts};
 use crate::{
     abi,
-    gpu::sched::Client,
+    gpu::sched::client::Client,
     logic::irq::{Mode, Reason},
     sys::sysfs,
 };
-
-/// A mode's name in the log.
-pub(super) fn label(mode: Mode) -> &'static str {
-    match mode {
-        Mode::Msi => "MSI",
-        Mode::Intx => "INTx",
-        Mode::Polling => "polling",
-    }
-}
 
 /// A mode's number in the query, and its name in sysfs.
 fn encode_mode(mode: Mode) -> (u32, &'static str) {
@@ -44,7 +35,7 @@ fn encode_reason(reason: Reason) -> (u32, &'static str) {
 
 impl Interrupts {
     pub(crate) fn info(&self) -> abi::rkfd_interrupt_info {
-        let state = self.state.lock();
+        let state = self.ih.state.lock();
         abi::rkfd_interrupt_info {
             mode: encode_mode(state.mode).0,
             reason: encode_reason(state.reason).0,
@@ -54,34 +45,30 @@ impl Interrupts {
 
     /// The GPU as `client` sees it.
     pub(crate) fn device_info(&self, client: &Client) -> abi::rkfd_device_info {
-        let pasid = client.pasid().into();
-        let state = self.state.lock();
+        let faulted = self.errors(client).fault.is_some();
+        let state = self.ih.state.lock();
         abi::rkfd_device_info {
             state: match state.ring {
                 Some(_) => abi::RKFD_DEVICE_RUNNING,
                 None if state.removed => abi::RKFD_DEVICE_REMOVED,
                 None => abi::RKFD_DEVICE_STOPPED,
             },
-            pasid,
-            faulted: state
-                .routes
-                .get(&pasid)
-                .is_some_and(|target| target.errors.fault.is_some())
-                .into(),
+            pasid: client.pasid().into(),
+            faulted: faulted.into(),
             pad: 0,
         }
     }
 
     /// What the GPU has held against `client`.
     pub(crate) fn errors(&self, client: &Client) -> ClientErrors {
-        let state = self.state.lock();
-        let target = state.routes.get(&client.pasid().into());
-        target.map(|target| target.errors).unwrap_or_default()
+        let state = self.ih.state.lock();
+        let route = state.routes.get(&client.pasid().into());
+        route.map(|route| route.errors).unwrap_or_default()
     }
 
     /// Creates `interrupts/state` in the device's directory in sysfs.
     pub(crate) fn publish_state(self: &Arc<Self>) -> Result<sysfs::Directory> {
-        let mut directory = self.hardware.function.directory(c"interrupts")?;
+        let mut directory = self.ih.hardware.function.directory(c"interrupts")?;
         let this = self.clone();
         directory.file(c"state", move |out| this.show(out))?;
         Ok(directory)
@@ -89,7 +76,7 @@ impl Interrupts {
 
     fn show(&self, out: &mut dyn fmt::Write) -> Result {
         let (mode, reason, counts) = {
-            let state = self.state.lock();
+            let state = self.ih.state.lock();
             (state.mode, state.reason, state.counts)
         };
         writeln!(out, "mode {}", encode_mode(mode).1)?;

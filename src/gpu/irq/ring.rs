@@ -46,11 +46,8 @@ impl Ring {
         self.write_pointer.dwords()[0].store(0, Relaxed);
         self.cursor = Cursor::default();
         self.mode = Mode::Polling;
-        hw::ih::start(
-            hardware,
-            self.entries.dma_address(),
-            self.write_pointer.dma_address(),
-        );
+        let write_pointer = self.write_pointer.dma_address();
+        hw::ih::start(hardware, self.entries.dma_address(), write_pointer);
     }
 
     pub(super) fn set_mode(&mut self, hardware: &Hardware, mode: Mode) {

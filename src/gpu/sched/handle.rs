@@ -1,26 +1,50 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! What a process can do with a queue that it has made.
+//!
+//! The hardware owns a loaded queue's descriptor, so only a [`StoppedQueue`] can be read or edited.
 
+use core::ops::Range;
 use kernel::{prelude::*, rbtree::RBTreeNode, sync::Arc};
 
-use super::{queue::Queue, Client, QueueProperties, QueueSettings, MAX_QUEUES};
+use super::{
+    client::Client,
+    process::ProcessState,
+    queue::{Descriptor, Queue, QueueProperties, QueueSettings, QueueType},
+    state::Health,
+};
 use crate::{
-    hw::{mqd::SavedWaves, nbio},
+    hw::{chip, mqd::SavedWaves, nbio},
     log::reject,
     logic::aql::Progress,
-    sys::cgroup::GFP_CHARGED,
+    quota::Charge,
+    sys::{cgroup::GFP_CHARGED, task::User},
 };
+
+/// Takes a doorbell slot that reaches `engine`, and tells which SDMA engine that is, if any.
+fn claim_doorbell(process: &mut ProcessState, engine: &QueueType) -> Option<(u32, u8)> {
+    let slots = &mut process.doorbell_slots;
+    let &QueueType::Sdma(wanted) = engine else {
+        return Some((slots.claim(nbio::compute_doorbell_slots())?, 0));
+    };
+    (0..chip::SDMA_SLOTS)
+        .flat_map(|nth| (0..chip::SDMA_ENGINES).map(move |engine| (nth, engine)))
+        .filter(|&(_, engine)| wanted.is_none_or(|wanted| wanted == engine))
+        .map(|(nth, engine)| (nbio::sdma_doorbell_slot(engine, nth), engine as u8))
+        .find(|&(slot, _)| slots.insert(slot))
+}
 
 /// A queue in the scheduler. When dropping it returns, the hardware has let go of the queue.
 pub(crate) struct QueueHandle {
     pub(crate) client: Arc<Client>,
     doorbell_slot: u32,
+    _charge: Charge,
 }
 
 impl QueueHandle {
     /// Makes a queue, and loads it if there is room.
-    pub(crate) fn new(client: &Arc<Client>, spec: QueueProperties) -> Result<Self> {
+    pub(crate) fn new(client: &Arc<Client>, properties: QueueProperties) -> Result<Self> {
+        let (scheduler, process) = (&client.scheduler, &client.process);
         if client.is_halted() {
             return Err(reject!(
                 EIO,
@@ -28,33 +52,39 @@ impl QueueHandle {
             ));
         }
         // A descriptor that is refused has to be freed while the device is still bound.
-        let _bound = client.scheduler.hardware.enter()?;
-        let (doorbell_slot, sdma_engine) =
-            (client.claim_doorbell(&spec.engine)).ok_or_else(|| {
-                reject!(
-                    ENOMEM,
-                    "queue_type: the process has no doorbell left for it"
-                )
-            })?;
+        let hardware = &scheduler.hardware;
+        let _bound = hardware.enter()?;
+        let charge = scheduler.queue_quota.charge(User::current(), 1)?;
+        let claimed = claim_doorbell(&mut client.lock().processes[process], &properties.engine);
+        let (doorbell_slot, sdma_engine) = claimed.ok_or_else(|| {
+            reject!(
+                ENOMEM,
+                "queue_type: the process has no doorbell left for it"
+            )
+        })?;
         let handle = Self {
             client: client.clone(),
             doorbell_slot,
+            _charge: charge,
         };
 
-        let doorbell = nbio::doorbell(client.index.into(), doorbell_slot);
-        let queue = Queue::new(client.clone(), spec, doorbell, sdma_engine)?;
-        let mut node = Some(RBTreeNode::new(doorbell.0, queue, GFP_CHARGED)?);
-        let inserted = client.scheduler.state.lock().insert(doorbell.0, &mut node);
-        match inserted {
-            Err(error) if error == ENOMEM => {
-                Err(reject!(error, "a GPU holds at most {} queues", MAX_QUEUES))
-            }
-            result => result.map(|()| handle),
+        let doorbell = nbio::doorbell(process.index, doorbell_slot).ok_or(EINVAL)?;
+        let queue = Queue::new(hardware, process, properties, doorbell, sdma_engine)?;
+        let node = RBTreeNode::new(doorbell.index(), queue, GFP_CHARGED)?;
+        let mut state = scheduler.state.lock();
+        if state.health == Health::Lost {
+            return Err(ENODEV);
         }
+        state.queues.insert(node);
+        let pauses = state.processes[process].pauses;
+        state.resume(handle.keys(), |queue| queue.holds = pauses);
+        Ok(handle)
     }
 
-    fn key(&self) -> u32 {
-        nbio::doorbell(self.client.index.into(), self.doorbell_slot).0
+    /// The range that holds this queue's key alone.
+    fn keys(&self) -> Range<u32> {
+        let key = self.client.process.keys().start + self.doorbell_offset() / 4;
+        key..key + 1
     }
 
     /// The byte of its client's doorbell range at which the queue's doorbell lies.
@@ -64,24 +94,22 @@ impl QueueHandle {
 
     /// Keeps the queue off the hardware, with its waves saved, while the result lives.
     pub(crate) fn stop(&self) -> StoppedQueue<'_> {
-        self.change_holds(1);
+        drop((self.client.scheduler).stop(self.keys(), |queue| queue.holds += 1));
         StoppedQueue(self)
-    }
-
-    fn change_holds(&self, change: i32) {
-        let (key, mut state) = (self.key(), self.client.scheduler.state.lock());
-        if let Some(queue) = state.queues.get_mut(&key) {
-            queue.holds = queue.holds.saturating_add_signed(change);
-        }
-        state.reconcile(key..key + 1);
     }
 }
 
 impl Drop for QueueHandle {
     fn drop(&mut self) {
-        let queue = self.client.scheduler.state.lock().remove(self.key());
-        drop(queue);
-        self.client.release_doorbell(self.doorbell_slot);
+        let (scheduler, process) = (&self.client.scheduler, &self.client.process);
+        let mut state = scheduler.stop(self.keys(), |queue| queue.destroyed = true);
+        let slots = &mut state.processes[process].doorbell_slots;
+        slots.remove(self.doorbell_slot);
+        if let Some(mut queue) = state.queues.remove(&self.keys().start) {
+            // The lock keeps the device bound for this, but must not be held for the pointers.
+            queue.descriptor = Descriptor::Dead;
+            drop(state);
+        }
     }
 }
 
@@ -90,8 +118,8 @@ pub(crate) struct StoppedQueue<'a>(&'a QueueHandle);
 
 impl StoppedQueue<'_> {
     fn with<T>(&self, action: impl FnOnce(&mut Queue) -> Result<T>) -> Result<T> {
-        let mut state = self.0.client.scheduler.state.lock();
-        action(state.queues.get_mut(&self.0.key()).ok_or(EIO)?)
+        let mut state = self.0.client.lock();
+        action(state.queues.get_mut(&self.0.keys().start).ok_or(EIO)?)
     }
 
     /// Changes the queue's settings.
@@ -120,10 +148,9 @@ impl StoppedQueue<'_> {
     pub(crate) fn saved_waves(&self, control_stack: &mut [u32]) -> Result<SavedWaves> {
         self.with(|queue| {
             let mqd = queue.mqd().ok_or(EIO)?;
-            control_stack
-                .iter_mut()
-                .zip(mqd.control_stack())
-                .for_each(|(to, from)| *to = from);
+            for (to, from) in control_stack.iter_mut().zip(mqd.control_stack()) {
+                *to = from;
+            }
             Ok(mqd.saved_waves())
         })
     }
@@ -131,18 +158,10 @@ impl StoppedQueue<'_> {
     /// How far an AQL queue has got, or `None` if its indices make no sense.
     pub(crate) fn progress(&self) -> Result<Option<Progress>> {
         self.with(|queue| {
-            let fetch_offset = queue
-                .mqd()
-                .filter(|_| !queue.is_finished())
-                .ok_or(EIO)?
-                .fetch_offset();
+            let mqd = queue.mqd().filter(|_| !queue.is_finished()).ok_or(EIO)?;
+            let (size, fetched) = (queue.settings.ring.size, mqd.fetch_offset());
             let (retired, submitted) = (queue.consumed()?, queue.submitted()?);
-            Ok(Progress::new(
-                queue.settings.ring.size,
-                retired,
-                submitted,
-                fetch_offset,
-            ))
+            Ok(Progress::new(size, retired, submitted, fetched))
         })
     }
 
@@ -160,6 +179,7 @@ impl StoppedQueue<'_> {
 
 impl Drop for StoppedQueue<'_> {
     fn drop(&mut self) {
-        self.0.change_holds(-1);
+        let mut state = self.0.client.lock();
+        state.resume(self.0.keys(), |queue| queue.holds -= 1);
     }
 }

@@ -1,19 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A user queue as the scheduler keeps it.
+//!
+//! The ring and its pointers are user memory, so they serve only as hints of whether there is work.
 
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::{atomic::Relaxed, Arc},
+};
 
-use super::Client;
+use super::process::Process;
 use crate::{
+    gpu::{hardware::Hardware, timeout::Timeout},
     hw::{
-        compute::Waves,
         low,
         mqd::{self, ComputeAreas, Mqd},
         sdma, Doorbell, Ring,
     },
     logic::sched::Runnable,
-    sys::{cgroup::GFP_CHARGED, coherent::SharedDwords},
+    sys::{cgroup::GFP_CHARGED, coherent::SharedDwords, task::User},
     usage,
 };
 
@@ -60,20 +65,17 @@ pub(crate) struct QueueProperties {
 
 /// Where the hardware's part of a queue is kept while it has no slot.
 pub(super) enum Descriptor {
-    Compute {
-        mqd: SharedDwords,
-    },
-    Sdma {
-        engine: u32,
-        context: sdma::Context,
-    },
+    /// An MQD.
+    Compute(SharedDwords),
+    /// An engine's number, and where the queue resumes on it.
+    Sdma(u8, sdma::Context),
     /// It was reset or its device was, or its device is gone. It never runs again.
     Dead,
 }
 
-/// A user queue. Its key in the scheduler is its doorbell, so a client's queues are adjacent.
+/// A user queue. Its key in the scheduler is its doorbell, so a process's queues are adjacent.
 pub(super) struct Queue {
-    pub(super) client: Arc<Client>,
+    pub(super) process: Arc<Process>,
     pub(super) id: u32,
     pub(super) format: QueueFormat,
     pub(super) doorbell: Doorbell,
@@ -81,63 +83,70 @@ pub(super) struct Queue {
     pub(super) settings: QueueSettings,
     read_pointer: KBox<dyn QueuePointer>,
     write_pointer: KBox<dyn QueuePointer>,
-    /// Callers that are keeping it off the hardware to look at it or edit it.
+    /// Callers that are keeping it off the hardware, those that pause its process included.
     pub(super) holds: u32,
     /// It is being destroyed, so its waves need not be saved.
-    pub(super) doomed: bool,
-    /// The planner knows it.
-    pub(super) planned: bool,
-    /// When the planner learnt of it.
-    pub(super) planned_at: u64,
+    pub(super) destroyed: bool,
+    /// When the planner learnt of it, if the planner knows it.
+    pub(super) planned_at: Option<u64>,
     /// Waves were saved when it last left its slot.
     pub(super) has_waves: bool,
+    /// How its leaving goes, while it is leaving its slot.
+    pub(super) dequeue: Dequeue,
     /// The read pointer when last seen, and the time on the hardware for which it has not moved.
     stall: (Option<u64>, u64),
     _counted: usage::Counted,
 }
 
+/// A queue's way out of its slot.
+#[derive(Default)]
+pub(super) struct Dequeue {
+    /// It did not leave when asked, and is being forced out.
+    pub(super) reset: bool,
+    /// The request has gone to the KIQ.
+    pub(super) sent: bool,
+    pub(super) timeout: Timeout,
+    /// The read pointer at which it passed `dispatch_timeout_ms`, if that is why it leaves.
+    pub(super) overrun_at: Option<u64>,
+}
+
 impl Queue {
     /// Makes a queue that rings `doorbell`. For SDMA, that decides `sdma_engine`.
     pub(super) fn new(
-        client: Arc<Client>,
-        spec: QueueProperties,
+        hardware: &Hardware,
+        process: &Arc<Process>,
+        properties: QueueProperties,
         doorbell: Doorbell,
-        sdma_engine: u32,
+        sdma_engine: u8,
     ) -> Result<Self> {
-        let descriptor = match &spec.engine {
-            QueueType::Aql(areas) | QueueType::Pm4(areas) => {
-                let aql = matches!(spec.engine, QueueType::Aql(_));
-                let mqd = client
-                    .scheduler
-                    .hardware
-                    .allocate_dwords(mqd::USER_DWORDS, GFP_CHARGED)?;
-                Mqd(&mqd).init_user(aql, &spec.settings.ring, doorbell, areas);
-                Mqd(&mqd).set_priority(spec.settings.priority);
-                Descriptor::Compute { mqd }
-            }
-            QueueType::Sdma(_) => Descriptor::Sdma {
-                engine: sdma_engine,
-                context: sdma::Context::default(),
-            },
+        let settings = properties.settings;
+        let (format, areas) = match &properties.engine {
+            QueueType::Aql(areas) => (QueueFormat::Aql, Some(areas)),
+            QueueType::Pm4(areas) => (QueueFormat::Pm4, Some(areas)),
+            QueueType::Sdma(_) => (QueueFormat::Sdma, None),
+        };
+        let descriptor = if let Some(areas) = areas {
+            let mqd = hardware.allocate_dwords(mqd::USER_DWORDS, GFP_CHARGED)?;
+            Mqd(&mqd).init_user(format == QueueFormat::Aql, &settings.ring, doorbell, areas);
+            Mqd(&mqd).set_priority(settings.priority);
+            Descriptor::Compute(mqd)
+        } else {
+            Descriptor::Sdma(sdma_engine, sdma::Context::default())
         };
         Ok(Self {
-            client,
-            id: spec.id,
-            format: match spec.engine {
-                QueueType::Aql(_) => QueueFormat::Aql,
-                QueueType::Pm4(_) => QueueFormat::Pm4,
-                QueueType::Sdma(_) => QueueFormat::Sdma,
-            },
+            process: process.clone(),
+            id: properties.id,
+            format,
             doorbell,
             descriptor,
-            settings: spec.settings,
-            read_pointer: spec.read_pointer,
-            write_pointer: spec.write_pointer,
+            settings,
+            read_pointer: properties.read_pointer,
+            write_pointer: properties.write_pointer,
             holds: 0,
-            doomed: false,
-            planned: false,
-            planned_at: 0,
+            destroyed: false,
+            planned_at: None,
             has_waves: false,
+            dequeue: Dequeue::default(),
             stall: (None, 0),
             _counted: usage::QUEUES.count(1),
         })
@@ -146,61 +155,47 @@ impl Queue {
     /// The descriptor of a live compute queue.
     pub(super) fn mqd(&self) -> Option<Mqd<'_, SharedDwords>> {
         match &self.descriptor {
-            Descriptor::Compute { mqd, .. } => Some(Mqd(mqd)),
-            Descriptor::Sdma { .. } | Descriptor::Dead => None,
+            Descriptor::Compute(mqd) => Some(Mqd(mqd)),
+            Descriptor::Sdma(..) | Descriptor::Dead => None,
         }
     }
 
     /// Whether the queue will never run again.
     pub(super) fn is_finished(&self) -> bool {
-        self.doomed || self.client.is_halted() || matches!(self.descriptor, Descriptor::Dead)
+        self.destroyed
+            || self.process.halted.load(Relaxed)
+            || matches!(self.descriptor, Descriptor::Dead)
     }
 
     /// The queue as the planner sees it, if it may run now.
-    pub(super) fn runnable(&self) -> Option<Runnable> {
-        let stopped = self.is_finished() || self.holds > 0 || self.client.is_paused();
+    pub(super) fn runnable(&self) -> Option<Runnable<User>> {
+        let stopped = self.is_finished() || self.holds > 0;
         (self.settings.enabled && !stopped).then(|| Runnable {
-            key: self.doorbell.0,
-            process: self.client.index,
+            key: self.doorbell.index(),
+            process: self.process.index,
+            user: self.process.user,
             pool: match self.descriptor {
-                Descriptor::Sdma { engine, .. } => 1 + engine as u8,
-                Descriptor::Compute { .. } | Descriptor::Dead => 0,
+                Descriptor::Sdma(engine, _) => 1 + engine,
+                Descriptor::Compute(_) | Descriptor::Dead => 0,
             },
             priority: self.settings.priority,
         })
     }
 
-    /// What to do with the queue's waves when it leaves its slot.
-    pub(super) fn waves(&self) -> Waves {
-        if self.is_finished() {
-            Waves::Discard
-        } else {
-            Waves::Save
-        }
-    }
-
-    fn is_pm4(&self) -> bool {
-        self.format == QueueFormat::Pm4
-    }
-
     /// How far the device has got: in packets for AQL, dwords of the ring for PM4, bytes for SDMA.
     pub(super) fn consumed(&self) -> Result<u64> {
-        let value = self.read_pointer.read()?;
-        Ok(if self.is_pm4() {
-            low(value).into()
-        } else {
-            value
+        self.read_pointer.read().map(|value| match self.format {
+            QueueFormat::Pm4 => low(value).into(),
+            QueueFormat::Aql | QueueFormat::Sdma => value,
         })
     }
 
     /// How far user space has got, in the unit of [`Self::consumed`].
     pub(super) fn submitted(&self) -> Result<u64> {
-        let value = self.write_pointer.read()?;
         let ring_dwords = u64::from(self.settings.ring.size / 4);
-        Ok(if self.is_pm4() {
-            value.checked_rem(ring_dwords).unwrap_or(0)
-        } else {
-            value
+        self.write_pointer.read().map(|value| match self.format {
+            QueueFormat::Pm4 => value.checked_rem(ring_dwords).unwrap_or(0),
+            QueueFormat::Aql | QueueFormat::Sdma => value,
         })
     }
 
@@ -219,13 +214,10 @@ impl Queue {
     /// reaches `limit`, gives the read pointer and starts again.
     pub(super) fn overrun(&mut self, elapsed: u64, limit: u64) -> Option<u64> {
         // A PM4 queue's pointers do not show a running dispatch.
-        let may_be_busy = self.mqd().is_some() && (self.is_pm4() || self.has_work());
-        let position = self.consumed().ok().filter(|_| may_be_busy);
-        let stalled = if position == self.stall.0 {
-            self.stall.1.saturating_add(elapsed)
-        } else {
-            0
-        };
+        let may_be_busy = self.format == QueueFormat::Pm4 || self.has_work();
+        let position = self.mqd().filter(|_| may_be_busy).and(self.consumed().ok());
+        let stalled = self.stall.1.saturating_add(elapsed);
+        let stalled = if position == self.stall.0 { stalled } else { 0 };
         self.stall = (position, if stalled < limit { stalled } else { 0 });
         position.filter(|_| stalled >= limit)
     }

@@ -5,16 +5,14 @@
 use core::ops::Range;
 use kernel::prelude::*;
 
-use super::{
-    kiq::{Kiq, REPLY_DWORDS},
-    queue::{Descriptor, Queue},
-};
+use super::queue::{Descriptor, Queue};
 use crate::{
+    gpu::kiq::KiqRing,
     hw::{
         chip::{COMPUTE_SLOTS, SDMA_ENGINES, SDMA_SLOTS},
-        compute::Hqd,
+        compute::{Hqd, Waves},
         mqd::Mqd,
-        sdma,
+        sdma, Dwords, Vmid,
     },
     logic::sched::MAX_SLOTS,
 };
@@ -35,67 +33,68 @@ enum Unit {
     Sdma(sdma::Slot),
 }
 
-fn unit(slot: u32) -> Unit {
-    match slot.checked_sub(COMPUTE_SLOTS) {
-        None => Unit::Compute(Hqd::user(slot)),
-        Some(index) => Unit::Sdma(sdma::Slot::user(index)),
-    }
+/// A slot, and the VMID that its queue runs in.
+pub(super) struct Slot {
+    index: u32,
+    unit: Unit,
+    pub(super) vmid: Vmid,
 }
 
-/// Loads `queue` into the empty `slot`.
-pub(super) fn load(kiq: &mut Kiq, slot: u32, queue: &Queue, vmid: u32) {
-    let ring = &queue.settings.ring;
-    match (unit(slot), &queue.descriptor) {
-        (Unit::Compute(hqd), Descriptor::Compute { mqd, .. }) => {
-            Mqd(mqd).set_vmid(vmid);
-            hqd.load(kiq, mqd, ring, queue.doorbell);
+impl Slot {
+    pub(super) fn new(index: u32, vmid: u32) -> Option<Self> {
+        let unit = match index.checked_sub(COMPUTE_SLOTS) {
+            None => Unit::Compute(Hqd::user(index)?),
+            Some(index) => Unit::Sdma(sdma::Slot::user(index)),
+        };
+        let vmid = Vmid::new(vmid)?;
+        Some(Self { index, unit, vmid })
+    }
+
+    /// Loads `queue` into the empty slot.
+    pub(super) fn load(&self, batch: &mut KiqRing, queue: &Queue) {
+        let ring = &queue.settings.ring;
+        match (&self.unit, &queue.descriptor) {
+            (Unit::Compute(hqd), Descriptor::Compute(mqd)) => {
+                Mqd(mqd).set_vmid(self.vmid);
+                hqd.load(batch, mqd.address(0), ring, queue.doorbell);
+            }
+            (Unit::Sdma(unit), Descriptor::Sdma(_, context)) => {
+                unit.load(batch, ring, queue.doorbell, self.vmid, context);
+            }
+            // The planner keeps each queue to its pool, and knows no dead one.
+            _ => {}
         }
-        (Unit::Sdma(unit), Descriptor::Sdma { context, .. }) => {
-            unit.load(kiq, ring, queue.doorbell, vmid, context);
+    }
+
+    /// Has `queue` leave, unless it has been told already, and the slot's state copied to its reply.
+    pub(super) fn dequeue(&self, batch: &mut KiqRing, queue: &mut Queue) {
+        match self.unit {
+            _ if core::mem::replace(&mut queue.dequeue.sent, true) => {}
+            Unit::Compute(hqd) if queue.dequeue.reset => hqd.reset(batch),
+            Unit::Compute(hqd) if queue.is_finished() => hqd.request_stop(batch, Waves::Discard),
+            Unit::Compute(hqd) => hqd.request_stop(batch, Waves::Save),
+            Unit::Sdma(unit) => unit.request_stop(batch, &queue.settings.ring, self.vmid),
         }
-        // The planner keeps each queue to its pool, and knows no dead one.
-        _ => {}
+        let reply = batch.reply_address(self.index);
+        match self.unit {
+            Unit::Compute(hqd) => hqd.query(batch, reply),
+            Unit::Sdma(unit) => unit.query(batch, reply),
+        }
     }
 }
 
-/// Asks `queue` to leave `slot`.
-pub(super) fn request_stop(kiq: &mut Kiq, slot: u32, queue: &Queue, vmid: u32) {
-    match unit(slot) {
-        Unit::Compute(hqd) => hqd.request_stop(kiq, queue.waves()),
-        Unit::Sdma(unit) => unit.request_stop(kiq, &queue.settings.ring, vmid),
-    }
-}
-
-/// Forces the queue out of `slot`. On this chip an SDMA queue has no reset of its own.
-pub(super) fn reset(kiq: &mut Kiq, slot: u32) {
-    if let Unit::Compute(hqd) = unit(slot) {
-        hqd.reset(kiq);
-    }
-}
-
-/// Has the state of `slot` copied to its reply.
-pub(super) fn query(kiq: &mut Kiq, slot: u32) {
-    let reply = kiq.reply_address(slot);
-    match unit(slot) {
-        Unit::Compute(hqd) => hqd.query(kiq, reply),
-        Unit::Sdma(unit) => unit.query(kiq, reply),
-    }
-}
-
-/// Whether `reply` shows that `queue` has left `slot`. If so, records where it stopped.
-pub(super) fn collect(slot: u32, reply: [u32; REPLY_DWORDS], queue: &mut Queue) -> bool {
-    let ([status, ..], saved) = (reply, sdma::Slot::stopped(reply));
-    let stopped = match unit(slot) {
-        Unit::Compute(_) => Hqd::has_stopped(status),
-        Unit::Sdma(_) => saved.is_some(),
-    };
+/// Whether `reply` shows that `queue` has left its slot. If so, records where it stopped.
+pub(super) fn has_left(queue: &mut Queue, reply: [u32; sdma::REPLY_DWORDS]) -> bool {
     match &mut queue.descriptor {
-        _ if !stopped => {}
-        Descriptor::Compute { mqd, .. } => {
+        Descriptor::Compute(_) if !Hqd::has_stopped(reply[0]) => return false,
+        Descriptor::Compute(mqd) => {
             queue.has_waves = !Mqd(&*mqd).saved_waves().control_stack.is_empty();
         }
-        Descriptor::Sdma { context, .. } => *context = saved.unwrap_or(*context),
+        Descriptor::Sdma(_, context) => match sdma::Slot::stopped(reply) {
+            Some(saved) => *context = saved,
+            None => return false,
+        },
         Descriptor::Dead => {}
     }
-    stopped
+    true
 }

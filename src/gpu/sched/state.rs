@@ -1,351 +1,377 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the scheduler's lock guards, and the rounds that keep the hardware in step with it.
+//! What the scheduler's lock guards, and the steps that keep the hardware in line with it.
 //!
-//! Nothing here allocates or touches user memory, because MMU notifiers wait for the lock.
+//! No step waits for the device. Taking a queue off the hardware is a request, and then queries
+//! until one finds the slot empty; whoever holds the lock next reads the answers. If asking is not
+//! enough, the queue is reset, and only then the device.
+//!
+//! Nothing here allocates or faults, because MMU notifiers wait for the lock.
 
 use core::ops::Range;
 use kernel::{
-    fmt,
     prelude::*,
-    rbtree::{RBTree, RBTreeNode},
-    sync::Arc,
+    rbtree::RBTree,
+    sync::{
+        atomic::{Full, Relaxed},
+        Arc,
+    },
 };
+use zerocopy::FromZeros;
 
 use super::{
-    hang::HangReport,
-    kiq::{Hung, Kiq, Patience},
-    queue::{Descriptor, Queue},
-    slots,
-    tick::Ticker,
-    Client, MAX_QUEUES,
+    process::ProcessTable,
+    queue::{Dequeue, Descriptor, Queue, QueueFormat},
+    report::{HangReport, HungQueue},
+    slots::{self, Slot},
 };
 use crate::{
-    gpu::hardware::Hardware,
-    hw::{gfx, gmc, kiq::Batch},
+    abi,
+    gpu::{
+        hardware::Hardware,
+        kiq::{engine_timeout, Fence, Kiq},
+        timeout::ms,
+    },
+    hw::{gfx, gmc},
     logic::{
         ids::IdSet,
         sched::{Planner, Slots},
     },
-    sys::{clock, trace, work::Work},
+    module_parameters,
+    sys::{clock, task::User, trace, work::Work},
 };
+
+/// The most queues that one GPU holds.
+pub(super) const MAX_QUEUES: usize = 4096;
 
 /// The keys of all queues.
 pub(super) const ALL_KEYS: Range<u32> = 0..u32::MAX;
 
 /// The condition of the device.
-pub(super) enum Device {
-    Running(Kiq),
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Health {
+    Running = abi::RKFD_HEALTH_RUNNING as isize,
     /// Not yet started, or given up for a reset. Queues can be made, and wait for the restart.
-    Reset(Kiq),
-    /// StoppedQueue for a system sleep, with nothing lost.
-    Suspended(Kiq),
+    Resetting = abi::RKFD_HEALTH_RESETTING as isize,
+    /// Stopping or stopped for a system sleep, with nothing lost.
+    Suspended = abi::RKFD_HEALTH_SUSPENDED as isize,
     /// Unbound, or beyond repair.
-    Gone,
+    Lost = abi::RKFD_HEALTH_LOST as isize,
 }
 
-/// What has happened so far.
-#[derive(Clone, Copy, Default)]
-pub(super) struct History {
-    pub(super) loads: u64,
-    /// Queues unloaded to make room for another.
-    pub(super) preemptions: u64,
-    pub(super) queue_resets: u64,
-    pub(super) device_resets: u64,
-    /// Checks of a busy command processor that it has answered.
-    pub(super) heartbeats: u64,
+/// When the next tick is, and what is due at it.
+pub(super) struct Timer {
+    pub(super) work: Arc<Work>,
+    /// When the wait for the next tick began, and when it ends.
+    pub(super) armed: Option<(u64, u64)>,
+    pub(super) next_heartbeat: u64,
+    pub(super) sampled_at: u64,
+    pub(super) watched_until: u64,
 }
 
 pub(super) struct State {
-    pub(super) hardware: Arc<Hardware>,
-    pub(super) device: Device,
-    pub(super) planner: Planner,
+    hardware: Arc<Hardware>,
+    kiq: Arc<Kiq>,
+    pub(super) health: Health,
+    pub(super) timer: Timer,
+    pub(super) planner: Planner<User>,
+    pub(super) processes: ProcessTable,
     pub(super) queues: RBTree<u32, Queue>,
-    pub(super) queue_count: usize,
-    /// The global wave sync resources that clients hold.
+    /// The global wave sync resources that processes hold.
     pub(super) gws: IdSet<1>,
-    pub(super) history: History,
-    pub(super) incident: Option<HangReport>,
-    pub(super) recovery: Arc<Work>,
-    pub(super) ticker: Ticker,
+    /// The batch that asks whether these slots are empty yet. There is one at a time.
+    query: Option<(Fence, Slots)>,
+    /// The batch that asks whether the command processor is alive.
+    heartbeat: Option<Fence>,
+    pub(super) history: abi::rkfd_scheduler_status,
+    pub(super) hang: Option<HangReport>,
+    recovery: Arc<Work>,
 }
 
 impl State {
-    pub(super) fn new(
-        hardware: Arc<Hardware>,
-        tick: Arc<Work>,
-        recovery: Arc<Work>,
-    ) -> Result<Self> {
+    pub(super) fn new(kiq: &Arc<Kiq>, recovery: Arc<Work>) -> Result<Self> {
         Ok(Self {
-            device: Device::Reset(Kiq::new(hardware.clone())?),
-            hardware,
+            hardware: kiq.hardware.clone(),
+            kiq: kiq.clone(),
+            health: Health::Resetting,
+            timer: Timer {
+                work: Work::new()?,
+                armed: None,
+                next_heartbeat: 0,
+                sampled_at: 0,
+                watched_until: 0,
+            },
             planner: Planner::new(slots::POOLS, 1..gmc::VMIDS, MAX_QUEUES)?,
+            processes: ProcessTable::new()?,
             queues: RBTree::new(),
-            queue_count: 0,
             gws: IdSet::EMPTY,
-            history: History::default(),
-            incident: None,
+            query: None,
+            heartbeat: None,
+            history: FromZeros::new_zeroed(),
+            hang: None,
             recovery,
-            ticker: Ticker::new(tick),
         })
     }
 
-    pub(super) fn awaits_restart(&self) -> bool {
-        matches!(self.device, Device::Reset(_) | Device::Suspended(_))
+    /// The queue in `slot`.
+    pub(super) fn resident(&self, slot: u32) -> Option<&Queue> {
+        self.queues.get(&self.planner.resident(slot)?.queue.key)
     }
 
-    /// Starts a device that is fresh from reset.
-    pub(super) fn start(&mut self) -> Result {
-        match core::mem::replace(&mut self.device, Device::Gone) {
-            Device::Reset(mut kiq) | Device::Suspended(mut kiq) => {
-                if let Err(Hung) = kiq.start() {
-                    self.abandon_device("the command processor does not start");
-                    return Err(EIO);
-                }
-                self.device = Device::Running(kiq);
-                self.hardware.smi.announce_restart();
-                self.balance();
-                Ok(())
-            }
-            other => {
-                self.device = other;
-                Err(ENODEV)
-            }
-        }
+    pub(super) fn resident_mut(&mut self, slot: u32) -> Option<&mut Queue> {
+        self.queues.get_mut(&self.planner.resident(slot)?.queue.key)
     }
 
-    /// Takes all queues off the hardware, with their waves saved, until [`Self::start`].
-    pub(super) fn suspend(&mut self) {
-        self.unload(self.planner.slots_where(|_| true));
-        self.device = match core::mem::replace(&mut self.device, Device::Gone) {
-            Device::Running(kiq) => Device::Suspended(kiq),
-            other => other,
-        };
+    /// The slots that hold the queues in `keys`.
+    pub(super) fn slots_of(&self, keys: &Range<u32>) -> Slots {
+        self.planner
+            .slots_where(|resident| keys.contains(&resident.queue.key))
     }
 
-    /// Stops everything, and frees the memory that needs the device to be bound.
-    pub(super) fn shut_down(&mut self) {
-        self.queues
-            .values_mut()
-            .for_each(|queue| queue.doomed = true);
-        self.reconcile(ALL_KEYS);
-        if let Device::Running(kiq) = &mut self.device {
-            if let Err(Hung) = kiq.stop() {
-                self.hardware.function.stop_dma();
-            }
-        }
-        self.device = Device::Gone;
-        self.queues
-            .values_mut()
-            .for_each(|queue| queue.descriptor = Descriptor::Dead);
+    /// Whether the device owes no answer.
+    pub(super) fn is_settled(&self) -> bool {
+        self.heartbeat.is_none() && self.planner.leaving().is_empty()
     }
 
-    /// Takes the queue out of `node`, or leaves it there to be dropped outside the lock.
-    pub(super) fn insert(&mut self, key: u32, node: &mut Option<RBTreeNode<u32, Queue>>) -> Result {
-        if matches!(self.device, Device::Gone) {
-            return Err(ENODEV);
-        } else if self.queue_count == MAX_QUEUES {
-            return Err(ENOMEM);
-        }
-        self.queues.insert(node.take().ok_or(EINVAL)?);
-        self.queue_count += 1;
-        self.reconcile(key..key + 1);
-        Ok(())
-    }
-
-    /// Stops a queue and hands it back, to be dropped outside the lock.
-    pub(super) fn remove(&mut self, key: u32) -> Option<Queue> {
-        self.queues.get_mut(&key)?.doomed = true;
-        self.reconcile(key..key + 1);
-        self.queue_count -= 1;
-        self.queues.remove(&key)
-    }
-
-    /// Brings the hardware into line after a change in whether the queues in `keys` may run.
-    pub(super) fn reconcile(&mut self, keys: Range<u32>) {
-        // A client can be halted at any moment. A queue that this misses stays planned, and the
-        // round that `Client::halt` asks for finds it.
-        let leaving = self.planner.slots_where(|resident| {
-            let key = resident.queue.key;
-            keys.contains(&key) && self.queues.get(&key).and_then(Queue::runnable).is_none()
-        });
-        self.unload(leaving);
-
-        let now = clock::monotonic_ns();
+    /// Applies `change` to the queues in `keys`, and starts to load or unload them to match.
+    pub(super) fn update(&mut self, keys: Range<u32>, change: impl Fn(&mut Queue)) {
+        let (now, mut stopped) = (clock::monotonic_ns(), false);
         let mut cursor = self.queues.cursor_lower_bound_mut(&keys.start);
         while let Some(mut at) = cursor.filter(|at| keys.contains(at.current().0)) {
-            let (&key, queue) = at.current_mut();
-            match queue.runnable() {
-                Some(runnable) if !queue.planned => {
-                    self.planner.add(runnable, queue.has_work(), now);
-                    queue.planned = true;
-                    queue.planned_at = now;
-                }
-                None if queue.planned => queue.planned = !self.planner.remove(key),
-                _ => {}
-            }
+            let queue = at.current_mut().1;
+            change(queue);
+            stopped |= !replan(&mut self.planner, queue, now);
             cursor = at.move_next();
         }
-        self.balance();
+        if stopped {
+            for slot in self.slots_of(&keys).iter() {
+                if self.resident(slot).and_then(Queue::runnable).is_none() {
+                    self.planner.dequeue(slot, now);
+                }
+            }
+        }
+        self.balance(now);
     }
 
     /// One round: makes room for those whose turn it is, and fills every slot that can be filled.
-    pub(super) fn balance(&mut self) {
-        let now = clock::monotonic_ns();
-        let victims = self.planner.victims(now, |key| has_work(&self.queues, key));
-        self.history.preemptions += u64::from(victims.len());
-        for slot in victims.iter() {
-            if let Some(queue) = self.key_in(slot).and_then(|key| self.queues.get(&key)) {
-                trace::queue_preempt(self.hardware.gpu_id, queue.client.owner.pid, queue.id, slot);
+    pub(super) fn balance(&mut self, now: u64) {
+        let has_work = |key| self.queues.get(&key).is_some_and(Queue::has_work);
+        for slot in self.planner.victims(now, has_work).iter() {
+            self.planner.dequeue(slot, now);
+            self.history.preemptions += 1;
+            if let Some(Queue { process, id, .. }) = self.resident(slot) {
+                trace::queue_preempt(self.hardware.gpu_id, process.owner.pid, *id, slot);
             }
         }
-        self.unload(victims);
-        if let Err(Hung) = self.load() {
-            self.reset_device(Slots::EMPTY);
-        }
-        self.ticker.arm(&self.planner);
+        self.submit();
     }
 
-    /// Posts what the planner places. Nothing waits for it: the KIQ keeps later requests in order.
-    fn load(&mut self) -> Result<(), Hung> {
-        let Device::Running(kiq) = &mut self.device else {
-            return Ok(());
-        };
-        let now = clock::monotonic_ns();
-        let mut placements = core::iter::from_fn(|| self.planner.place(now)).peekable();
-        if placements.peek().is_none() {
-            return Ok(());
+    /// Has the command processor show that it is alive.
+    pub(super) fn send_heartbeat(&mut self) {
+        self.heartbeat = self.heartbeat.or_else(|| self.kiq.submit(Kiq::ping));
+    }
+
+    /// Reads what the device has answered, and takes the next step.
+    pub(super) fn poll(&mut self) {
+        let is_signalled = |fence: &mut Fence| self.kiq.is_signalled(*fence);
+        self.history.heartbeats += u64::from(self.heartbeat.take_if(is_signalled).is_some());
+        if let Some((_, slots)) = self.query.take_if(|(fence, _)| is_signalled(fence)) {
+            slots.iter().for_each(|slot| self.read_reply(slot));
+        } else if self.kiq.stalled_ns() >= engine_timeout() {
+            let leaving = self.planner.leaving();
+            self.reset_device("the command processor does not answer", leaving);
         }
-        kiq.post(|kiq| {
-            for placement in placements {
-                let Some(queue) = self.queues.get(&placement.key) else {
+        if self.query.is_none() {
+            self.submit();
+        }
+    }
+
+    /// Sends one batch, with the next query and with every load that the planner has room for.
+    /// Nothing waits for a load, since the KIQ keeps later requests behind it.
+    fn submit(&mut self) {
+        let asked = match self.query {
+            None => self.planner.leaving(),
+            Some(_) => Slots::EMPTY,
+        };
+        let loads = self.health == Health::Running && self.planner.is_oversubscribed();
+        if asked.is_empty() && !loads {
+            return;
+        }
+        let (now, gpu_id) = (clock::monotonic_ns(), self.hardware.gpu_id);
+        let fence = self.kiq.submit(|batch| {
+            for index in asked.iter() {
+                if let Some((slot, queue)) = locate(&self.planner, &mut self.queues, index) {
+                    slot.dequeue(batch, queue);
+                }
+            }
+            while let Some(placed) = loads.then(|| self.planner.place(now)).flatten() {
+                let index = placed.slot;
+                let Some((slot, queue)) = locate(&self.planner, &mut self.queues, index) else {
                     continue;
                 };
-                if placement.bind {
-                    let client = &queue.client;
-                    client.set_on_hardware(true);
-                    gmc::bind(kiq, placement.vmid, client.pasid(), client.page_table());
-                    gfx::bind(kiq, placement.vmid, client.gws());
+                let (process, pasid) = (&queue.process, queue.process.pasid);
+                if placed.bind {
+                    // Pairs with the barrier in `Client::flush_tlb`.
+                    process.vmid.xchg(slot.vmid.get(), Full);
+                    gmc::bind(batch, slot.vmid, pasid, process.page_table.load(Relaxed));
+                    gfx::bind(batch, slot.vmid, self.processes[process].gws);
                 }
-                slots::load(kiq, placement.slot, queue, placement.vmid);
-                trace::queue_map(
-                    self.hardware.gpu_id,
-                    queue.client.owner.pid,
-                    queue.id,
-                    placement.slot,
-                    queue.client.pasid().into(),
-                    queue.doorbell.0,
-                );
+                slot.load(batch, queue);
                 self.history.loads += 1;
+                let (pid, doorbell) = (process.owner.pid, queue.doorbell.index());
+                trace::queue_map(gpu_id, pid, queue.id, index, pasid.into(), doorbell);
             }
-        })
-    }
-
-    /// Empties `slots`, by force if their queues do not leave when asked.
-    pub(super) fn unload(&mut self, slots: Slots) {
-        if slots.is_empty() {
-            return;
-        }
-        match self.stop(slots, Patience::new(1), slots::request_stop) {
-            Ok(stuck) if stuck.is_empty() => {}
-            Ok(stuck) => self.reset_queues(stuck),
-            Err(Hung) => self.reset_device(slots),
+        });
+        if !asked.is_empty() {
+            self.query = fence.map(|fence| (fence, asked));
         }
     }
 
-    /// Sends `request` for each of `slots`, parks the queues that then leave, and returns the rest.
-    pub(super) fn stop(
-        &mut self,
-        mut slots: Slots,
-        mut patience: Patience,
-        request: fn(&mut Kiq, u32, &Queue, u32),
-    ) -> Result<Slots, Hung> {
-        let mut unasked = slots;
-        while let Device::Running(kiq) = &mut self.device {
-            let key_in = |slot| Some(self.planner.resident(slot)?.queue.key);
-            kiq.run(|kiq| {
-                for slot in core::mem::replace(&mut unasked, Slots::EMPTY).iter() {
-                    let Some(resident) = self.planner.resident(slot) else {
-                        continue;
-                    };
-                    if let Some(queue) = self.queues.get(&resident.queue.key) {
-                        request(kiq, slot, queue, resident.vmid);
-                    }
-                }
-                slots.iter().for_each(|slot| slots::query(kiq, slot));
-            })?;
-
-            let stopped: Slots = (slots.iter())
-                .filter(|&slot| {
-                    let queue = key_in(slot).and_then(|key| self.queues.get_mut(&key));
-                    queue.is_none_or(|queue| slots::collect(slot, kiq.reply(slot), queue))
-                })
-                .collect();
-            for slot in stopped.iter() {
-                slots.remove(slot);
-                self.park(slot);
-            }
-            if slots.is_empty() || patience.wait(&self.hardware).is_err() {
-                break;
-            }
-        }
-        Ok(slots)
-    }
-
-    /// Records that the queue in `slot` is off the hardware.
-    pub(super) fn park(&mut self, slot: u32) {
-        let Some(queue) = self.key_in(slot).and_then(|key| self.queues.get(&key)) else {
+    /// Acts on the answer to whether the queue in `slot` has left.
+    ///
+    /// Its time is counted only here, so a KIQ that is late uses up none of it.
+    fn read_reply(&mut self, slot: u32) {
+        let located = locate(&self.planner, &mut self.queues, slot);
+        let Some(((_, queue), reply)) = located.zip(self.kiq.reply(slot)) else {
             return;
         };
-        trace::queue_unmap(self.hardware.gpu_id, queue.client.owner.pid, queue.id, slot);
-        self.planner
-            .park(slot, queue.has_work(), clock::monotonic_ns());
-        queue
-            .client
-            .set_on_hardware(self.planner.vmid(queue.client.index).is_some());
-    }
-
-    /// The key of the queue in `slot`.
-    pub(super) fn key_in(&self, slot: u32) -> Option<u32> {
-        Some(self.planner.resident(slot)?.queue.key)
-    }
-
-    /// Drops the translations that the hardware has cached for `client`.
-    pub(super) fn flush_tlb(&mut self, client: &Client) {
-        if let Some(vmid) = self.planner.vmid(client.index) {
-            self.run(|kiq| gmc::invalidate(kiq, vmid));
-        }
-    }
-
-    pub(super) fn raise_interrupt(&mut self) -> Result {
-        let Device::Running(kiq) = &mut self.device else {
-            return Err(ENODEV);
-        };
-        Ok(kiq.run(|kiq| kiq.interrupt(kiq.scratch_address()))?)
-    }
-
-    /// Runs a batch, and resets a device that does not.
-    pub(super) fn run(&mut self, fill: impl FnOnce(&mut Kiq)) {
-        if let Device::Running(kiq) = &mut self.device {
-            if let Err(Hung) = kiq.run(fill) {
-                self.reset_device(Slots::EMPTY);
+        if slots::has_left(queue, reply) {
+            // Only a preemption tells a dispatch from a barrier, which may wait for ever.
+            let dequeue = core::mem::take(&mut queue.dequeue);
+            let (reset, overrun_at) = (dequeue.reset, dequeue.overrun_at);
+            let overran = overrun_at.is_some_and(|position| {
+                queue.has_waves && !queue.is_finished() && queue.consumed() == Ok(position)
+            });
+            if overran && !reset {
+                self.report_queue(slot, "dispatch ran longer than dispatch_timeout_ms");
             }
+            self.park(slot, reset || overran);
+            if reset || overran {
+                self.recovery.run_now();
+            }
+            return;
+        }
+
+        let waited = queue.dequeue.timeout.elapsed(&self.hardware);
+        let limit = ms(module_parameters::hang_timeout_ms.value());
+        let hung = [slot].into_iter().collect();
+        match (queue.format, queue.dequeue.reset) {
+            // On this chip an SDMA queue has no reset of its own.
+            (QueueFormat::Sdma, _) if waited >= engine_timeout() => {
+                self.reset_device("an SDMA queue does not stop", hung);
+            }
+            (QueueFormat::Aql | QueueFormat::Pm4, false) if waited >= limit => {
+                queue.dequeue = Dequeue::default();
+                queue.dequeue.reset = true;
+                self.report_queue(slot, "preemption timed out");
+            }
+            (_, true) if waited >= limit / 2 => self.reset_device("queue reset failed", hung),
+            _ => {}
         }
     }
 
-    pub(super) fn show_usage(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let vmids: IdSet<1> = self
-            .planner
-            .residents()
-            .map(|(_, resident)| resident.vmid)
-            .collect();
-        writeln!(f, "queues {}", self.queue_count)?;
-        writeln!(f, "slots {}", self.planner.residents().count())?;
-        writeln!(f, "vmids {}", vmids.len())?;
-        writeln!(f, "gws {}", self.gws.len())
+    /// Records that the queue in `slot` is off the hardware, for good if it is `dead`.
+    fn park(&mut self, slot: u32, dead: bool) {
+        let Some((_, queue)) = locate(&self.planner, &mut self.queues, slot) else {
+            return;
+        };
+        let pid = queue.process.owner.pid;
+        trace::queue_unmap(self.hardware.gpu_id, pid, queue.id, slot);
+        if dead {
+            queue.descriptor = Descriptor::Dead;
+        }
+        let now = clock::monotonic_ns();
+        self.planner.park(slot, queue.has_work(), now);
+        replan(&mut self.planner, queue, now);
+        let vmid = self.planner.vmid(queue.process.index);
+        queue.process.vmid.store(vmid.unwrap_or(0), Relaxed);
+    }
+
+    fn report(&mut self, action: &'static str, cause: &'static str, suspect: Option<HungQueue>) {
+        let hang = HangReport {
+            action,
+            cause,
+            suspect,
+        };
+        dev_err!(self.hardware.device(), "{}\n", hang);
+        self.hang = Some(hang);
+    }
+
+    /// Counts and logs the reset of the queue in `slot`, and marks its process to be told.
+    fn report_queue(&mut self, slot: u32, cause: &'static str) {
+        let Some((_, queue)) = locate(&self.planner, &mut self.queues, slot) else {
+            return;
+        };
+        self.processes[&queue.process].queue_was_reset |= !queue.is_finished();
+        trace::queue_reset(self.hardware.gpu_id, queue.process.owner.pid);
+        self.history.queue_resets += 1;
+        let suspect = HungQueue::new(queue);
+        self.report("queue reset", cause, Some(suspect));
+    }
+
+    /// Gives up every queue, perhaps because of one in `slots`. The reset itself may allocate and
+    /// needs the device lock, so it is left to the recovery work.
+    pub(super) fn reset_device(&mut self, cause: &'static str, slots: Slots) {
+        if matches!(self.health, Health::Resetting | Health::Lost) {
+            return;
+        }
+        let is_busy = |queue: &&Queue| queue.planned_at.is_some() && queue.has_work();
+        let suspect = (slots.iter().find_map(|slot| self.resident(slot)))
+            .or_else(|| self.queues.values().find(is_busy))
+            .map(HungQueue::new);
+        let pid = suspect.map_or(0, |suspect| suspect.process.pid);
+        trace::device_reset(self.hardware.gpu_id, pid);
+        self.history.device_resets += 1;
+        let (smi, number) = (&self.hardware.smi, self.history.device_resets);
+        smi.announce_reset(abi::KFD_SMI_EVENT_GPU_PRE_RESET, number, cause);
+        self.report("device reset", cause, suspect);
+        self.cut_off(Health::Resetting);
+    }
+
+    /// Gives up on the device for as long as it is bound.
+    pub(super) fn abandon(&mut self, cause: &'static str) {
+        self.report("device lost", cause, None);
+        self.cut_off(Health::Lost);
+    }
+
+    /// Takes DMA from the device, which ends every wait for it and lets its memory be reused.
+    fn cut_off(&mut self, health: Health) {
+        self.hardware.function.stop_dma();
+        self.health = health;
+        self.stop_kiq();
+        for slot in self.slots_of(&ALL_KEYS).iter() {
+            self.park(slot, true);
+        }
+        self.update(ALL_KEYS, |queue| queue.descriptor = Descriptor::Dead);
+        self.recovery.run_now();
+    }
+
+    pub(super) fn stop_kiq(&mut self) {
+        self.kiq.stop();
+        (self.query, self.heartbeat) = (None, None);
     }
 }
 
-pub(super) fn has_work(queues: &RBTree<u32, Queue>, key: u32) -> bool {
-    queues.get(&key).is_some_and(Queue::has_work)
+/// The slot numbered `index`, and the queue in it.
+fn locate<'a>(
+    planner: &Planner<User>,
+    queues: &'a mut RBTree<u32, Queue>,
+    index: u32,
+) -> Option<(Slot, &'a mut Queue)> {
+    let resident = planner.resident(index)?;
+    Slot::new(index, resident.vmid).zip(queues.get_mut(&resident.queue.key))
+}
+
+/// Tells the planner whether `queue` may run. Gives `false` if it may not, but is still in a slot.
+fn replan(planner: &mut Planner<User>, queue: &mut Queue, now: u64) -> bool {
+    match (queue.runnable(), queue.planned_at) {
+        (Some(runnable), None) => {
+            planner.add(runnable, queue.has_work(), now);
+            queue.planned_at = Some(now);
+        }
+        (None, Some(_)) if planner.remove(queue.doorbell.index()) => queue.planned_at = None,
+        (None, Some(_)) => return false,
+        _ => {}
+    }
+    true
 }

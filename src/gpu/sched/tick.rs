@@ -2,17 +2,16 @@
 
 //! The scheduler's periodic work. There is none while no queue is runnable.
 
-use kernel::sync::Arc;
+use core::ops::Range;
 
-use super::state::{has_work, Device, State};
-use crate::{
-    logic::sched::Planner,
-    module_parameters,
-    sys::{clock, work::Work},
+use super::{
+    queue::{Queue, QueueFormat},
+    state::{State, ALL_KEYS},
 };
+use crate::{gpu::timeout::ms, logic::ids::IdSet, module_parameters, sys::clock};
 
 /// How often parked queues are looked at, which bounds their delay in starting.
-const POLL_MS: u32 = 4;
+pub(super) const POLL_MS: u32 = 4;
 /// How often running dispatches are timed, when there is a limit on them.
 const TIMING_MS: u32 = 50;
 /// How often busy queues are sampled while somebody reads the result.
@@ -22,86 +21,86 @@ const WATCH_MS: u32 = 3000;
 /// How often a command processor that has work must show that it is alive.
 const HEARTBEAT_MS: u32 = 1000;
 
-fn nanoseconds(milliseconds: u32) -> u64 {
-    u64::from(milliseconds) * 1_000_000
-}
-
-/// When the next tick is.
-pub(super) struct Ticker {
-    work: Arc<Work>,
-    /// When the wait for the next tick began, and when it ends.
-    armed: Option<(u64, u64)>,
-    next_heartbeat: u64,
-    pub(super) sampled_at: u64,
-    watched_until: u64,
-}
-
-impl Ticker {
-    pub(super) fn new(work: Arc<Work>) -> Self {
-        Self {
-            work,
-            armed: None,
-            next_heartbeat: 0,
-            sampled_at: 0,
-            watched_until: 0,
-        }
+impl State {
+    /// Applies `change` to the queues in `keys`, which may let them run but must not stop them.
+    pub(super) fn resume(&mut self, keys: Range<u32>, change: impl Fn(&mut Queue)) {
+        self.update(keys, change);
+        self.arm_timer();
     }
 
-    /// Has busy queues sampled often for a while.
-    pub(super) fn watch(&mut self, planner: &Planner) {
-        self.watched_until = clock::monotonic_ns() + nanoseconds(WATCH_MS);
-        self.arm(planner);
-    }
-
-    /// Sees to it that a tick comes as soon as `planner`'s queues need one.
-    pub(super) fn arm(&mut self, planner: &Planner) {
+    /// Sees to it that a tick comes as soon as the queues need one.
+    pub(super) fn arm_timer(&mut self) {
         let now = clock::monotonic_ns();
-        let delay = if planner.is_oversubscribed() {
+        let delay = if self.planner.is_oversubscribed() || !self.is_settled() {
             POLL_MS
-        } else if planner.residents().next().is_none() {
+        } else if self.planner.residents().next().is_none() {
             return;
-        } else if now < self.watched_until {
+        } else if now < self.timer.watched_until {
             SAMPLING_MS
         } else if module_parameters::dispatch_timeout_ms.value() != 0 {
             TIMING_MS
         } else {
             HEARTBEAT_MS
         };
-        let (since, due) = self.armed.unwrap_or((now, u64::MAX));
-        if now + nanoseconds(delay) < due {
-            self.armed = Some((since, now + nanoseconds(delay)));
-            self.work.run_after(delay);
+        let (since, due) = self.timer.armed.unwrap_or((now, u64::MAX));
+        if now + ms(delay) < due {
+            self.timer.armed = Some((since, now + ms(delay)));
+            self.timer.work.run_after(delay);
         }
     }
-}
 
-impl State {
+    /// Brings the times on the engines up to date, and has them sampled often for a while.
+    pub(super) fn watch(&mut self) {
+        let now = clock::monotonic_ns();
+        self.sample(now);
+        self.timer.watched_until = now + ms(WATCH_MS);
+        self.arm_timer();
+    }
+
     pub(super) fn tick(&mut self) {
         let now = clock::monotonic_ns();
-        let elapsed = self
-            .ticker
-            .armed
-            .take()
-            .map_or(0, |(since, _)| now.saturating_sub(since));
-
-        self.sample_activity(now);
+        let since = self.timer.armed.take().map_or(now, |(since, _)| since);
+        self.sample(now);
+        self.poll();
 
         // A dispatch may run for ever, but the command processor must still answer.
-        if now >= self.ticker.next_heartbeat {
-            self.ticker.next_heartbeat = now + nanoseconds(HEARTBEAT_MS - POLL_MS);
-            if self
-                .planner
-                .residents()
-                .any(|(_, at)| has_work(&self.queues, at.queue.key))
-            {
-                self.run(|_| {});
-                self.history.heartbeats += u64::from(matches!(self.device, Device::Running(_)));
+        let slots = self.slots_of(&ALL_KEYS);
+        if now >= self.timer.next_heartbeat {
+            self.timer.next_heartbeat = now + ms(HEARTBEAT_MS - POLL_MS);
+            let is_busy = |slot| self.resident(slot).is_some_and(Queue::has_work);
+            if slots.iter().any(is_busy) {
+                self.send_heartbeat();
             }
         }
         if let limit @ 1.. = module_parameters::dispatch_timeout_ms.value() {
-            self.limit_dispatches(elapsed, nanoseconds(limit));
+            for slot in slots.iter() {
+                let Some(queue) = self.resident_mut(slot) else {
+                    continue;
+                };
+                if let Some(position) = queue.overrun(now.saturating_sub(since), ms(limit)) {
+                    queue.dequeue.overrun_at = Some(position);
+                    self.planner.dequeue(slot, now);
+                }
+            }
         }
-        self.planner.poll(now, |key| has_work(&self.queues, key));
-        self.balance();
+        let has_work = |key| self.queues.get(&key).is_some_and(Queue::has_work);
+        self.planner.poll(now, has_work);
+        self.balance(now);
+    }
+
+    fn sample(&mut self, now: u64) {
+        let since = core::mem::replace(&mut self.timer.sampled_at, now);
+        let (mut computing, mut copying) = (IdSet::<4>::EMPTY, IdSet::<4>::EMPTY);
+        let residents = self.planner.residents();
+        for queue in residents.filter_map(|(_, resident)| self.queues.get(&resident.queue.key)) {
+            let stats = &mut self.processes[&queue.process].stats;
+            let (counted, total) = match queue.format {
+                QueueFormat::Aql | QueueFormat::Pm4 => (&mut computing, &mut stats.compute_ns),
+                QueueFormat::Sdma => (&mut copying, &mut stats.sdma_ns),
+            };
+            if queue.has_packets() && counted.insert(queue.process.index.into()) {
+                *total += now.saturating_sub(since.max(queue.planned_at.unwrap_or(0)));
+            }
+        }
     }
 }

@@ -5,6 +5,8 @@
 //! With the queue off the hardware, the packet is turned into a barrier that waits for nothing and
 //! keeps its completion signal. If it had started, the queue's saved waves are discarded and the
 //! queue is wound back, so that the command processor itself retires the packet.
+//!
+//! That firmware accepts this is inferred: amdkfd has no such call to compare with.
 
 use kernel::{
     prelude::*,
@@ -14,6 +16,7 @@ use kernel::{
 use crate::{
     abi::*,
     gpu::{QueueFormat, StoppedQueue},
+    hw::trap,
     interface::ioctl::user_slice,
     log::reject,
     logic::aql::{PacketHead, Progress, Stage},
@@ -22,7 +25,7 @@ use crate::{
 };
 
 /// Repeats an access to queue memory while that is being moved, which takes a moment.
-fn patiently<T>(mut access: impl FnMut() -> Result<T>) -> Result<T> {
+fn retry<T>(mut access: impl FnMut() -> Result<T>) -> Result<T> {
     const ATTEMPTS: u32 = 1000;
     for _ in 1..ATTEMPTS {
         match access() {
@@ -44,24 +47,32 @@ struct Packets<'a> {
 impl Packets<'_> {
     fn head(&self, index: u64) -> Result<PacketHead> {
         let mut head = PacketHead([0; 56]);
-        patiently(|| self.ring.read(self.progress.offset(index), &mut head.0))?;
+        retry(|| self.ring.read(self.progress.offset(index), &mut head.0))?;
         Ok(head)
     }
 
-    fn defuse(&self, index: u64) -> Result {
-        let barrier = self.head(index)?.defused();
-        patiently(|| self.ring.write(self.progress.offset(index), &barrier.0))
+    /// Rewrites a dispatch so that it does nothing but complete.
+    fn cancel(&self, index: u64) -> Result {
+        let head = self.head(index)?;
+        // The next packet to start may have had the runtime asked for scratch memory. ROCr then
+        // reads it at any time, and aborts unless it is still a dispatch that needs some.
+        let head = if index == self.progress.in_flight().end && head.needs_scratch() {
+            head.with_kernel(trap::EMPTY_KERNEL)
+        } else {
+            head.to_barrier()
+        };
+        retry(|| self.ring.write(self.progress.offset(index), &head.0))
     }
 
     /// The dispatches in flight beside the one at `index`.
-    fn companions(&self, index: u64) -> Result<KVec<u64>> {
-        let mut companions = KVec::new();
+    fn overlapping(&self, index: u64) -> Result<KVec<u64>> {
+        let mut overlapping = KVec::new();
         for other in self.progress.in_flight() {
             if other != index && self.head(other)?.is_dispatch() {
-                companions.push(other, GFP_KERNEL)?;
+                overlapping.push(other, GFP_KERNEL)?;
             }
         }
-        Ok(companions)
+        Ok(overlapping)
     }
 }
 
@@ -90,7 +101,7 @@ fn cancel(queue: &UserQueue, args: &mut rkfd_ioctl_cancel_dispatch_args, room: u
     }
 
     let stopped = queue.handle.stop();
-    let progress = patiently(|| stopped.progress())?
+    let progress = retry(|| stopped.progress())?
         .ok_or_else(|| reject!(EINVAL, "the queue's read and write indices are corrupt"))?;
     let packets = Packets {
         ring: &queue.ring,
@@ -100,7 +111,7 @@ fn cancel(queue: &UserQueue, args: &mut rkfd_ioctl_cancel_dispatch_args, room: u
     args.outcome = match packets.progress.stage(index) {
         Stage::Finished => RKFD_CANCEL_ALREADY_FINISHED,
         Stage::Waiting if packets.head(index)?.is_dispatch() => {
-            packets.defuse(index)?;
+            packets.cancel(index)?;
             RKFD_CANCEL_WAS_WAITING
         }
         Stage::InFlight if packets.head(index)?.is_dispatch() => {
@@ -125,7 +136,7 @@ fn abort(
     args: &mut rkfd_ioctl_cancel_dispatch_args,
     room: usize,
 ) -> Result {
-    let lost = packets.companions(args.packet_index)?;
+    let lost = packets.overlapping(args.packet_index)?;
     args.num_lost = lost.len().try_into()?;
     let named = lost.get(..room).unwrap_or(&lost).as_bytes();
     (user_slice(args.lost_ptr, named.len())
@@ -136,7 +147,7 @@ fn abort(
         return Err(EBUSY);
     }
 
-    lost.iter().try_for_each(|&index| packets.defuse(index))?;
-    packets.defuse(args.packet_index)?;
+    lost.iter().try_for_each(|&index| packets.cancel(index))?;
+    packets.cancel(args.packet_index)?;
     queue.rewind(packets.progress.offset(packets.progress.in_flight().start))
 }

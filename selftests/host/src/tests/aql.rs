@@ -45,11 +45,21 @@ fn corrupt_indices_are_refused_and_never_overflow() {
 }
 
 #[test]
-fn a_defused_packet_keeps_its_fences_and_depends_on_nothing() {
+fn a_cancelled_packet_keeps_its_fences_and_depends_on_nothing() {
     let mut dispatch = PacketHead([0xaa; 56]);
     dispatch.0[..2].copy_from_slice(&[2, 0x15]);
     assert!(dispatch.is_dispatch());
-    let barrier = dispatch.defused();
+    let barrier = dispatch.to_barrier();
     assert_eq!(barrier.0[..2], [3, 0x15]);
     assert_eq!(barrier.0[2..], [0; 54]);
+}
+
+#[test]
+fn an_emptied_dispatch_still_asks_for_its_scratch() {
+    assert!(!PacketHead([0; 56]).needs_scratch());
+    let emptied = PacketHead([0xaa; 56]).with_kernel(0x80c0);
+    assert!(emptied.needs_scratch());
+    assert_eq!(emptied.0[..12], [0xaa; 12]);
+    assert_eq!(emptied.0[12..24], [1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0]);
+    assert_eq!(emptied.0[32..40], 0x80c0u64.to_le_bytes());
 }

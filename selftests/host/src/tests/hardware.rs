@@ -10,7 +10,7 @@ use std::{
 
 use crate::{
     amd_headers,
-    hw::{chip, mqd, nbio, trap, Doorbell, Dwords, Ring},
+    hw::{chip, compute::Hqd, mqd, nbio, trap, Bounded, Dwords, Field, Ring, Vmid},
 };
 
 struct Memory(Vec<Cell<u32>>);
@@ -67,8 +67,8 @@ fn the_descriptor_has_amds_layout() {
         save_size: 0x6000,
     };
     let descriptor = mqd::Mqd(&memory);
-    descriptor.init_user(true, &ring, Doorbell(0x800), &areas);
-    descriptor.set_vmid(9);
+    descriptor.init_user(true, &ring, nbio::doorbell(1, 0).unwrap(), &areas);
+    descriptor.set_vmid(Vmid::of::<9>());
     descriptor.set_cu_mask(0xf5);
     descriptor.set_fetch_offset(128);
 
@@ -91,6 +91,25 @@ fn the_descriptor_has_amds_layout() {
         assert_eq!(memory.get(field(name)), value, "{name}");
     }
     assert_eq!(memory.get(field("cp_hqd_pq_control")) & 0x3f, 9);
+}
+
+#[test]
+fn a_value_that_does_not_fit_is_refused() {
+    assert_eq!(
+        Vmid::new(15).map(|vmid| Field::<0xf0>.with(vmid)),
+        Some(0xf0)
+    );
+    assert_eq!(Vmid::new(16), None);
+    assert_eq!(
+        nbio::doorbell(255, 1023).map(|last| last.index()),
+        Some(0x7_fffe)
+    );
+    assert_eq!(nbio::doorbell(0, 1024), None);
+    assert!(Hqd::user(31).is_some() && Hqd::user(32).is_none());
+    assert_eq!(
+        [0, 1, 4096, u32::MAX].map(|size| Bounded::log2(size).get()),
+        [0, 0, 12, 31]
+    );
 }
 
 #[test]
@@ -123,9 +142,13 @@ fn the_trap_handler_is_what_its_source_assembles_to() {
         .spawn()
         .unwrap();
     let mut input = assembler.stdin.take().unwrap();
-    trap::HANDLER
-        .iter()
-        .for_each(|(source, _)| writeln!(input, "{source}").unwrap());
+    include_str!("../../../../src/hw/trap.rs")
+        .lines()
+        .filter_map(|line| {
+            line.split_once("// ")
+                .filter(|(code, _)| code.contains(','))
+        })
+        .for_each(|(_, source)| writeln!(input, "{source}").unwrap());
     drop(input);
 
     let listing = String::from_utf8(assembler.wait_with_output().unwrap().stdout).unwrap();
@@ -137,8 +160,9 @@ fn the_trap_handler_is_what_its_source_assembles_to() {
                 .map(|byte| u8::from_str_radix(&byte[2..], 16).unwrap())
         })
         .collect();
-    let shipped = trap::HANDLER
-        .iter()
-        .flat_map(|(_, code)| code.iter().flat_map(|dword| dword.to_le_bytes()));
-    assert_eq!(shipped.collect::<Vec<u8>>(), assembled);
+    let image = trap::IMAGE.map(u32::to_le_bytes);
+    let descriptor = (trap::EMPTY_KERNEL - trap::PAGE_ADDRESS) as usize;
+    let (code, padding) = image.as_flattened()[..descriptor].split_at(assembled.len());
+    assert_eq!(code, assembled);
+    assert!(padding.iter().all(|&byte| byte == 0));
 }

@@ -4,7 +4,7 @@
 
 use crate::logic::{
     ih::{Cursor, Entry, Fault, FaultCause, Message, WritePointer, ENTRY_BYTES, RING_ENTRIES},
-    irq::{Action, Observation, StormMeter, Watch, PATIENCE_TICKS, SLOW_TICK_MS},
+    irq::{back_off, Action, LossDetector, Observation, StormMeter, GIVE_UP_TICKS, SLOW_TICK_MS},
 };
 
 #[test]
@@ -81,12 +81,13 @@ const OWED: Observation = Observation {
     interrupts: 0,
     entries: 0,
     owed: true,
+    delay_ms: SLOW_TICK_MS,
 };
 
 #[test]
 fn a_lost_interrupt_is_rescued_in_time_and_given_up_later() {
-    let mut watch = Watch::default();
-    let actions: Vec<_> = (0..=PATIENCE_TICKS).map(|_| watch.tick(OWED)).collect();
+    let mut watch = LossDetector::default();
+    let actions: Vec<_> = (0..=GIVE_UP_TICKS).map(|_| watch.tick(OWED)).collect();
     let rescue = actions
         .iter()
         .position(|&action| action == Action::Rescue)
@@ -101,9 +102,9 @@ fn a_lost_interrupt_is_rescued_in_time_and_given_up_later() {
 
 #[test]
 fn late_interrupts_are_never_given_up() {
-    let mut watch = Watch::default();
+    let mut watch = LossDetector::default();
     for interrupts in 0..10 {
-        for _ in 0..PATIENCE_TICKS {
+        for _ in 0..GIVE_UP_TICKS {
             assert_ne!(
                 watch.tick(Observation { interrupts, ..OWED }),
                 Action::GiveUp
@@ -119,12 +120,12 @@ fn late_interrupts_are_never_given_up() {
 
 #[test]
 fn ticks_stay_fast_for_a_while_after_a_rescue() {
-    let mut watch = Watch::default();
+    let mut watch = LossDetector::default();
     assert_eq!(
         [OWED; 2].map(|now| watch.tick(now)),
         [Action::None, Action::Rescue]
     );
-    for _ in 0..PATIENCE_TICKS {
+    for _ in 0..GIVE_UP_TICKS {
         assert!(watch.is_standing_in());
         watch.tick(Observation::default());
     }
@@ -133,12 +134,13 @@ fn ticks_stay_fast_for_a_while_after_a_rescue() {
 
 #[test]
 fn a_busy_ring_needs_no_help() {
-    let mut watch = Watch::default();
+    let mut watch = LossDetector::default();
     for count in 1..1000 {
         let now = Observation {
             interrupts: count,
             entries: count,
             owed: count % 3 != 0,
+            ..OWED
         };
         assert_eq!(watch.tick(now), Action::None);
     }
@@ -146,15 +148,30 @@ fn a_busy_ring_needs_no_help() {
 
 #[test]
 fn a_stalled_ring_is_swept_at_every_tick_until_it_moves() {
-    let (mut watch, idle) = (Watch::default(), Observation::default());
+    let (mut watch, idle) = (LossDetector::default(), Observation::default());
     assert_eq!(
         [(); 3].map(|()| watch.tick(idle)),
         [Action::None, Action::None, Action::Sweep]
     );
-    assert_eq!([(); 3].map(|()| watch.swept()), [false, true, false]);
+    watch.note_stall();
     assert_eq!(watch.tick(idle), Action::Sweep);
     assert_eq!(watch.tick(Observation { entries: 1, ..idle }), Action::None);
     assert!(!watch.is_standing_in());
+}
+
+#[test]
+fn an_idle_wait_comes_to_a_sweep_a_second_and_never_lags_by_much() {
+    let (mut watch, mut waited, mut delay_ms) = (LossDetector::default(), 0, SLOW_TICK_MS);
+    while waited < 5000 {
+        assert!(delay_ms <= SLOW_TICK_MS + waited / 4);
+        (waited, delay_ms) = (waited + delay_ms, back_off(delay_ms));
+    }
+    assert_eq!((delay_ms, back_off(delay_ms)), (1000, 1000));
+    let idle = Observation {
+        delay_ms,
+        ..Observation::default()
+    };
+    assert_eq!([idle; 2].map(|now| watch.tick(now)), [Action::Sweep; 2]);
 }
 
 #[test]

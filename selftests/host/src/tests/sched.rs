@@ -6,26 +6,29 @@ use std::{collections::BTreeMap, ops::Range};
 
 use crate::{
     collections::allow_allocations,
-    logic::sched::{Planner, Runnable},
+    logic::sched::{Planner, Resident, Runnable},
 };
 
 const TICK: u64 = 4_000_000;
 
 struct Queue {
-    runnable: Runnable,
+    runnable: Runnable<u8>,
     busy: bool,
     ticks_run: u64,
     waiting_since: u64,
 }
 
 struct Machine {
-    planner: Planner,
+    planner: Planner<u8>,
     pools: &'static [Range<u32>],
     queues: BTreeMap<u32, Queue>,
     /// The key and VMID in each occupied slot.
     slots: BTreeMap<u32, (u32, u32)>,
     /// The process that each VMID was last programmed for.
     vmids: BTreeMap<u32, u8>,
+    /// When the queue in each of these slots will have left, and how long the next takes to.
+    leaving: BTreeMap<u32, u64>,
+    leave_time: u64,
     now: u64,
     preemptions: u64,
     longest_wait: u64,
@@ -43,6 +46,8 @@ impl Machine {
             queues,
             slots,
             vmids,
+            leaving: BTreeMap::new(),
+            leave_time: 0,
             now: 0,
             preemptions: 0,
             longest_wait: 0,
@@ -53,10 +58,12 @@ impl Machine {
         Self::new(&[0..32, 32..40, 40..48], 15)
     }
 
+    /// Each hundred of the processes belongs to one user.
     fn add(&mut self, key: u32, process: u8, pool: u8, priority: u8, busy: bool) {
         let runnable = Runnable {
             key,
             process,
+            user: process / 100,
             pool,
             priority,
         };
@@ -85,6 +92,7 @@ impl Machine {
             .slots
             .remove(&slot)
             .expect("an empty slot was unloaded");
+        self.leaving.remove(&slot);
         self.planner.park(slot, self.queues[&key].busy, self.now);
     }
 
@@ -103,26 +111,30 @@ impl Machine {
             .victims(self.now, |key| self.queues[&key].busy)
             .iter()
         {
-            self.unload(slot);
+            self.planner.dequeue(slot, self.now);
+            assert_eq!(self.leaving.insert(slot, self.now + self.leave_time), None);
             self.preemptions += 1;
         }
+        for (slot, time) in self.leaving.clone() {
+            assert!(self.planner.leaving().contains(slot));
+            if time <= self.now {
+                self.unload(slot);
+            }
+        }
         while let Some(placed) = self.planner.place(self.now) {
-            let queue = self.queues[&placed.key].runnable;
+            let &Resident { queue, vmid, .. } = self.planner.resident(placed.slot).unwrap();
             if placed.bind {
                 assert!(
-                    self.slots.values().all(|held| held.1 != placed.vmid),
+                    self.slots.values().all(|held| held.1 != vmid),
                     "a VMID in use was rebound"
                 );
-                self.vmids.insert(placed.vmid, queue.process);
+                self.vmids.insert(vmid, queue.process);
             }
-            assert_eq!(self.vmids[&placed.vmid], queue.process);
-            assert_eq!(self.planner.vmid(queue.process), Some(placed.vmid));
+            assert_eq!(self.vmids[&vmid], queue.process);
+            assert_eq!(self.planner.vmid(queue.process), Some(vmid));
             assert!(self.pools[usize::from(queue.pool)].contains(&placed.slot));
-            assert_eq!(self.slot_of(placed.key), None, "a queue is in two slots");
-            assert_eq!(
-                self.slots.insert(placed.slot, (placed.key, placed.vmid)),
-                None
-            );
+            assert_eq!(self.slot_of(queue.key), None, "a queue is in two slots");
+            assert_eq!(self.slots.insert(placed.slot, (queue.key, vmid)), None);
         }
         assert_eq!(
             self.planner.is_oversubscribed(),
@@ -224,16 +236,43 @@ fn priority_gets_more_and_starves_nobody() {
 }
 
 #[test]
+fn a_user_with_one_queue_waits_for_one_slice_of_a_greedy_one() {
+    for processes in [1, 99] {
+        let mut machine = Machine::real();
+        (1..600).for_each(|key| machine.add(key, (key % processes) as u8, 0, 15, true));
+        machine.add(0, 100, 0, 0, true);
+        for _ in 0..200 {
+            machine.run(1);
+            assert!(machine.now - machine.queues[&0].waiting_since <= 44_000_000);
+        }
+    }
+}
+
+#[test]
+fn nobody_waits_long_for_the_slot_of_a_hung_queue() {
+    let mut machine = Machine::new(&[0..1, 1..3], 4);
+    (0..2).for_each(|key| machine.add(key, 0, 1, 7, false));
+    machine.leave_time = u64::MAX / 2;
+    machine.add(2, 1, 1, 7, true);
+    machine.leave_time = 0;
+    machine.run(26);
+    assert!(machine.slot_of(2).is_some());
+}
+
+#[test]
 fn every_busy_queue_gets_a_turn_whatever_happens() {
-    for seed in 0..300 {
+    for seed in 0..600 {
+        // Half of the runs have queues that take up to two ticks to leave, and three users.
+        let (leave_ticks, spread) = if seed % 2 == 0 { (0, 1) } else { (2, 50) };
         let mut random = fastrand::Rng::with_seed(seed);
         let mut machine = Machine::new(&[0..3, 3..5], random.u32(1..4));
         for _ in 0..300 {
             let key = random.u32(..12);
+            machine.leave_time = random.u64(..=leave_ticks) * TICK;
             match machine.queues.get_mut(&key) {
                 None => machine.add(
                     key,
-                    random.u8(..5),
+                    random.u8(..5) * spread,
                     random.u8(..2),
                     random.u8(..16),
                     random.bool(),
@@ -245,7 +284,7 @@ fn every_busy_queue_gets_a_turn_whatever_happens() {
         }
         // Eleven others with the longest slice each, one after another, and the greatest handicap.
         assert!(
-            machine.longest_wait <= 11 * 44_000_000 + 64_000_000,
+            machine.longest_wait <= 11 * (44_000_000 + leave_ticks * TICK) + 64_000_000,
             "seed {seed}: {}",
             machine.longest_wait
         );
