@@ -75,6 +75,37 @@ TEST_F(mode, all_are_silent_at_probe)
 	EXPECT_WORKING("polling", "intx-silent");
 }
 
+static bool watchdog_has_backed_off(void)
+{
+	uint64_t ticks = kt_interrupt_info().ticks;
+
+	kt_sleep_ms(5 * KT_QUIET_MS);
+	return kt_interrupt_info().ticks == ticks;
+}
+
+/* Waits for long, as one of ROCr's threads does, and then meets @fault. */
+static int wait_for_long(void *fault)
+{
+	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_SDMA);
+	uint32_t id = kt_event(KFD_IOC_EVENT_SIGNAL, true);
+	struct kt_waiter *waiter = kt_waiter(id, 0);
+	uint64_t rescues = kt_interrupt_info().rescues;
+
+	if (!KT_EVENTUALLY(watchdog_has_backed_off()))
+		return 1;
+	kt_model(0, "fault %s", (char *)fault);
+	kt_raise(queue, id, id);
+	kt_submit(queue);
+	return kt_waiter_join(waiter) || !KT_EVENTUALLY(kt_interrupt_info().rescues > rescues) ? 2 : 0;
+}
+
+TEST_F(mode, long_wait_costs_few_ticks_and_is_still_rescued)
+{
+	EXPECT_EQ(0, kt_join(kt_spawn(wait_for_long, "stall-ih")));
+	kt_model(0, "clear");
+	EXPECT_EQ(0, kt_join(kt_spawn(wait_for_long, "drop-irq")));
+}
+
 /* Sleeps on completions, on one queue, through both falls. Returns the step that failed. */
 static int live_through_both_falls(void *unused)
 {
