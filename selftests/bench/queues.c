@@ -5,7 +5,7 @@
 #define BUSY_QUEUES 8
 #define IDLE_QUEUES 64
 /* A shared host changes speed from second to second by more than is being measured. */
-#define IDLE_TRIALS 21
+#define IDLE_TRIALS_PER_ROUND 7
 #define WORK_DISPATCHES 16
 #define WORK_TURNS 20000
 /* Four for each of the 15 VMIDs that the hardware has for processes. */
@@ -98,7 +98,7 @@ void bench_idle_queues(void)
 {
 	struct work work = { kt_queue(kt_gpu(0), KT_AQL), kt_buffer(kt_gpu(0), KT_PAGE, KT_GTT) };
 
-	for (int trial = 0; trial < IDLE_TRIALS; trial++) {
+	for (int trial = 0; trial < IDLE_TRIALS_PER_ROUND; trial++) {
 		double alone = bench_repeat("A batch of kernels, alone", do_work, &work).median;
 		pid_t neighbour = bench_neighbour_start(make_idle_queues);
 		double beside = bench_repeat("The same beside 64 idle queues", do_work,
