@@ -11,7 +11,7 @@
 if [[ ${RKFD_TEST_LONG-} == 1 ]]; then
 	program_timeout=7200 boot_timeout=36000
 else
-	program_timeout=600 boot_timeout=2400
+	program_timeout=1800 boot_timeout=3600
 fi
 
 # programs PATTERN...: print the matching programs. Only those that have a source

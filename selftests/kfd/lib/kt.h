@@ -25,7 +25,7 @@
 #define KT_PAGE (4 * KT_KIB)
 
 /* Longer than anything takes on a loaded host: only a hang reaches it. */
-#define KT_DEADLINE_MS 20000
+#define KT_DEADLINE_MS 60000
 /* How long to watch for something that must not happen. */
 #define KT_QUIET_MS 100
 

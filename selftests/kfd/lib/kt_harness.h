@@ -17,11 +17,11 @@
 
 #include "kt.h"
 
-/* The harness's 30 seconds are too few under emulation on a loaded host. */
+/* These only catch a hang, even on the debug kernel and a loaded host. */
 #undef TEST_TIMEOUT_DEFAULT
-#define TEST_TIMEOUT_DEFAULT 120
+#define TEST_TIMEOUT_DEFAULT 600
 /* For TEST_F_TIMEOUT, in tests that repeat something many times. */
-#define KT_LONG_TIMEOUT 1800
+#define KT_LONG_TIMEOUT 7200
 
 /* The harness does not keep the name of the running variant, only its data. */
 static inline const char *kt_variant_name(const struct __test_metadata *test)

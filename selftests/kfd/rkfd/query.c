@@ -3,6 +3,8 @@
 #include "kt_event.h"
 #include "kt_harness.h"
 
+#define RATE_LIMIT_INTERVAL_MS 5000
+
 TEST(answers_are_cut_to_fit)
 {
 	uint32_t room[64], size = sizeof(struct rkfd_interrupt_info);
@@ -42,6 +44,8 @@ TEST(device)
 	EXPECT_NE(0, info.pasid);
 	EXPECT_EQ(0, info.faulted);
 
+	/* The faults of earlier tests may have used up the log's rate limit. */
+	kt_sleep_ms(RATE_LIMIT_INTERVAL_MS);
 	kt_allow_vm_faults();
 	kt_fill(queue, (uintptr_t)hole, 0, 4);
 	kt_submit(queue);

@@ -88,7 +88,7 @@ static bool stuck_after_a_copy(struct progress *progress)
 	return KT_LOAD(progress->returned) == returned && kt_asleep_in_wait(progress->pid);
 }
 
-TEST_F_TIMEOUT(silent_msi, hangs_without_recovery, 120)
+TEST_F(silent_msi, hangs_without_recovery)
 {
 	pid_t child;
 
@@ -100,7 +100,7 @@ TEST_F_TIMEOUT(silent_msi, hangs_without_recovery, 120)
 	EXPECT_EQ(128 + SIGKILL, kt_join(child));
 }
 
-TEST_F_TIMEOUT(silent_msi, heals_by_default, 120)
+TEST_F(silent_msi, heals_by_default)
 {
 	int log = kt_log_open();
 

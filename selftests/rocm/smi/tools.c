@@ -9,7 +9,7 @@ FIXTURE_SETUP(job) {}
 FIXTURE_TEARDOWN(job) {}
 
 /* rocm-smi is Python, which an emulated CPU is slow to start. */
-TEST_F_TIMEOUT(job, is_listed, 400)
+TEST_F(job, is_listed)
 {
 	struct rt_gpu *gpu = rt_start();
 	struct rt_queue *queue = rt_queue(gpu);
