@@ -26,7 +26,7 @@ programs() {
 			echo "${source%.c}"
 			found=1
 		done
-		((found)) || [[ $pattern == *\** ]] || die "there is no selftests/$pattern.c"
+		((found)) || die "there is no selftests/$pattern.c"
 	done
 }
 

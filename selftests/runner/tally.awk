@@ -19,7 +19,7 @@ function close_program(status) {
 		fail(program " reported " results " of " planned " tests")
 	else if (status != 0 && !program_failed)
 		fail(program " exited with status " status)
-	else if (planned == "0")
+	else if (planned == "0" || (is_cargo && !results))
 		fail(program " has no tests")
 	else if (results == 0)
 		passed++
@@ -46,7 +46,7 @@ function close_run(status) {
 /^## begin / {
 	program = $3
 	planned = ""
-	results = program_failed = 0
+	results = program_failed = is_cargo = 0
 	run_had_tests = 1
 }
 /^## end / { close_program($3) }
@@ -57,6 +57,7 @@ function close_run(status) {
 /^ok [0-9]+.*# (SKIP|XFAIL)/ { skips[ktap_name($0)]++; next }
 /^ok [0-9]+/ { passed++; has_passed[ktap_name($0)] = 1 }
 
+/^running [0-9]+ tests?$/ { is_cargo = 1 }
 /^test .* \.\.\. ok$/ { passed++; results++ }
 /^test .* \.\.\. FAILED$/ { fail(program " " $2); results++ }
 /^test .* \.\.\. ignored/ { skipped++ }

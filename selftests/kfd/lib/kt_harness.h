@@ -97,8 +97,29 @@ static void kt_run_test(struct __test_metadata *test, struct __fixture_variant_m
 	test->exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : KSFT_FAIL;
 }
 
+static inline bool kt_any_test_enabled(int argc, char **argv)
+{
+	struct __fixture_variant_metadata none = { .name = "" }, *variant;
+
+	for (struct __fixture_metadata *fixture = __fixture_list; fixture; fixture = fixture->next)
+		for (variant = fixture->variant ?: &none; variant; variant = variant->next)
+			for (struct __test_metadata *test = fixture->tests; test; test = test->next)
+				if (test_enabled(argc, argv, fixture, variant, test))
+					return true;
+	return false;
+}
+
 static inline int kt_harness_run(int argc, char **argv)
 {
+	int status = test_harness_argv_check(argc, argv);
+
+	if (status != KSFT_PASS)
+		return status;
+	/* The harness would call that a pass. */
+	if (!kt_any_test_enabled(argc, argv))
+		ksft_exit_fail_msg("no test is selected; -l lists them\n");
+	optind = 1;
+
 	for (struct __fixture_metadata *fixture = __fixture_list; fixture; fixture = fixture->next) {
 		for (struct __test_metadata *test = fixture->tests; test; test = test->next) {
 			struct kt_test_body *body = malloc(sizeof(*body));
