@@ -70,8 +70,11 @@ soak: ## run jobs amid kills and injected faults for 30 minutes
 test-install: ## install a clone and the packages into a new root, and run a job there
 	@selftests/packaging/test
 
-test-oracle: ## compare rkfd's behaviour with stock amdgpu's
-	@selftests/oracle
+test-oracle: ## compare rkfd's behaviour with stock amdgpu's; see selftests/oracle --help
+	@selftests/oracle $(OPTIONS)
+
+test-kfdtest: ## run AMD's kfdtest under both drivers; see selftests/kfdtest/run --help
+	@selftests/kfdtest/run $(OPTIONS)
 
 bench: bench-shader bench-intx ## compare rkfd's speed with stock amdgpu's, after the two below
 	@selftests/bench/run

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-# Compares two drivers' runs: awk -f compare.awk MANUAL_PAGE AMDGPU_OUTPUT RKFD_OUTPUT
+# Compares two drivers' runs: awk -f compare.awk DIFFERENCES AMDGPU_OUTPUT RKFD_OUTPUT
 #
-# A fact is a test's observation, or its verdict. Each must be equal under both
-# drivers, unless a ``TEST LABEL`` pattern in the page's table of differences covers it.
+# A fact is a test's observation. Each must be equal under both drivers, unless a pattern
+# of selftests/differences covers it. So must each verdict, but those are not counted.
+# With -v partial=1, a pattern may match nothing.
 
 function fail(what) {
 	print "FAILED " what
@@ -13,31 +14,40 @@ function record(key, value) {
 	if (!(key in known))
 		keys[++key_count] = key
 	known[key] = 1
-	if ((driver, key) in facts)
-		value = facts[driver, key] ", " value
-	facts[driver, key] = value
+	if ((driver, key) in seen)
+		value = seen[driver, key] ", " value
+	seen[driver, key] = value
 }
 
-function fact(of, key) {
-	return (of, key) in facts ? facts[of, key] : "nothing"
+function value_under(of, key) {
+	return (of, key) in seen ? seen[of, key] : "nothing"
 }
 
-function intended(key,    pattern, found) {
-	for (pattern in differences)
-		if (key ~ differences[pattern])
-			found = used[pattern] = 1
+# Whether a pattern covers the key. Notes what each pattern has met.
+function listed(key, differs,    pattern, found) {
+	for (pattern in differences) {
+		if (key !~ differences[pattern])
+			continue
+		found = matched[pattern] = 1
+		if (differs)
+			needed[pattern] = 1
+	}
 	return found
 }
 
 FILENAME == ARGV[1] {
-	if ($0 ~ /^(==+|--+|~~+)$/ && length($0) == length(previous))
-		in_table = previous == "Differences from amdkfd"
-	previous = $0
-	for (rest = $0; in_table && match(rest, /``[^` ]+\.[^` ]+ [^` ]+``/); rest = substr(rest, RSTART + RLENGTH)) {
-		pattern = regex = substr(rest, RSTART + 2, RLENGTH - 4)
+	if (/^[ \t]+[^ \t]/) {
+		unexplained = ""
+	} else if (/^[^#]/) {
+		if (NF != 2)
+			fail(FILENAME ":" FNR ": expected FIXTURE.TEST LABEL")
+		unexplained = regex = $1 " " $2
 		gsub(/[^A-Za-z0-9_* ]/, "[&]", regex)
 		gsub(/\*/, ".*", regex)
-		differences[pattern] = "^" regex "$"
+		differences[unexplained] = "^" regex "$"
+	} else if (unexplained != "") {
+		fail(unexplained " has no reason")
+		unexplained = ""
 	}
 	next
 }
@@ -52,23 +62,30 @@ FNR == 1 { driver = FILENAME == ARGV[2] ? "amdgpu" : "rkfd" }
 /^not ok [0-9]+ / { tests++; record($4 " verdict", "fail") }
 
 END {
+	if (unexplained != "")
+		fail(unexplained " has no reason")
 	for (i = 1; i <= key_count; i++) {
 		key = keys[i]
-		theirs = fact("amdgpu", key)
-		ours = fact("rkfd", key)
-		if (key ~ / verdict$/ && ours !~ /^pass(, pass)*$/)
+		theirs = value_under("amdgpu", key)
+		ours = value_under("rkfd", key)
+		is_fact = key !~ / verdict$/
+		intended = listed(key, ours != theirs)
+		if ((!is_fact && ours !~ /^pass(, pass)*$/) || (ours != theirs && !intended))
 			fail(key ": " ours " under rkfd, " theirs " under amdgpu")
 		else if (ours == theirs)
-			passed++
-		else if (intended(key))
-			explained++
+			equal += is_fact
 		else
-			fail(key ": " ours " under rkfd, " theirs " under amdgpu")
+			explained += is_fact
 	}
-	for (pattern in differences)
-		if (!partial && !(pattern in used))
-			fail("the manual lists " pattern ", but the drivers agree there")
-	printf "%d facts equal, %d differ as the manual says\n", passed, explained
-	printf "%d passed, %d failed\n", passed + explained, failed
-	exit failed || !passed
+	for (pattern in differences) {
+		if (pattern in matched && !(pattern in needed))
+			fail(pattern " is listed as a difference, but the drivers agree there")
+		else if (!(pattern in matched) && !partial)
+			fail(pattern " is listed as a difference, but no test observes it")
+	}
+	if (!equal && !explained)
+		fail("no fact was compared")
+	printf "%d facts equal, %d differ as intended\n", equal, explained
+	printf "%d passed, %d failed\n", equal + explained, failed
+	exit failed > 0
 }
