@@ -7,7 +7,8 @@ CRATES := $(wildcard tools/Cargo.toml selftests/host/Cargo.toml selftests/import
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples packaging tools $(wildcard .ci))
 
 .PHONY: module demo install deb kselftest-install fmt clean help
-.PHONY: test test-long test-completions test-examples test-rocm test-debug test-install test-oracle
+.PHONY: test test-long test-completions test-examples test-rocm test-debug test-install
+.PHONY: test-oracle test-kfdtest
 .PHONY: fuzz fuzz-host soak bench bench-shader bench-intx
 .PHONY: lint lint-format lint-module lint-crates lint-shell lint-imports
 
