@@ -10,7 +10,7 @@ SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples packagi
 .PHONY: test test-long test-completions test-examples test-rocm test-debug test-install
 .PHONY: test-oracle test-kfdtest
 .PHONY: fuzz fuzz-host soak bench bench-shader bench-intx
-.PHONY: lint lint-format lint-module lint-crates lint-shell lint-imports
+.PHONY: lint lint-format lint-module lint-crates lint-shell lint-imports lint-locks
 
 ifdef KDIR
 MO ?= $(shell scripts/build directory)/module-$(shell echo '$(abspath $(KDIR))' | cksum | cut -d' ' -f1)
@@ -87,7 +87,7 @@ bench-shader: ## compare the model's shader core with plain C, and its copies wi
 bench-intx: ## compare a HIP program's time under msi=0 with that under MSI
 	@selftests/bench/intx
 
-lint: lint-format lint-module lint-crates lint-shell ## run rustfmt, clippy and shellcheck
+lint: lint-format lint-module lint-crates lint-shell lint-imports lint-locks ## run rustfmt, clippy, shellcheck and the checks of structure
 
 lint-format:
 	$(ENV) rustfmt --check --edition 2021 src/lib.rs
@@ -109,6 +109,9 @@ lint-shell:
 
 lint-imports:
 	$(ENV) cargo run --quiet --locked --manifest-path selftests/imports/Cargo.toml -- src/lib.rs
+
+lint-locks:
+	$(ENV) selftests/lock-order
 
 fmt: ## format the Rust code
 	$(ENV) rustfmt --edition 2021 src/lib.rs
