@@ -42,7 +42,7 @@ test: ## run all tests, or with SUITES='...' some; see selftests/run --help
 test-long: ## run 500 kills, 20 resets, 64 processes and 1,024 queues; needs an idle host
 	@scripts/build kfd
 	RKFD_TEST_LONG=1 scripts/vm --timeout 36000 -- $(NO_VM_FAULTS) sh -ec \
-		'for name in cancel cleanup hang scheduler; do "$$RKFD_BUILD/kfd/rkfd/$$name"; done'
+		'for name in cancel cleanup hang scheduler userptr; do "$$RKFD_BUILD/kfd/rkfd/$$name"; done'
 
 test-completions: ## run a million completions while interrupts and ring entries get lost
 	@scripts/build kfd
