@@ -12,7 +12,6 @@ use crate::{
 const TICK: u64 = 4_000_000;
 
 struct Queue {
-    runnable: Runnable<u8>,
     busy: bool,
     ticks_run: u64,
     waiting_since: u64,
@@ -70,7 +69,6 @@ impl Machine {
         self.queues.insert(
             key,
             Queue {
-                runnable,
                 busy,
                 ticks_run: 0,
                 waiting_since: self.now,
