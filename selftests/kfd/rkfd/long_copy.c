@@ -5,7 +5,7 @@
 /* ROCr's packets move up to 1 GiB. */
 #define SIZE (kt_count(256, 1024) * KT_MIB)
 #define PATTERN 0x5eed5eed
-#define MORE_THAN_VMIDS 18
+#define MORE_THAN_VMIDS 30
 /* What this address means in the driver's address space is the first byte of VRAM. */
 #define VRAM_WINDOW (1ull << 40)
 
@@ -52,6 +52,8 @@ TEST(ends_beside_more_busy_processes_than_vmids)
 	kt_pattern_fill(from.words, SIZE, 1);
 	for (int i = 0; i < MORE_THAN_VMIDS; i++)
 		neighbours[i] = kt_neighbour_start(0);
+	/* The lowest priority has the shortest time slice. */
+	ASSERT_EQ(0, kt_queue_update(queue, 100, 0));
 	kt_copy(queue, to.address, from.address, SIZE);
 	kt_notify(queue, done);
 	kt_submit(queue);
