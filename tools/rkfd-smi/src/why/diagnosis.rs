@@ -139,7 +139,7 @@ impl SamplePair<'_> {
         // ROCm opens every GPU, whether it uses it or not.
         let is_used = !queues.as_ref().is_some_and(Vec::is_empty);
         let (verdict, detail) = match self.device.health {
-            Health::Unresponsive => (Verdict::HungDevice, "does not answer the driver, which resets it after hang_timeout_ms"),
+            Health::Unresponsive => (Verdict::HungDevice, "does not answer the driver, which resets it after ten times hang_timeout_ms"),
             Health::Resetting if is_used => (Verdict::HungDevice, "hung, and is being reset"),
             Health::Lost if is_used => (Verdict::HungDevice, "hung, and could not be reset"),
             _ if self.process.stopped => (Verdict::HungDevice, "hung and was reset, which lost this process's work and VRAM; dmesg names the suspect"),
