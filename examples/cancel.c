@@ -3,7 +3,8 @@
  * Cancels an endless kernel on a queue that unmodified ROCr made, then reuses the queue.
  *
  * The rt_* helpers, from selftests/rocm/lib, are ordinary ROCr set-up. All that
- * is special to rkfd is in cancel_dispatch(). To run it:
+ * is special to rkfd is in cancel_dispatch(). Cancelling rests on firmware behaviour
+ * that the model infers. To run it:
  *
  *   scripts/build rocm && scripts/vm -- sh -c '$RKFD_BUILD/rocm/rkfd/cancel_example'
  */

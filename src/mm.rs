@@ -24,7 +24,7 @@ mod vm_bo;
 pub(crate) use self::{
     account::SystemQuotas,
     bo::Kind,
-    file::{DrmFile, Grant},
+    file::{Amount, DrmFile, Grant},
     gem::{GemObject, SignalPage},
     ipc::{IpcHandle, IpcObject, IpcTable, Secret},
     manager::MemoryManager,

@@ -48,7 +48,11 @@ impl Quota {
                 drop(usage);
                 return Err(reject!(
                     ENOMEM,
-                    "{user} has {own} {} and asks for {amount} more, but its quota leaves {room} of {}", self.unit, self.limit.capacity));
+                    "{user} has {own} {} and asks for {amount} more, \
+                     but its quota leaves {room} of {}",
+                    self.unit,
+                    self.limit.capacity
+                ));
             }
             if let Some(own) = usage.by_user.get_mut(&user) {
                 *own += amount;

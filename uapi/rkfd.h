@@ -184,6 +184,9 @@ struct rkfd_ioctl_event_fd_args {
  * other dispatches, the call fails with EBUSY and changes nothing, unless
  * RKFD_CANCEL_FORCE is given. Either way it names them.
  *
+ * Discarding saved waves rests on firmware behaviour that the model infers. No
+ * open driver does it, and it has not been tried on silicon.
+ *
  * EINVAL: no such AQL queue, or no kernel dispatch was submitted at that index.
  * EIO: the queue was stopped by a fault or a reset.
  */

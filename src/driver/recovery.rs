@@ -23,8 +23,8 @@ const RETRY_DELAY: Msecs = 10;
 
 /// Looks after `gpu` while the result lives.
 pub(super) fn start(gpu: &Arc<Gpu>) -> Result<Worker> {
-    let patient = gpu.clone();
-    let worker = Worker::start(&gpu.recovery, move || recover(&patient))?;
+    let own = gpu.clone();
+    let worker = Worker::start(&gpu.recovery, move || recover(&own))?;
     // A hang during the probe found no worker.
     gpu.recovery.run_now();
     Ok(worker)
@@ -50,10 +50,10 @@ fn recover(gpu: &Gpu) {
 
 /// Leaves a coredump of the latest hang, if there has been one, and tells those who lost work.
 pub(super) fn report(gpu: &Gpu) {
-    let Some((incident, device_was_reset)) = gpu.scheduler.take_hang_report() else {
+    let Some((hang, device_was_reset)) = gpu.scheduler.take_hang_report() else {
         return;
     };
-    if let Err(error) = dump(gpu, &incident) {
+    if let Err(error) = dump(gpu, &hang) {
         dev_warn!(gpu.hardware.device(), "no coredump: {:?}\n", error);
     }
     notify(gpu, device_was_reset);
@@ -80,13 +80,9 @@ pub(super) fn restart(gpu: &Gpu, reset: Result) -> Result {
     result
 }
 
-fn dump(gpu: &Gpu, incident: &HangReport) -> Result {
-    let text = CString::try_from_fmt(fmt!(
-        "rkfd gpu_id {}\n{}\n{}",
-        gpu.id,
-        incident,
-        Details(incident)
-    ))?;
+fn dump(gpu: &Gpu, hang: &HangReport) -> Result {
+    let (id, details) = (gpu.id, Details(hang));
+    let text = CString::try_from_fmt(fmt!("rkfd gpu_id {id}\n{hang}\n{details}"))?;
     coredump::publish(gpu.hardware.device(), text.to_bytes())
 }
 

@@ -100,17 +100,10 @@ impl Vram {
             chunk_size: SMALL,
         })?;
         let mut unused = ClearList::default();
-        for start in (0..size.div_ceil(PIECE_SIZE))
-            .rev()
-            .map(|piece| piece * PIECE_SIZE)
-        {
-            let end = size.min(start + PIECE_SIZE);
-            unused.push(take(
-                &buddy,
-                GpuBuddyAllocMode::Range(start..end),
-                end - start,
-                SMALL,
-            )?);
+        for piece in (0..size.div_ceil(PIECE_SIZE)).rev() {
+            let (start, end) = (piece * PIECE_SIZE, size.min((piece + 1) * PIECE_SIZE));
+            let mode = GpuBuddyAllocMode::Range(start..end);
+            unused.push(take(&buddy, mode, end - start, SMALL)?);
         }
         let vram = try_pin_init!(Self {
             buddy,
@@ -242,13 +235,8 @@ fn take(
     least: Alignment,
 ) -> Result<KBox<Allocation>> {
     let blocks = buddy.alloc_blocks(mode, size, least, GpuBuddyAllocFlags::default());
-    Ok(KBox::new(
-        Allocation {
-            blocks: KBox::pin_init(blocks, GFP_KERNEL)?,
-            next: None,
-        },
-        GFP_KERNEL,
-    )?)
+    let blocks = KBox::pin_init(blocks, GFP_KERNEL)?;
+    Ok(KBox::new(Allocation { blocks, next: None }, GFP_KERNEL)?)
 }
 
 /// Allocated VRAM.
@@ -267,15 +255,8 @@ impl Blocks {
     }
 
     pub(crate) fn frames(&self, offset: u64) -> Option<Frames<'_>> {
-        let run = self.runs.at(offset)?;
-        Some(
-            self.vram
-                .aperture
-                .region()
-                .part(run.address, run.size)
-                .ok()?
-                .frames(),
-        )
+        let (run, region) = (self.runs.at(offset)?, self.vram.aperture.region());
+        Some(region.part(run.address, run.size).ok()?.frames())
     }
 
     pub(crate) fn transfer(&self, offset: u64, transfer: Transfer<'_>) -> Result {

@@ -44,10 +44,8 @@ pub(super) fn serve<C, T: Arguments>(
     handler: fn(&C, &mut T) -> Result,
 ) -> Result {
     let place = || UserSlice::new(argument, _IOC_SIZE(command));
-    let (copies_in, copies_out) = (
-        _IOC_DIR(declared) & COPY_IN != 0,
-        _IOC_DIR(declared) & COPY_OUT != 0,
-    );
+    let copies_in = _IOC_DIR(declared) & COPY_IN != 0;
+    let copies_out = _IOC_DIR(declared) & COPY_OUT != 0;
     let mut arguments = if copies_in {
         user::read(&mut place().reader())?
     } else {

@@ -28,13 +28,11 @@ extern "C" {
 }
 
 fn direction_and_attributes(kind: DmaKind) -> (dma_data_direction, c_ulong) {
-    let (both, ram) = (
-        dma_data_direction::DMA_BIDIRECTIONAL,
-        bindings::DMA_ATTR_REQUIRE_COHERENT,
-    );
+    let both = dma_data_direction::DMA_BIDIRECTIONAL;
+    let ram = bindings::DMA_ATTR_REQUIRE_COHERENT as c_ulong;
     match kind {
-        DmaKind::Ram => (both, ram as c_ulong),
-        DmaKind::ReadOnlyRam => (dma_data_direction::DMA_TO_DEVICE, ram as c_ulong),
+        DmaKind::Ram => (both, ram),
+        DmaKind::ReadOnlyRam => (dma_data_direction::DMA_TO_DEVICE, ram),
         DmaKind::Bar => (both, bindings::DMA_ATTR_MMIO as c_ulong),
     }
 }

@@ -4,28 +4,17 @@
 
 use kernel::{seq_file::SeqFile, seq_print};
 
-use crate::mm::DrmFile;
+use crate::mm::{Amount, DrmFile};
 
 pub(super) fn show(file: &DrmFile, out: &SeqFile) {
     let used = file.stats();
-    for (region, total, shared, resident) in [
-        (
-            "vram",
-            used.vram.total,
-            used.vram.shared,
-            used.vram.total - used.evicted,
-        ),
-        (
-            "gtt",
-            used.gtt.total,
-            used.gtt.shared,
-            used.gtt.total + used.evicted,
-        ),
-    ] {
-        seq_print!(out, "drm-total-{}:\t{} KiB\n", region, total >> 10);
-        seq_print!(out, "drm-shared-{}:\t{} KiB\n", region, shared >> 10);
+    let show_region = |region: &str, amount: Amount, resident: u64| {
+        seq_print!(out, "drm-total-{}:\t{} KiB\n", region, amount.total >> 10);
+        seq_print!(out, "drm-shared-{}:\t{} KiB\n", region, amount.shared >> 10);
         seq_print!(out, "drm-resident-{}:\t{} KiB\n", region, resident >> 10);
-    }
+    };
+    show_region("vram", used.vram, used.vram.total - used.evicted);
+    show_region("gtt", used.gtt, used.gtt.total + used.evicted);
     // The kernel may swap these pages out, and does not say how many it has.
     seq_print!(out, "drm-total-userptr:\t{} KiB\n", used.userptr >> 10);
 
