@@ -73,7 +73,8 @@ impl Revalidator {
                 return tracker.delay_invalidations(0);
             }
         }
-        let failed = !self.round(&handles.table, &Walk::new(mm));
+        // To finish a pass that is in vain would only keep the process's ioctls waiting.
+        let failed = !self.round(&handles.table, &Walk::yielding(mm));
         tracker.finish_pass(failed, !self.with_holes.is_empty());
     }
 

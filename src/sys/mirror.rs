@@ -13,7 +13,11 @@ use kernel::{
     new_mutex,
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
-    sync::{aref::ARef, Arc, Mutex},
+    sync::{
+        aref::ARef,
+        atomic::{AtomicFlag, Relaxed},
+        Arc, Mutex,
+    },
     types::Opaque,
 };
 
@@ -69,20 +73,26 @@ pub(crate) enum Holes {
 pub(crate) struct Walk<'a> {
     mm: &'a MmWithUser,
     lock: Option<MmapReadGuard<'a>>,
+    yields: bool,
 }
 
 impl<'a> Walk<'a> {
     pub(crate) fn new(mm: &'a MmWithUser) -> Self {
-        Self { mm, lock: None }
+        let (lock, yields) = (None, false);
+        Self { mm, lock, yields }
+    }
+
+    /// Ends with `EAGAIN` as soon as the process has spoilt the result, as by a `fork`.
+    pub(crate) fn yielding(mm: &'a MmWithUser) -> Self {
+        let (lock, yields) = (None, true);
+        Self { mm, lock, yields }
     }
 
     /// Keeps `fork`, `mprotect` and their like waiting while the result lives. A page that only
     /// `userfaultfd` can supply then gives `EAGAIN`.
     pub(crate) fn locked(mm: &'a MmWithUser) -> Self {
-        Self {
-            mm,
-            lock: Some(mm.mmap_read_lock()),
-        }
+        let (lock, yields) = (Some(mm.mmap_read_lock()), false);
+        Self { mm, lock, yields }
     }
 }
 
@@ -128,6 +138,8 @@ pub(crate) struct Mirror<T: Observer> {
     range: Range<usize>,
     writable: bool,
     observer: T,
+    /// The process itself has invalidated the range since the latest look began.
+    spoilt: AtomicFlag,
     #[pin]
     snapshot: Mutex<Snapshot>,
     #[pin]
@@ -161,6 +173,7 @@ impl<T: Observer> Mirror<T> {
             range: start..end,
             writable,
             observer,
+            spoilt: AtomicFlag::new(false),
             snapshot <- new_mutex!(Snapshot { pages: None, current: false }),
             // SAFETY: The slot is pinned, and last, so the callback finds the rest initialised.
             notifier <- Opaque::try_ffi_init(|slot| despite_signals(|| unsafe {
@@ -203,6 +216,7 @@ impl<T: Observer> Mirror<T> {
     fn look(&self, walk: &Walk<'_>, holes: Holes) -> Result<(Arc<Runs>, bool)> {
         // SAFETY: The notifier is inserted.
         let sequence = unsafe { bindings::mmu_interval_read_begin(self.notifier.get()) };
+        self.spoilt.store(false, Relaxed);
         let runs = Arc::new(self.collect(walk, holes)?, GFP_CHARGED)?;
         let mut snapshot = self.snapshot.lock();
         // INVARIANT: It is current if no invalidation has begun since before the pages were read.
@@ -266,6 +280,9 @@ impl<T: Observer> Mirror<T> {
         let is_hole = |error| holes == Holes::Skip && [EFAULT, EPERM].contains(&error);
         let mut add = |area: Range<usize>| -> Result {
             for start in area.clone().step_by(BATCH * PAGE_SIZE) {
+                if walk.yields && self.spoilt.load(Relaxed) {
+                    return Err(EAGAIN);
+                }
                 let end = area.end.min(start + BATCH * PAGE_SIZE);
                 let pfns = &mut pfns[..(end - start) / PAGE_SIZE];
                 match self.fault(walk, start, pfns, &mut runs) {
@@ -401,6 +418,9 @@ impl<T: Observer> Vtable<T> {
         // SAFETY: It only reads the current task.
         let asked = unsafe { rkfd_current_works_for(mirror.mm.as_raw()) };
         mirror.observer.prepare(asked);
+        if asked {
+            mirror.spoilt.store(true, Relaxed);
+        }
         {
             let mut snapshot = mirror.snapshot.lock();
             // SAFETY: This is the callback, and it holds the lock that readers check under.
