@@ -178,7 +178,7 @@ impl Kiq {
             fence = fence.or_else(|| self.submit(&fill));
             if fence.is_some_and(|fence| self.is_signalled(fence)) {
                 return Ok(());
-            } else if self.stalled_ns() >= engine_timeout() {
+            } else if !backoff.spins() && self.stalled_ns() >= engine_timeout() {
                 return Err(EIO);
             }
             backoff.spin_or_sleep();

@@ -58,8 +58,13 @@ impl Backoff {
         clock::monotonic_ns().saturating_sub(self.0)
     }
 
+    /// Whether it is still too early to sleep, or to suspect a hang.
+    pub(super) fn spins(&self) -> bool {
+        self.elapsed() < Self::SPIN_NS
+    }
+
     pub(super) fn spin_or_sleep(&self) {
-        if self.elapsed() < Self::SPIN_NS {
+        if self.spins() {
             cpu_relax();
         } else {
             self.sleep();

@@ -9,10 +9,17 @@ use kernel::{
 };
 use zerocopy::Immutable;
 
-use crate::{abi::AMDKFD_IOC_WAIT_EVENTS, log::reject, sys::user};
+use crate::{abi::*, log::reject, sys::user};
 
 const COPY_IN: u32 = 1;
 const COPY_OUT: u32 = 2;
+
+/// The frequent calls whose results name nothing new.
+const MAKE_NO_NAME: [u32; 3] = [
+    AMDKFD_IOC_WAIT_EVENTS,
+    AMDKFD_IOC_MAP_MEMORY_TO_GPU,
+    AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU,
+];
 
 /// A structure that can cross to and from user space as it is.
 pub(super) trait Arguments: FromBytes + IntoBytes + Immutable {}
@@ -51,8 +58,8 @@ pub(super) fn serve<C, T: Arguments>(
     } else {
         T::new_zeroed()
     };
-    // What a call makes would be lost if its name could not be returned. A wait makes nothing.
-    if copies_in && copies_out && declared != AMDKFD_IOC_WAIT_EVENTS {
+    // What a call makes would be lost if its name could not be returned.
+    if copies_in && copies_out && !MAKE_NO_NAME.contains(&declared) {
         user::write(&mut place().writer(), &arguments)?;
     }
     let result = handler(context, &mut arguments);

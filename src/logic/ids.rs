@@ -58,8 +58,13 @@ impl<const WORDS: usize> IdSet<WORDS> {
     }
 
     /// The numbers, in order.
-    pub(crate) fn iter(self) -> impl Iterator<Item = u32> {
-        (0..64 * WORDS as u32).filter(move |&id| self.contains(id))
+    pub(crate) fn iter(mut self) -> impl Iterator<Item = u32> {
+        core::iter::from_fn(move || {
+            let (index, word) = (0..).zip(self.0).find(|&(_, word)| word != 0)?;
+            let id = 64 * index + word.trailing_zeros();
+            self.remove(id);
+            Some(id)
+        })
     }
 }
 

@@ -156,6 +156,8 @@ pub(crate) struct Planner<U> {
     pools: &'static [Range<u32>],
     vmids: Range<u32>,
     slots: [Option<Resident<U>>; MAX_SLOTS],
+    /// The slots that have a resident, so that a look at them all need not visit the rest.
+    occupied: Slots,
     parked: Vec<Parked<U>>,
 }
 
@@ -170,16 +172,14 @@ impl<U: Copy + Eq> Planner<U> {
             pools,
             vmids,
             slots: [None; MAX_SLOTS],
-
+            occupied: Slots::EMPTY,
             parked: Vec::with_capacity(capacity, GFP_KERNEL)?,
         })
     }
 
     /// The occupied slots and their queues.
     pub(crate) fn residents(&self) -> impl Iterator<Item = (u32, &Resident<U>)> {
-        (0..)
-            .zip(&self.slots)
-            .filter_map(|(slot, resident)| Some((slot, resident.as_ref()?)))
+        (self.occupied.iter()).filter_map(|slot| Some((slot, self.resident(slot)?)))
     }
 
     /// The queue in `slot`.
@@ -189,8 +189,7 @@ impl<U: Copy + Eq> Planner<U> {
 
     /// The VMID of `process`, which it has while any of its queues is resident.
     pub(crate) fn vmid(&self, process: u8) -> Option<u32> {
-        let mut residents = self.slots.iter().flatten();
-        residents.find_map(|resident| (resident.queue.process == process).then_some(resident.vmid))
+        (self.residents()).find_map(|(_, at)| (at.queue.process == process).then_some(at.vmid))
     }
 
     /// Whether any queue is parked. Nobody hears its doorbell, so the caller has to [`Self::poll`].
@@ -224,6 +223,7 @@ impl<U: Copy + Eq> Planner<U> {
     /// Records that the queue in `slot` has left the hardware.
     pub(crate) fn park(&mut self, slot: u32, has_work: bool, now: u64) {
         if let Some(left) = self.slots.get_mut(slot as usize).and_then(Option::take) {
+            self.occupied.remove(slot);
             self.push(Parked::new(left.queue, has_work, Claim::Idle, now));
         }
     }
@@ -300,12 +300,9 @@ impl<U: Copy + Eq> Planner<U> {
             return None;
         }
         let vacancies: [_; MAX_POOLS] = core::array::from_fn(|pool| self.vacancy(pool));
-        let residents = self.slots.iter().flatten();
-        let holders: IdSet<4> = residents
-            .clone()
-            .map(|at| at.queue.process.into())
-            .collect();
-        let mut vmids: IdSet<1> = residents.map(|at| at.vmid).collect();
+        let residents = || self.residents().map(|(_, resident)| resident);
+        let holders: IdSet<4> = residents().map(|at| at.queue.process.into()).collect();
+        let mut vmids: IdSet<1> = residents().map(|at| at.vmid).collect();
         let free_vmid = vmids.claim(self.vmids.clone());
 
         // A chosen queue may have half of what it needs. Others must not take that meanwhile.
@@ -332,6 +329,7 @@ impl<U: Copy + Eq> Planner<U> {
             slice_end: now.saturating_add(slice),
             leaving_since: None,
         });
+        self.occupied.insert(slot);
         self.parked.remove(index).ok()?;
         let bind = held.is_none();
         Some(Placement { slot, bind })

@@ -13,6 +13,7 @@ use kernel::{
 
 use super::{account::Account, device::BoDevice, storage::Storage, userptr::UserRange, vm::Vm};
 use crate::{
+    collections::SmallVec,
     gpu::EvictionTrigger,
     hw::nbio,
     logic::va::PAGE_SIZE,
@@ -62,7 +63,7 @@ impl Kind {
 /// Where a buffer is, and which address spaces have it, each under a key.
 pub(super) struct Reservation {
     pub(super) storage: Arc<Storage>,
-    pub(super) links: KVec<(Arc<Vm>, u64)>,
+    pub(super) links: SmallVec<(Arc<Vm>, u64)>,
 }
 
 /// A buffer as eviction holds it: this does not count as a use.
@@ -74,9 +75,9 @@ pub(crate) struct Bo {
     pub(crate) kind: Kind,
     pub(crate) device: Arc<BoDevice>,
     pub(crate) user_range: Option<UserRange>,
-    /// These two pay for the buffer while it is evicted, even after its creator has exited.
+    /// These two pay for VRAM while it is evicted, even after its creator has exited.
     pub(super) account: Arc<Account>,
-    pub(super) memcg: Memcg,
+    pub(super) memcg: Option<Memcg>,
     _charges: (Charge, Counted),
     #[pin]
     pub(super) reservation: Mutex<Reservation>,
@@ -106,9 +107,9 @@ impl Bo {
             device: vm.device.clone(),
             user_range,
             account: vm.account.clone(),
-            memcg: Memcg::of(&vm.account.mm),
+            memcg: matches!(kind, Kind::Vram { .. }).then(|| Memcg::of(&vm.account.mm)),
             settled <- new_mutex!(Some(storage.clone())),
-            reservation <- new_mutex!(Reservation { storage, links: KVec::new() }),
+            reservation <- new_mutex!(Reservation { storage, links: SmallVec::default() }),
         });
         Arc::pin_init(bo, GFP_CHARGED)
     }
@@ -166,7 +167,7 @@ impl Bo {
         storage: Arc<Storage>,
         fill: impl FnOnce() -> Result,
     ) -> Result {
-        let links = &reservation.links;
+        let links = &*reservation.links;
         let mut pauses = KVec::with_capacity(links.len(), GFP_KERNEL)?;
         let mut moves = KVec::with_capacity(links.len(), GFP_KERNEL)?;
         for (vm, key) in links {

@@ -199,8 +199,8 @@ impl MemoryManager {
 
     /// Moves a buffer, if it is in VRAM, to system memory that its owner pays for.
     pub(super) fn evict(&self, bo: &Bo, reservation: &mut Reservation) -> Result {
-        if reservation.storage.is_vram() {
-            bo.memcg.scope(|| {
+        if let (Some(memcg), true) = (&bo.memcg, reservation.storage.is_vram()) {
+            memcg.scope(|| {
                 let storage = Storage::system(&self.device, &bo.account, bo.size)?;
                 self.move_to(bo, reservation, storage)
             })?;

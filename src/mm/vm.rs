@@ -23,7 +23,7 @@ use super::{
     tables::{Commit, Tables},
 };
 use crate::{
-    collections::Map,
+    collections::{Map, SmallVec},
     log::reject,
     logic::{
         pagetable::{Access, Domain, Extent},
@@ -81,7 +81,8 @@ impl Placement {
     fn pages(&self, range: &Range<u64>, offset: u64) -> Result<Pages> {
         let (domain, runs) = self.runs()?;
         let shown = || runs.within(offset..offset + (range.end - range.start));
-        let mut extents = KVVec::with_capacity(shown().count(), GFP_CHARGED)?;
+        let mut extents = SmallVec::default();
+        extents.reserve(shown().count())?;
         for run in shown() {
             let (va, address, size) = (range.start + (run.offset - offset), run.address, run.size);
             extents.push_within_capacity(Extent { va, address, size })?;
@@ -94,7 +95,7 @@ impl Placement {
 #[derive(Default)]
 struct Pages {
     domain: Domain,
-    extents: KVVec<Extent>,
+    extents: SmallVec<Extent>,
 }
 
 /// An object in the address space.
@@ -102,7 +103,7 @@ struct Link {
     object: Arc<dyn Object>,
     placement: Placement,
     /// Where each of its ranges starts.
-    starts: KVVec<u64>,
+    starts: SmallVec<u64>,
 }
 
 /// How many queue buffers lie in a mapping.
@@ -169,11 +170,10 @@ impl Vm {
         is_peer: bool,
     ) -> Result<u64> {
         self.device.check_bound()?;
-        let (placement, starts) = (Placement::new(self, storage, is_peer)?, KVVec::new());
         let link = Link {
             object,
-            placement,
-            starts,
+            placement: Placement::new(self, storage, is_peer)?,
+            starts: SmallVec::default(),
         };
         let mut mappings = self.mappings.lock();
         let key = mappings.last_key + 1;
@@ -204,7 +204,7 @@ impl Vm {
         let Pages { domain, extents } = &ranges.get_mut(start).ok_or(EINVAL)?.1.pages;
         let write = |commit: MutexGuard<'_, Commit>| commit.write(&[], extents, *domain, access);
         (self.reserve(extents).map(write)).inspect_err(|_| drop(ranges.remove(start)))?;
-        Ok(link.starts.push_within_capacity(start)?)
+        link.starts.push_within_capacity(start)
     }
 
     fn new_mapping(
@@ -216,7 +216,7 @@ impl Vm {
         access: Access,
     ) -> Result<Mapping> {
         let charge = self.account.charge_metadata(RANGE_RECORD_SIZE)?;
-        link.starts.reserve(1, GFP_CHARGED)?;
+        link.starts.reserve(1)?;
         Ok(Mapping {
             key,
             offset,
@@ -288,7 +288,7 @@ impl Vm {
         for (start, mut pages) in halves {
             pages.replace(&mut ranges.get_mut(start).ok_or(EINVAL)?.1.pages, access);
         }
-        Ok(link.starts.push_within_capacity(address)?)
+        link.starts.push_within_capacity(address)
     }
 
     /// Gives `access` the object, its offset and the whole range of the one mapping that holds
@@ -299,7 +299,6 @@ impl Vm {
         size: u64,
         access: impl FnOnce(&Arc<dyn Object>, u64, Range<u64>, &mut Option<Holds>) -> Result<T>,
     ) -> Result<T> {
-        self.device.check_bound()?;
         let end = address.checked_add(size.max(1)).ok_or(EINVAL)?;
         let Mappings { links, ranges, .. } = &mut *self.mappings.lock();
         let (range, _) = (ranges.last_touching(address..end))
@@ -330,7 +329,7 @@ impl Vm {
         Memcg::of(&self.account.mm).scope(|| {
             let placement = Placement::new(self, storage, is_peer)?;
             let mut pages = KVVec::with_capacity(starts.len(), GFP_CHARGED)?;
-            for &start in starts {
+            for &start in starts.iter() {
                 let (range, mapping) = ranges.get_mut(start).ok_or(EINVAL)?;
                 let reserved = Reserved::new(self, placement.pages(&range, mapping.offset)?)?;
                 pages.push_within_capacity(reserved)?;

@@ -6,7 +6,7 @@ use core::ops::Range;
 use kernel::{prelude::*, sync::Arc};
 
 use super::{gem::GemObject, vm::Vm};
-use crate::{logic::pagetable::Access, sys::cgroup::GFP_CHARGED};
+use crate::logic::pagetable::Access;
 
 /// Makes a buffer and an address space know each other, so that its ranges there follow its moves.
 /// Once this is dropped the GPU cannot reach the buffer, even from its TLB.
@@ -20,7 +20,7 @@ impl VmBo {
     /// Adds `object` to `vm`, with no range yet.
     pub(crate) fn new(vm: &Arc<Vm>, object: &Arc<GemObject>) -> Result<Self> {
         let mut reservation = object.reservation.lock();
-        reservation.links.reserve(1, GFP_CHARGED)?;
+        reservation.links.reserve(1)?;
         let is_peer = object.is_peer(vm);
         if is_peer {
             // GPUs cannot reach each other's VRAM, so they meet in system memory.

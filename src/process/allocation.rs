@@ -13,7 +13,7 @@ use kernel::{
 
 use super::context::Context;
 use crate::{
-    collections::Map,
+    collections::{Map, SmallVec},
     log::reject,
     logic::{pagetable::Access, va},
     mm::{GemObject, Grant, IpcHandle, IpcObject, Kind, Secret, SignalPage, UserptrTracker, VmBo},
@@ -45,7 +45,7 @@ impl Mapping {
 
 /// What a handle stands for. The GPUs let go first.
 pub(super) struct Allocation {
-    pub(super) mapped: KVec<VmBo>,
+    pub(super) mapped: SmallVec<VmBo>,
     pub(super) object: Arc<GemObject>,
     mapping: Mapping,
     ipc: Option<IpcHandle>,
@@ -72,7 +72,7 @@ impl Allocation {
     /// it that have no memory.
     fn map(&mut self, context: &Context) -> Result<u64> {
         let (mapping, size, task) = (self.mapping, self.object.size, current!());
-        self.mapped.reserve(1, GFP_CHARGED)?;
+        self.mapped.reserve(1)?;
         let missing = self.object.refresh(&Walk::new(task.mm().ok_or(ESRCH)?))?;
         let mapped = VmBo::new(&context.vm, &self.object)?;
         for copy in 0..=u64::from(mapping.twice) {
@@ -167,7 +167,7 @@ impl Allocations {
         let object = make(handle)?;
         let (offset, _grant) = (object.mmap_offset(), file.grant(&object)?);
         let allocation = Allocation {
-            mapped: KVec::new(),
+            mapped: SmallVec::default(),
             object,
             mapping,
             ipc,
@@ -204,9 +204,9 @@ impl Allocations {
 
     /// Maps a buffer on a GPU, unless it is mapped there.
     pub(crate) fn map(&self, handle: u64, context: &Context) -> Result {
-        context.need_drm_file(ENODEV)?;
         let mut handles = self.handles.lock();
         let allocation = handles.get(handle, ENOMEM)?;
+        context.need_drm_file(ENODEV)?;
         if allocation.mapping_on(context).is_some() {
             return Ok(());
         }

@@ -11,8 +11,8 @@ use kernel::{
     error::to_result,
     new_spinlock,
     prelude::*,
-    rbtree::{RBTree, RBTreeNodeReservation},
-    sync::{Arc, SpinLock, UniqueArc},
+    rbtree::{RBTree, RBTreeNode},
+    sync::{Arc, SpinLock},
 };
 
 use super::{
@@ -49,7 +49,7 @@ unsafe fn unmap(device: &Device<Bound>, runs: &[Run], kind: DmaKind) {
     }
 }
 
-type Entry = (Arc<Runs>, DmaKind);
+type Entry = (KVVec<Run>, DmaKind);
 
 /// All that is mapped for one PCI function.
 ///
@@ -59,7 +59,7 @@ type Entry = (Arc<Runs>, DmaKind);
 #[pin_data]
 pub(crate) struct Domain {
     function: Arc<Function>,
-    /// By the address of the entry's `Runs`. `None` once all has been revoked.
+    /// By the address of the [`Mapping`]'s own runs. `None` once all has been revoked.
     #[pin]
     mapped: SpinLock<Option<RBTree<usize, Entry>>>,
 }
@@ -82,8 +82,7 @@ impl Domain {
         let bound = self.function.enter()?;
         let (device, DmaRuns { runs, kind }) = (bound.as_ref(), part(&memory)?);
         let (direction, attributes) = direction_and_attributes(kind);
-        let node = RBTreeNodeReservation::new(GFP_CHARGED)?;
-        let mut bus = UniqueArc::new(Runs::with_capacity(runs.len())?, GFP_CHARGED)?;
+        let mut bus = Runs::with_capacity(runs.len())?;
         let result = runs.iter().try_for_each(|run| {
             let raw = raw_device(device);
             // SAFETY: The device is bound. Without bouncing, mapping does not touch the memory.
@@ -95,18 +94,25 @@ impl Domain {
             bus.push(Run { address, ..*run })
         });
 
-        let runs = Arc::from(bus);
-        if let (Ok(()), Some(mapped)) = (result, &mut *self.mapped.lock()) {
-            mapped.insert(node.into_node(Arc::as_ptr(&runs).addr(), (runs.clone(), kind)));
-            return Ok(Mapping {
-                domain: self.clone(),
-                runs,
-                memory,
-            });
-        }
+        // SAFETY: The device is bound, and the runs have been mapped.
+        let needs_unmap = unsafe { bindings::dma_need_unmap(raw_device(device)) };
+        let needs_unmap = needs_unmap && !bus.is_empty();
+        let domain = result.and_then(|()| needs_unmap.then(|| self.record(&bus, kind)).transpose());
         // SAFETY: These runs were just mapped, and have no other owner.
-        unsafe { unmap(device, &runs, kind) };
-        Err(result.err().unwrap_or(ENODEV))
+        let domain = domain.inspect_err(|_| unsafe { unmap(device, &bus, kind) })?;
+        Ok(Mapping {
+            domain,
+            runs: bus,
+            memory,
+        })
+    }
+
+    fn record(self: &Arc<Self>, runs: &[Run], kind: DmaKind) -> Result<Arc<Self>> {
+        let mut copy = KVVec::new();
+        copy.extend_from_slice(runs, GFP_CHARGED)?;
+        let node = RBTreeNode::new(runs.as_ptr().addr(), (copy, kind), GFP_CHARGED)?;
+        (*self.mapped.lock()).as_mut().ok_or(ENODEV)?.insert(node);
+        Ok(self.clone())
     }
 
     /// Takes DMA from the function and unmaps everything, for good. It must precede unbinding.
@@ -125,8 +131,9 @@ impl Domain {
 
 /// Memory together with its bus addresses.
 pub(crate) struct Mapping<M> {
-    domain: Arc<Domain>,
-    runs: Arc<Runs>,
+    /// `None` if there is nothing to undo, as without an IOMMU.
+    domain: Option<Arc<Domain>>,
+    runs: Runs,
     memory: M,
 }
 
@@ -143,13 +150,12 @@ impl<M> Mapping<M> {
 
 impl<M> Drop for Mapping<M> {
     fn drop(&mut self) {
-        let Ok(bound) = self.domain.function.enter() else {
+        let Some(domain) = &self.domain else { return };
+        let Ok(bound) = domain.function.enter() else {
             return;
         };
-        let key = Arc::as_ptr(&self.runs).addr();
-        let entry = (*self.domain.mapped.lock())
-            .as_mut()
-            .and_then(|mapped| mapped.remove(&key));
+        let key = self.runs.as_ptr().addr();
+        let entry = ((*domain.mapped.lock()).as_mut()).and_then(|mapped| mapped.remove(&key));
         if let Some((runs, kind)) = entry {
             // SAFETY: By the invariant of `Domain`.
             unsafe { unmap(bound.as_ref(), &runs, kind) };

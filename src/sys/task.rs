@@ -53,8 +53,12 @@ pub(crate) fn breathe() -> Result {
 
 /// Runs `register`, which registers an MMU notifier and so gives up at any pending signal.
 ///
-/// Signals that have a handler wait until it is done. After any other, the system call restarts.
-pub(super) fn despite_signals(register: impl FnOnce() -> c_int) -> Result {
+/// It then runs again while signals that have a handler wait. After any other, the call restarts.
+pub(super) fn despite_signals(register: impl Fn() -> c_int) -> Result {
+    match to_result(register()) {
+        Err(EINTR) => {}
+        result => return result,
+    }
     let mut mask = bindings::sigset_t {
         sig: [!(1 << (bindings::SIGKILL - 1) | 1 << (bindings::SIGSTOP - 1))],
     };

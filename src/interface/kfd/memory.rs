@@ -131,9 +131,13 @@ fn for_each_gpu(
         .map_err(|error| reject!(error, "device_ids_array_ptr cannot be read"))?;
     // A handle starts with the ID of the GPU that it was made on.
     process.context((handle >> 32) as u32)?;
-    process.allocations.check(handle)?;
+    // A bad handle is the error that counts. `step` finds it too, if it gets to run.
+    let check_handle = || process.allocations.check(handle);
+    if *done == count {
+        return check_handle();
+    }
     for &gpu_id in ids.iter().skip(*done as usize) {
-        step(process.context(gpu_id)?)?;
+        step((process.context(gpu_id)).or_else(|error| check_handle().and(Err(error)))?)?;
         *done += 1;
     }
     Ok(())

@@ -71,10 +71,7 @@ fn hold(context: &Context, field: &str, address: u64, used: u64, size: u64) -> R
         mapping.start == address & !(PAGE - 1)
             && (mapping.end - mapping.start) / PAGE == size.div_ceil(PAGE)
     };
-    let held = match QueueBuffer::new(&context.vm, address, used) {
-        Err(error) if error == ENODEV => return Err(error),
-        held => held.ok(),
-    };
+    let held = QueueBuffer::new(&context.vm, address, used).ok();
     held.filter(fits).ok_or_else(|| {
         reject!(
             EINVAL,
@@ -154,6 +151,7 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
 
     let gpu_id = args.gpu_id;
     let context = process.acquired_context(gpu_id, ESRCH)?;
+    context.vm.device.check_bound()?;
     context.activate()?;
     let pointer = |field, address| -> Result<_> {
         Ok(KBox::new(
