@@ -213,8 +213,7 @@ impl Allocations {
         // From here on the notifier stops the queues, so the pages seen next are safe to map.
         allocation.set_in_use(true);
         let missing = allocation.map(context);
-        allocation.set_in_use(!allocation.mapped.is_empty());
-        if missing? != 0 {
+        if missing.inspect_err(|_| allocation.set_in_use(!allocation.mapped.is_empty()))? != 0 {
             self.tracker.note(handle);
         }
         Ok(())

@@ -50,6 +50,8 @@ extern "C" {
 
 /// The pages that one call faults in.
 const BATCH: usize = 512;
+/// The pages of a range that is looked up without allocating.
+const FEW: usize = 16;
 
 /// Who must stop using a mirror's pages before the process loses them.
 pub(crate) trait Observer: Send + Sync + 'static {
@@ -276,7 +278,14 @@ impl<T: Observer> Mirror<T> {
 
     fn collect(&self, walk: &Walk<'_>, holes: Holes) -> Result<Runs> {
         let mut runs = Runs::new();
-        let mut pfns = KVec::from_elem(0, BATCH.min(self.range.len() / PAGE_SIZE), GFP_KERNEL)?;
+        let (mut few, mut many);
+        let pfns: &mut [c_ulong] = if self.range.len() <= FEW * PAGE_SIZE {
+            few = [0; FEW];
+            &mut few
+        } else {
+            many = KVec::from_elem(0, BATCH, GFP_KERNEL)?;
+            &mut many
+        };
         let is_hole = |error| holes == Holes::Skip && [EFAULT, EPERM].contains(&error);
         let mut add = |area: Range<usize>| -> Result {
             for start in area.clone().step_by(BATCH * PAGE_SIZE) {
@@ -295,7 +304,9 @@ impl<T: Observer> Mirror<T> {
                     }
                     result => result?,
                 }
-                breathe()?;
+                if end < self.range.end {
+                    breathe()?;
+                }
             }
             Ok(())
         };
@@ -326,15 +337,18 @@ impl<T: Observer> Mirror<T> {
             to_result(result).map_err(|error| if error == EBUSY { EAGAIN } else { error })?;
             rkfd_hmm_pfn_flags
         };
-        let offsets = (start - self.range.start..).step_by(PAGE_SIZE);
-        pfns.iter().zip(offsets).try_for_each(|(pfn, offset)| {
-            let address = ((pfn & !flags) as u64) << PAGE_SHIFT;
+        let mut offset = (start - self.range.start) as u64;
+        for pages in pfns.chunk_by(|pfn, next| pfn.wrapping_add(1) == *next) {
+            let address = ((pages[0] & !flags) as u64) << PAGE_SHIFT;
+            let size = (pages.len() as u64) << PAGE_SHIFT;
             runs.extend(Run {
-                offset: offset as u64,
+                offset,
                 address,
-                size: PAGE_SIZE as u64,
-            })
-        })
+                size,
+            })?;
+            offset += size;
+        }
+        Ok(())
     }
 
     /// The parts of `range` that are mapped to ordinary memory with enough rights.
