@@ -39,6 +39,16 @@ impl Quota {
 
     /// Counts `amount` against `user`, or logs why not and fails with `ENOMEM`. It may allocate.
     pub(crate) fn charge(self: &Arc<Self>, user: User, amount: u64) -> Result<Charge> {
+        self.charge_or(user, amount, ENOMEM)
+    }
+
+    /// As [`Self::charge`], for a call that has its own `refusal`.
+    pub(crate) fn charge_or(
+        self: &Arc<Self>,
+        user: User,
+        amount: u64,
+        refusal: Error,
+    ) -> Result<Charge> {
         let mut node: Option<RBTreeNodeReservation<User, u64>> = None;
         loop {
             let mut usage = self.usage.lock();
@@ -47,7 +57,7 @@ impl Quota {
             if amount > room {
                 drop(usage);
                 return Err(reject!(
-                    ENOMEM,
+                    refusal,
                     "{user} has {own} {} and asks for {amount} more, \
                      but its quota leaves {room} of {}",
                     self.unit,

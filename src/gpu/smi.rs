@@ -162,7 +162,7 @@ pub(crate) struct SmiFile {
 
 impl SmiFile {
     pub(crate) fn new(smi: &Arc<SmiListeners>) -> Result<Self> {
-        let charge = smi.quota.charge(User::current(), 1).map_err(|_| ENOSPC)?;
+        let charge = smi.quota.charge_or(User::current(), 1, ENOSPC)?;
         let readers = PollCondVarBox::new(c"SmiFile::readers", static_lock_class!())?;
         let readers = Arc::new(readers, GFP_CHARGED)?;
         let listener = Listener {

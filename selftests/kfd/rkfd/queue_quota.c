@@ -106,7 +106,8 @@ static unsigned int take_queues(int *error)
 
 	kt_queue_prepare(&queue, kt_gpu(0), KT_PM4);
 	while (count < 700 && !(*error = kt_ioctl(AMDKFD_IOC_CREATE_QUEUE, &queue.args)))
-		count++;
+		/* Most are paused, since the debug kernel is too slow to poll thousands. */
+		queue.args.queue_percentage = ++count < 32 ? 100 : 0;
 	return count;
 }
 

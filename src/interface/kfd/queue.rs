@@ -71,7 +71,10 @@ fn hold(context: &Context, field: &str, address: u64, used: u64, size: u64) -> R
         mapping.start == address & !(PAGE - 1)
             && (mapping.end - mapping.start) / PAGE == size.div_ceil(PAGE)
     };
-    let held = QueueBuffer::new(&context.vm, address, used).ok();
+    let held = match QueueBuffer::new(&context.vm, address, used) {
+        Err(ENOMEM) => return Err(ENOMEM),
+        held => held.ok(),
+    };
     held.filter(fits).ok_or_else(|| {
         reject!(
             EINVAL,
@@ -227,7 +230,7 @@ pub(super) fn update(process: &Process, args: &mut kfd_ioctl_update_queue_args) 
         if address != 0 && (address, size) != (settings.ring.address, settings.ring.size) {
             let bytes = size.into();
             let held = hold(context, "ring_base_address", address, bytes, bytes);
-            new_ring = Some(held.map_err(|_| EFAULT)?);
+            new_ring = Some(held.map_err(|error| if error == EINVAL { EFAULT } else { error })?);
             (settings.ring.address, settings.ring.size) = (address, size);
         }
 
