@@ -72,8 +72,20 @@ struct Entry {
     gpu_ids: KVec<u32>,
 }
 
-fn gpu_ids(process: &Process) -> impl Iterator<Item = u32> + '_ {
-    process.contexts.iter().map(|context| context.gpu.id)
+/// What a process's directory says.
+struct ProcessFacts {
+    gpu_ids: KVec<u32>,
+    queues: Option<Map<u32, QueueFacts>>,
+}
+
+impl ProcessFacts {
+    fn of(process: &Process) -> Result<Self> {
+        let (mut gpu_ids, queues) = (KVec::new(), queues_of(process)?);
+        for context in &process.contexts {
+            gpu_ids.push(context.gpu.id, GFP_KERNEL)?;
+        }
+        Ok(Self { gpu_ids, queues })
+    }
 }
 
 /// Adds a file that holds what `read` says of process `pid` on a GPU.
@@ -95,15 +107,14 @@ fn add_number(
 }
 
 impl Entry {
-    fn new(parent: &Directory, process: &Process) -> Result<Self> {
-        let mut directory =
-            parent.detached_child(&CString::try_from_fmt(fmt!("{}", process.pid))?)?;
+    fn new(parent: &Directory, pid: Pid, gpu_ids: &[u32]) -> Result<Self> {
+        let mut directory = parent.detached_child(&CString::try_from_fmt(fmt!("{}", pid))?)?;
         // A process has one on each GPU, so amdkfd too names none.
         directory.file(c"pasid", |out| Ok(out.write_str("0\n")?))?;
         let mut ids = KVec::new();
-        for gpu_id in gpu_ids(process) {
+        for &gpu_id in gpu_ids {
             let name = |prefix: &str| CString::try_from_fmt(fmt!("{}_{}", prefix, gpu_id));
-            let subject = (process.pid, gpu_id);
+            let subject = (pid, gpu_id);
             let vram = |context: &Context| context.vm.account.vram_used();
             add_number(&mut directory, &name("vram")?, subject, vram)?;
             let sdma_us = |context: &Context| context.client.stats().sdma_ns / 1_000;
@@ -142,33 +153,36 @@ struct ProcTree {
 
 impl ProcTree {
     fn update(&mut self, registry: &Registry) -> Result {
+        // A process that exits while it is looked at is torn down later, so the look is brief.
         let mut live = Map::new();
         registry.try_for_each(|process| {
             // An address space can outlive its process, whose number may then be used again.
             if live.get(&process.pid).is_none() {
-                live.insert(process.pid, ())?;
-                let entry = self.enter(process)?;
-                match queues_of(process)? {
-                    Some(queues) => entry.update_queues(&queues)?,
-                    None => registry.note_change(),
-                }
+                live.insert(process.pid, ProcessFacts::of(process)?)?;
             }
             Ok(())
         })?;
         self.entries.retain(|pid, _| live.get(pid).is_some());
+        for (&pid, facts) in live.iter() {
+            let entry = self.enter(pid, &facts.gpu_ids)?;
+            match &facts.queues {
+                Some(queues) => entry.update_queues(queues)?,
+                None => registry.note_change(),
+            }
+        }
         Ok(())
     }
 
-    /// The directory of `process`, which is made if need be.
-    fn enter(&mut self, process: &Process) -> Result<&mut Entry> {
+    /// The directory of process `pid`, which is made if need be.
+    fn enter(&mut self, pid: Pid, gpu_ids: &[u32]) -> Result<&mut Entry> {
         // After `exec`, the same number may stand for other GPUs.
-        let fits = |entry: &Entry| gpu_ids(process).eq(entry.gpu_ids.iter().copied());
-        if !self.entries.get(&process.pid).is_some_and(fits) {
-            self.entries.remove(&process.pid);
-            self.entries
-                .insert(process.pid, Entry::new(&self.root, process)?)?;
+        let fits = |entry: &Entry| entry.gpu_ids[..] == *gpu_ids;
+        if !self.entries.get(&pid).is_some_and(fits) {
+            self.entries.remove(&pid);
+            let entry = Entry::new(&self.root, pid, gpu_ids)?;
+            self.entries.insert(pid, entry)?;
         }
-        self.entries.get_mut(&process.pid).ok_or(ENOENT)
+        self.entries.get_mut(&pid).ok_or(ENOENT)
     }
 }
 
