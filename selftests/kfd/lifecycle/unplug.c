@@ -4,6 +4,7 @@
 
 #include "kt_event.h"
 #include "kt_harness.h"
+#include "kt_memory.h"
 #include "kt_pci.h"
 
 enum way { UNBIND, REMOVE, SURPRISE };
@@ -89,10 +90,13 @@ TEST_F_TIMEOUT(unplug, what_is_left_only_fails, KT_LONG_TIMEOUT)
 TEST_F_TIMEOUT(unplug, only_its_users_notice, KT_LONG_TIMEOUT)
 {
 	struct kt_neighbour *victim, *bystander;
-	char *baseline = kt_usage();
+	char *baseline;
 
 	if (!self->index)
 		SKIP(return, "needs two GPUs");
+	/* An earlier test's render node, which holds page tables, closes after its process ends. */
+	ASSERT_TRUE(KT_EVENTUALLY(!kt_gauge("page_tables")));
+	baseline = kt_usage();
 	victim = kt_neighbour_start(self->index);
 	bystander = kt_neighbour_start(0);
 	ASSERT_TRUE(KT_EVENTUALLY(kt_asleep_in_wait(victim->pid) &&
