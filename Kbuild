@@ -14,17 +14,17 @@ ccflags-y := -Werror
 CFLAGS_src/sys/c/trace.o := -I$(src)/src/sys/c
 RUSTFLAGS_src/lib.o := --crate-name rkfd
 
-# The ABI comes from the kernel's own headers, so it cannot drift.
+# The ABI is the same under each kernel, so our headers come before the kernel's.
 abi-header = $(src)/src/abi/headers.h
 abi-parameters = $(src)/src/abi/bindgen_parameters
-abi-cflags = -nostdinc -D__KERNEL__ -I$(src)/uapi $(LINUXINCLUDE)
+abi-cflags = -nostdinc -D__KERNEL__ -I$(src)/uapi -I$(src)/src/abi/include $(LINUXINCLUDE)
 
 # bindgen cannot evaluate the macros that make ioctl numbers, but it can constants.
 quiet_cmd_rkfd_ioctls = GEN     $@
       cmd_rkfd_ioctls = $(CC) $(abi-cflags) -E -dM $< | sed -En \
 	's/^.define ((AMDKFD_IOC|RKFD_IOC|DRM_IOCTL)_\w+) .*_IO.*/const __u32 IOCTL__\1 = \1;/p' > $@
 
-$(obj)/abi_ioctls.h: $(abi-header) $(src)/uapi/rkfd.h FORCE
+$(obj)/abi_ioctls.h: $(abi-header) $(src)/uapi/rkfd.h $(wildcard $(src)/src/abi/include/*/*.h) FORCE
 	$(call if_changed,rkfd_ioctls)
 
 quiet_cmd_rkfd_bindgen = BINDGEN $@

@@ -2,8 +2,6 @@
 
 //! What user space sees: the structures and constants of `uapi/rkfd.h` and the headers under it.
 
-use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
-
 pub(crate) use generated::*;
 
 #[allow(
@@ -19,7 +17,7 @@ mod generated {
     include!(env!("RKFD_ABI_GENERATED"));
 }
 
-/// The version that `GET_VERSION` reports. The header's own is that of the kernel's amdkfd.
+/// The version that `GET_VERSION` reports.
 pub(crate) const VERSION: (u32, u32) = (1, 15);
 
 /// The `mmap` offsets of `/dev/kfd`, whose layout clients know although no header states it.
@@ -63,15 +61,3 @@ pub(crate) mod mmap_offset {
 
 /// What a buffer's users have noted about it for each other.
 pub(crate) type Metadata = drm_amdgpu_gem_metadata__bindgen_ty_1;
-
-/// `struct drm_amdgpu_info`, whose union the generated type cannot carry as bytes.
-#[derive(FromBytes, Immutable, IntoBytes)]
-#[repr(C)]
-pub(crate) struct DrmInfo {
-    pub(crate) return_pointer: u64,
-    pub(crate) return_size: u32,
-    pub(crate) query: u32,
-    pub(crate) parameters: [u32; 4],
-}
-
-const _: () = assert!(size_of::<DrmInfo>() == size_of::<drm_amdgpu_info>());

@@ -9,21 +9,24 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-/// A link, so that a copy of `tools/` can take the header along.
+/// These two are links, so that a copy of `tools/` can take the headers along.
 const HEADER: &str = "rkfd.h";
-/// The directory of the kernel's headers, if the system's are not to be used.
-const KERNEL_UAPI: &str = "RKFD_KERNEL_UAPI";
+const INCLUDE: &str = "include";
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed={HEADER}");
-    println!("cargo::rerun-if-env-changed={KERNEL_UAPI}");
+    println!("cargo::rerun-if-changed={INCLUDE}");
     let out_dir = env::var_os("OUT_DIR").context("OUT_DIR is not set")?;
     let out_dir = Path::new(&out_dir);
     let bindings = out_dir.join("bindings.rs");
 
     let status = Command::new("bindgen")
         .arg(fs::canonicalize(HEADER).context(HEADER)?)
-        .args(["--no-layout-tests", "--no-doc-comments"])
+        .args([
+            "--no-layout-tests",
+            "--no-doc-comments",
+            "--formatter=prettyplease",
+        ])
         .arg("--allowlist-item=(rkfd|RKFD|AMDKFD_IOC|AMDKFD_COMMAND|KFD_IOC_QUEUE_TYPE)_.*")
         .arg("--with-derive-custom-struct=rkfd_.*=FromBytes,IntoBytes")
         // Only clang can evaluate the macros that make ioctl numbers.
@@ -32,7 +35,7 @@ fn main() -> Result<()> {
         .arg("--output")
         .arg(&bindings)
         .arg("--")
-        .args(env::var(KERNEL_UAPI).map(|dir| format!("-I{dir}")))
+        .arg(format!("-I{}", fs::canonicalize(INCLUDE)?.display()))
         .status()
         .context("cannot run bindgen")?;
     ensure!(status.success(), "bindgen failed: {status}");
@@ -43,6 +46,10 @@ fn main() -> Result<()> {
         .filter(|name| name.starts_with("AMDKFD_IOC_") || name.starts_with("RKFD_IOC_"))
         .map(|name| format!("({name}, {name:?})"))
         .collect();
+    ensure!(
+        !ioctls.is_empty(),
+        "bindgen could not evaluate the ioctls' macros"
+    );
     let table = format!("&[{}]", ioctls.join(", "));
     Ok(fs::write(out_dir.join("ioctls.rs"), table)?)
 }

@@ -20,7 +20,7 @@ const GB_ADDR_CONFIG: u32 = 0x263e;
 /// Together with the device ID, libdrm takes the product's name from this.
 const PCI_REVISION: u32 = 2;
 
-pub(super) fn query(file: &File, args: &mut DrmInfo) -> Result {
+pub(super) fn query(file: &File, args: &mut drm_amdgpu_info) -> Result {
     file.gpu.memory.device.check_bound()?;
     if args.return_pointer == 0 || args.return_size == 0 {
         return Err(reject!(EINVAL, "return_pointer or return_size is zero"));

@@ -1,0 +1,318 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The layouts and numbers of amdkfd's ABI that rkfd uses, as of Linux 7.3.
+ *
+ * This takes the place of the kernel's header, whose structures and range of ioctls differ from
+ * release to release. The selftests use the kernel's, and so check this one.
+ */
+#ifndef RKFD_ABI_KFD_IOCTL_H
+#define RKFD_ABI_KFD_IOCTL_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+struct kfd_ioctl_get_version_args {
+	__u32 major_version, minor_version;
+};
+
+#define KFD_IOC_QUEUE_TYPE_COMPUTE 0x0
+#define KFD_IOC_QUEUE_TYPE_SDMA 0x1
+#define KFD_IOC_QUEUE_TYPE_COMPUTE_AQL 0x2
+#define KFD_IOC_QUEUE_TYPE_SDMA_XGMI 0x3
+#define KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID 0x4
+
+#define KFD_MAX_QUEUE_PERCENTAGE 100
+#define KFD_MAX_QUEUE_PRIORITY 15
+
+#define KFD_MIN_QUEUE_RING_SIZE 1024
+
+struct kfd_ioctl_create_queue_args {
+	__u64 ring_base_address, write_pointer_address, read_pointer_address;
+	__u64 doorbell_offset;
+	__u32 ring_size, gpu_id, queue_type, queue_percentage, queue_priority, queue_id;
+	__u64 eop_buffer_address, eop_buffer_size, ctx_save_restore_address;
+	__u32 ctx_save_restore_size, ctl_stack_size, sdma_engine_id, metadata_ring_size;
+};
+
+struct kfd_ioctl_destroy_queue_args {
+	__u32 queue_id, pad;
+};
+
+struct kfd_ioctl_update_queue_args {
+	__u64 ring_base_address;
+	__u32 queue_id, ring_size, queue_percentage, queue_priority;
+};
+
+struct kfd_ioctl_set_cu_mask_args {
+	__u32 queue_id, num_cu_mask;
+	__u64 cu_mask_ptr;
+};
+
+struct kfd_ioctl_get_queue_wave_state_args {
+	__u64 ctl_stack_address;
+	__u32 ctl_stack_used_size, save_area_used_size, queue_id, pad;
+};
+
+struct kfd_ioctl_get_available_memory_args {
+	__u64 available;
+	__u32 gpu_id, pad;
+};
+
+#define KFD_IOC_CACHE_POLICY_COHERENT 0
+#define KFD_IOC_CACHE_POLICY_NONCOHERENT 1
+
+struct kfd_ioctl_set_memory_policy_args {
+	__u64 alternate_aperture_base, alternate_aperture_size;
+	__u32 gpu_id, default_policy, alternate_policy, misc_process_flag;
+};
+
+struct kfd_ioctl_get_clock_counters_args {
+	__u64 gpu_clock_counter, cpu_clock_counter, system_clock_counter, system_clock_freq;
+	__u32 gpu_id, pad;
+};
+
+struct kfd_process_device_apertures {
+	__u64 lds_base, lds_limit, scratch_base, scratch_limit, gpuvm_base, gpuvm_limit;
+	__u32 gpu_id, pad;
+};
+
+#define NUM_OF_SUPPORTED_GPUS 7
+
+struct kfd_ioctl_get_process_apertures_args {
+	struct kfd_process_device_apertures process_apertures[NUM_OF_SUPPORTED_GPUS];
+	__u32 num_of_nodes, pad;
+};
+
+struct kfd_ioctl_get_process_apertures_new_args {
+	__u64 kfd_process_device_apertures_ptr;
+	__u32 num_of_nodes, pad;
+};
+
+#define KFD_IOC_EVENT_SIGNAL 0
+#define KFD_IOC_EVENT_HW_EXCEPTION 3
+#define KFD_IOC_EVENT_DEBUG_EVENT 5
+#define KFD_IOC_EVENT_MEMORY 8
+
+#define KFD_IOC_WAIT_RESULT_COMPLETE 0
+#define KFD_IOC_WAIT_RESULT_TIMEOUT 1
+#define KFD_IOC_WAIT_RESULT_FAIL 2
+
+#define KFD_SIGNAL_EVENT_LIMIT 4096
+
+#define KFD_HW_EXCEPTION_WHOLE_GPU_RESET 0
+#define KFD_HW_EXCEPTION_GPU_HANG 0
+
+#define KFD_MEM_ERR_NO_RAS 0
+
+struct kfd_ioctl_create_event_args {
+	__u64 event_page_offset;
+	__u32 event_trigger_data, event_type, auto_reset, node_id, event_id;
+	__u32 event_slot_index;
+};
+
+struct kfd_ioctl_destroy_event_args {
+	__u32 event_id, pad;
+};
+
+struct kfd_ioctl_set_event_args {
+	__u32 event_id, pad;
+};
+
+struct kfd_ioctl_reset_event_args {
+	__u32 event_id, pad;
+};
+
+struct kfd_memory_exception_failure {
+	__u32 NotPresent, ReadOnly, NoExecute, imprecise;
+};
+
+struct kfd_hsa_memory_exception_data {
+	struct kfd_memory_exception_failure failure;
+	__u64 va;
+	__u32 gpu_id, ErrorType;
+};
+
+struct kfd_hsa_hw_exception_data {
+	__u32 reset_type, reset_cause, memory_lost, gpu_id;
+};
+
+struct kfd_hsa_signal_event_data {
+	__u64 last_event_age;
+};
+
+struct kfd_event_data {
+	union {
+		struct kfd_hsa_memory_exception_data memory_exception_data;
+		struct kfd_hsa_hw_exception_data hw_exception_data;
+		struct kfd_hsa_signal_event_data signal_event_data;
+	};
+	__u64 kfd_event_data_ext;
+	__u32 event_id, pad;
+};
+
+struct kfd_ioctl_wait_events_args {
+	__u64 events_ptr;
+	__u32 num_events, wait_for_all, timeout, wait_result;
+};
+
+struct kfd_ioctl_set_scratch_backing_va_args {
+	__u64 va_addr;
+	__u32 gpu_id, pad;
+};
+
+struct kfd_ioctl_get_tile_config_args {
+	__u64 tile_config_ptr, macro_tile_config_ptr;
+	__u32 num_tile_configs, num_macro_tile_configs, gpu_id, gb_addr_config, num_banks;
+	__u32 num_ranks;
+};
+
+struct kfd_ioctl_set_trap_handler_args {
+	__u64 tba_addr, tma_addr;
+	__u32 gpu_id, pad;
+};
+
+struct kfd_ioctl_acquire_vm_args {
+	__u32 drm_fd, gpu_id;
+};
+
+#define KFD_IOC_ALLOC_MEM_FLAGS_VRAM (1 << 0)
+#define KFD_IOC_ALLOC_MEM_FLAGS_GTT (1 << 1)
+#define KFD_IOC_ALLOC_MEM_FLAGS_USERPTR (1 << 2)
+#define KFD_IOC_ALLOC_MEM_FLAGS_DOORBELL (1 << 3)
+#define KFD_IOC_ALLOC_MEM_FLAGS_MMIO_REMAP (1 << 4)
+#define KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE (1 << 31)
+#define KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE (1 << 30)
+#define KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC (1 << 29)
+#define KFD_IOC_ALLOC_MEM_FLAGS_AQL_QUEUE_MEM (1 << 27)
+#define KFD_IOC_ALLOC_MEM_FLAGS_COHERENT (1 << 26)
+#define KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED (1 << 25)
+#define KFD_IOC_ALLOC_MEM_FLAGS_EXT_COHERENT (1 << 24)
+
+struct kfd_ioctl_alloc_memory_of_gpu_args {
+	__u64 va_addr, size, handle, mmap_offset;
+	__u32 gpu_id, flags;
+};
+
+struct kfd_ioctl_free_memory_of_gpu_args {
+	__u64 handle;
+};
+
+struct kfd_ioctl_map_memory_to_gpu_args {
+	__u64 handle, device_ids_array_ptr;
+	__u32 n_devices, n_success;
+};
+
+struct kfd_ioctl_unmap_memory_from_gpu_args {
+	__u64 handle, device_ids_array_ptr;
+	__u32 n_devices, n_success;
+};
+
+struct kfd_ioctl_alloc_queue_gws_args {
+	__u32 queue_id, num_gws, first_gws, pad;
+};
+
+struct kfd_ioctl_get_dmabuf_info_args {
+	__u64 size, metadata_ptr;
+	__u32 metadata_size, gpu_id, flags, dmabuf_fd;
+};
+
+struct kfd_ioctl_import_dmabuf_args {
+	__u64 va_addr, handle;
+	__u32 gpu_id, dmabuf_fd;
+};
+
+struct kfd_ioctl_export_dmabuf_args {
+	__u64 handle;
+	__u32 flags, dmabuf_fd;
+};
+
+#define KFD_SMI_EVENT_VMFAULT 1
+#define KFD_SMI_EVENT_GPU_PRE_RESET 3
+#define KFD_SMI_EVENT_GPU_POST_RESET 4
+#define KFD_SMI_EVENT_QUEUE_EVICTION 9
+#define KFD_SMI_EVENT_QUEUE_RESTORE 10
+#define KFD_SMI_EVENT_PROCESS_START 12
+#define KFD_SMI_EVENT_PROCESS_END 13
+
+#define KFD_QUEUE_EVICTION_TRIGGER_USERPTR 1
+#define KFD_QUEUE_EVICTION_TRIGGER_TTM 2
+#define KFD_QUEUE_EVICTION_TRIGGER_SUSPEND 3
+
+#define KFD_SMI_EVENT_MSG_SIZE 96
+
+struct kfd_ioctl_smi_events_args {
+	__u32 gpuid, anon_fd;
+};
+
+struct kfd_ioctl_set_xnack_mode_args {
+	__s32 xnack_enabled;
+};
+
+struct kfd_context_save_area_header {
+	struct {
+		__u32 control_stack_offset, control_stack_size, wave_state_offset;
+		__u32 wave_state_size;
+	} wave_state;
+	__u32 debug_offset, debug_size;
+	__u64 err_payload_addr;
+	__u32 err_event_id, reserved1;
+};
+
+#define AMDKFD_IOCTL_BASE 'K'
+#define AMDKFD_IO(nr) _IO(AMDKFD_IOCTL_BASE, nr)
+#define AMDKFD_IOR(nr, type) _IOR(AMDKFD_IOCTL_BASE, nr, type)
+#define AMDKFD_IOW(nr, type) _IOW(AMDKFD_IOCTL_BASE, nr, type)
+#define AMDKFD_IOWR(nr, type) _IOWR(AMDKFD_IOCTL_BASE, nr, type)
+
+#define AMDKFD_IOC_GET_VERSION AMDKFD_IOR(0x01, struct kfd_ioctl_get_version_args)
+#define AMDKFD_IOC_CREATE_QUEUE AMDKFD_IOWR(0x02, struct kfd_ioctl_create_queue_args)
+#define AMDKFD_IOC_DESTROY_QUEUE AMDKFD_IOWR(0x03, struct kfd_ioctl_destroy_queue_args)
+#define AMDKFD_IOC_SET_MEMORY_POLICY AMDKFD_IOW(0x04, struct kfd_ioctl_set_memory_policy_args)
+#define AMDKFD_IOC_GET_CLOCK_COUNTERS AMDKFD_IOWR(0x05, struct kfd_ioctl_get_clock_counters_args)
+#define AMDKFD_IOC_GET_PROCESS_APERTURES \
+	AMDKFD_IOR(0x06, struct kfd_ioctl_get_process_apertures_args)
+#define AMDKFD_IOC_UPDATE_QUEUE AMDKFD_IOW(0x07, struct kfd_ioctl_update_queue_args)
+#define AMDKFD_IOC_CREATE_EVENT AMDKFD_IOWR(0x08, struct kfd_ioctl_create_event_args)
+#define AMDKFD_IOC_DESTROY_EVENT AMDKFD_IOW(0x09, struct kfd_ioctl_destroy_event_args)
+#define AMDKFD_IOC_SET_EVENT AMDKFD_IOW(0x0A, struct kfd_ioctl_set_event_args)
+#define AMDKFD_IOC_RESET_EVENT AMDKFD_IOW(0x0B, struct kfd_ioctl_reset_event_args)
+#define AMDKFD_IOC_WAIT_EVENTS AMDKFD_IOWR(0x0C, struct kfd_ioctl_wait_events_args)
+#define AMDKFD_IOC_SET_SCRATCH_BACKING_VA \
+	AMDKFD_IOWR(0x11, struct kfd_ioctl_set_scratch_backing_va_args)
+#define AMDKFD_IOC_GET_TILE_CONFIG AMDKFD_IOWR(0x12, struct kfd_ioctl_get_tile_config_args)
+#define AMDKFD_IOC_SET_TRAP_HANDLER AMDKFD_IOW(0x13, struct kfd_ioctl_set_trap_handler_args)
+#define AMDKFD_IOC_GET_PROCESS_APERTURES_NEW \
+	AMDKFD_IOWR(0x14, struct kfd_ioctl_get_process_apertures_new_args)
+#define AMDKFD_IOC_ACQUIRE_VM AMDKFD_IOW(0x15, struct kfd_ioctl_acquire_vm_args)
+#define AMDKFD_IOC_ALLOC_MEMORY_OF_GPU AMDKFD_IOWR(0x16, struct kfd_ioctl_alloc_memory_of_gpu_args)
+#define AMDKFD_IOC_FREE_MEMORY_OF_GPU AMDKFD_IOW(0x17, struct kfd_ioctl_free_memory_of_gpu_args)
+#define AMDKFD_IOC_MAP_MEMORY_TO_GPU AMDKFD_IOWR(0x18, struct kfd_ioctl_map_memory_to_gpu_args)
+#define AMDKFD_IOC_UNMAP_MEMORY_FROM_GPU \
+	AMDKFD_IOWR(0x19, struct kfd_ioctl_unmap_memory_from_gpu_args)
+#define AMDKFD_IOC_SET_CU_MASK AMDKFD_IOW(0x1A, struct kfd_ioctl_set_cu_mask_args)
+#define AMDKFD_IOC_GET_QUEUE_WAVE_STATE \
+	AMDKFD_IOWR(0x1B, struct kfd_ioctl_get_queue_wave_state_args)
+#define AMDKFD_IOC_GET_DMABUF_INFO AMDKFD_IOWR(0x1C, struct kfd_ioctl_get_dmabuf_info_args)
+#define AMDKFD_IOC_IMPORT_DMABUF AMDKFD_IOWR(0x1D, struct kfd_ioctl_import_dmabuf_args)
+#define AMDKFD_IOC_ALLOC_QUEUE_GWS AMDKFD_IOWR(0x1E, struct kfd_ioctl_alloc_queue_gws_args)
+#define AMDKFD_IOC_SMI_EVENTS AMDKFD_IOWR(0x1F, struct kfd_ioctl_smi_events_args)
+#define AMDKFD_IOC_SET_XNACK_MODE AMDKFD_IOWR(0x21, struct kfd_ioctl_set_xnack_mode_args)
+#define AMDKFD_IOC_AVAILABLE_MEMORY AMDKFD_IOWR(0x23, struct kfd_ioctl_get_available_memory_args)
+#define AMDKFD_IOC_EXPORT_DMABUF AMDKFD_IOWR(0x24, struct kfd_ioctl_export_dmabuf_args)
+
+#define AMDKFD_COMMAND_START 0x01
+#define AMDKFD_COMMAND_END 0x29
+
+/* These fail whatever their arguments, so only their numbers are given. */
+#define AMDKFD_IOC_DBG_REGISTER_DEPRECATED AMDKFD_IO(0x0D)
+#define AMDKFD_IOC_DBG_UNREGISTER_DEPRECATED AMDKFD_IO(0x0E)
+#define AMDKFD_IOC_DBG_ADDRESS_WATCH_DEPRECATED AMDKFD_IO(0x0F)
+#define AMDKFD_IOC_DBG_WAVE_CONTROL_DEPRECATED AMDKFD_IO(0x10)
+#define AMDKFD_IOC_SVM AMDKFD_IO(0x20)
+#define AMDKFD_IOC_CRIU_OP AMDKFD_IO(0x22)
+#define AMDKFD_IOC_RUNTIME_ENABLE AMDKFD_IO(0x25)
+#define AMDKFD_IOC_DBG_TRAP AMDKFD_IO(0x26)
+#define AMDKFD_IOC_CREATE_PROCESS AMDKFD_IO(0x27)
+#define AMDKFD_IOC_PROFILER AMDKFD_IO(0x28)
+
+#endif
