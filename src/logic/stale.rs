@@ -87,9 +87,9 @@ impl Starvation {
 }
 
 /// Delays that double, from a millisecond up to a second.
-pub(crate) struct Backoff(u32);
+pub(crate) struct RetryDelays(u32);
 
-impl Backoff {
+impl RetryDelays {
     const LONGEST_MS: u32 = 1000;
 
     pub(crate) const fn new() -> Self {

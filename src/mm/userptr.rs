@@ -20,7 +20,7 @@ use super::{tables::Tables, vm::Vm};
 use crate::{
     log::reject,
     logic::{
-        stale::{Backoff, Stale, Starvation},
+        stale::{RetryDelays, Stale, Starvation},
         va::PAGE_SIZE,
     },
     sys::{
@@ -90,7 +90,7 @@ impl Drop for Watcher {
 struct State {
     stale: Stale,
     starvation: Starvation,
-    backoff: Backoff,
+    retry_delays: RetryDelays,
 }
 
 /// What is stale of one process's ranges.
@@ -114,13 +114,14 @@ impl UserptrTracker {
         for vm in vms {
             tables.push(vm.tables.clone(), GFP_CHARGED)?;
         }
-        let (stale, starvation, backoff) = (Stale::new(), Starvation::default(), Backoff::new());
+        let (stale, starvation, retry_delays) =
+            (Stale::new(), Starvation::default(), RetryDelays::new());
         let tracker = try_pin_init!(Self {
             tables,
             watched: Atomic::new(0),
             delay_until: Atomic::new(0),
             work: Work::new()?,
-            state <- new_spinlock!(State { stale, starvation, backoff }),
+            state <- new_spinlock!(State { stale, starvation, retry_delays }),
         });
         Arc::pin_init(tracker, GFP_CHARGED)
     }
@@ -195,9 +196,9 @@ impl UserptrTracker {
         }
         if failed || (holes && resumed) {
             usage::USERPTR_RETRIES.increment();
-            self.work.run_after(state.backoff.next_delay_ms());
+            self.work.run_after(state.retry_delays.next_delay_ms());
         } else if resumed {
-            state.backoff = Backoff::new();
+            state.retry_delays = RetryDelays::new();
         }
         resumed
     }

@@ -7,7 +7,7 @@ use crate::{
     logic::{
         quota::Limit,
         residency::{Key, Ledger, Side},
-        stale::{Backoff, Stale, Starvation},
+        stale::{RetryDelays, Stale, Starvation},
         va::{pages_within, Ranges, Refusal, USER_ADDRESSES},
     },
 };
@@ -147,9 +147,9 @@ fn a_stale_set_forgets_nothing() {
 }
 
 #[test]
-fn backoff_doubles_up_to_a_second() {
-    let mut backoff = Backoff::new();
-    let delays: Vec<_> = (0..12).map(|_| backoff.next_delay_ms()).collect();
+fn delays_doubles_up_to_a_second() {
+    let mut delays = RetryDelays::new();
+    let delays: Vec<_> = (0..12).map(|_| delays.next_delay_ms()).collect();
     assert_eq!(delays, [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1000, 1000]);
 }
 
