@@ -3,16 +3,23 @@
 obj-m := rkfd.o
 
 rkfd-y := src/lib.o
+rkfd-y += src/sys/c/compat.o
 rkfd-y += src/sys/c/core.o
 rkfd-y += src/sys/c/events.o
 rkfd-y += src/sys/c/memory.o
 rkfd-y += src/sys/c/trace.o
 
+# What differs between kernels is found by name, in the kernel crate's metadata and in the headers.
+probe-names := DevresBar PollCondVarBox SpinLockIrqBackend dma_handle dma_mb info_unchecked_opt
+probe-names += new_srcu dmem_cgroup_init hmm_range_fault_unlocked_timeout
+probe-files := $(objtree)/rust/libkernel.rmeta $(addprefix $(srctree)/include/linux/,cgroup_dmem.h hmm.h)
+features := $(addprefix has_,$(sort $(shell LC_ALL=C grep -ahoswF $(addprefix -e ,$(probe-names)) $(probe-files))))
+
 # The kernel gives -Wall itself. With clang, a second one would undo its exceptions.
-ccflags-y := -Werror
+ccflags-y := -Werror $(addprefix -D,$(features))
 # The tracing headers include trace.h again, by name.
 CFLAGS_src/sys/c/trace.o := -I$(src)/src/sys/c
-RUSTFLAGS_src/lib.o := --crate-name rkfd
+RUSTFLAGS_src/lib.o := --crate-name rkfd $(addprefix --cfg=,$(features))
 
 # The ABI is the same under each kernel, so our headers come before the kernel's.
 abi-header = $(src)/src/abi/headers.h

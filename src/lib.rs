@@ -71,8 +71,8 @@ module! {
             default: -1,
             description: "Interrupts: -1 tries MSI and then INTx (default), 0 uses INTx, 1 demands MSI",
         },
-        irq_recovery: bool {
-            default: true,
+        irq_recovery: u8 {
+            default: 1,
             description: "Notice lost interrupts, and do without them (default 1)",
         },
         hang_timeout_ms: u32 {

@@ -11,6 +11,7 @@ pub(crate) mod cgroup;
 pub(crate) mod chrdev;
 pub(crate) mod clock;
 pub(crate) mod coherent;
+pub(crate) mod compat;
 pub(crate) mod coredump;
 pub(crate) mod dma;
 pub(crate) mod dmabuf;
@@ -34,7 +35,7 @@ pub(crate) mod trace;
 pub(crate) mod user;
 pub(crate) mod work;
 
-use kernel::{bindings, device::Device, prelude::*};
+use kernel::{bindings, device::Device};
 
 /// `Device` is a transparent `struct device`, but keeps the cast to itself.
 fn raw_device(device: &Device) -> *mut bindings::device {
@@ -42,6 +43,9 @@ fn raw_device(device: &Device) -> *mut bindings::device {
 }
 
 /// This module, as the owner of what it registers.
-const fn this_module() -> &'static ThisModule {
-    kernel::module::this_module::<crate::LocalModule>()
+const fn this_module() -> *mut bindings::module {
+    extern "C" {
+        static mut __this_module: bindings::module;
+    }
+    &raw mut __this_module
 }

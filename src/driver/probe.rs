@@ -20,6 +20,7 @@ use crate::{
     mm::{IpcTable, MemoryManager},
     process::registry::{self, GpuSlot},
     sys::{
+        compat::{pci_device_table, IdInfo},
         drm,
         pci::Enabled,
         sysfs,
@@ -104,7 +105,7 @@ impl<'bound> Binding<'bound> {
 /// The PCI driver.
 pub(crate) struct PciDriver;
 
-kernel::pci_device_table!(
+pci_device_table!(
     PCI_TABLE,
     (),
     [(
@@ -121,7 +122,7 @@ impl pci::Driver for PciDriver {
 
     fn probe<'bound>(
         device: &'bound pci::Device<Core<'_>>,
-        _: Option<&'bound ()>,
+        _: IdInfo<'bound, ()>,
     ) -> impl PinInit<Binding<'bound>, Error> + 'bound {
         Binding::new(device)
     }

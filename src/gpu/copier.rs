@@ -7,7 +7,6 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{AtomicFlag, Relaxed},
-        barrier::{dma_mb, Full},
         Arc, Mutex,
     },
 };
@@ -19,7 +18,10 @@ use super::{
 };
 use crate::{
     hw::copy::{self, Command, CopyRing},
-    sys::coherent::SharedDwords,
+    sys::{
+        coherent::SharedDwords,
+        compat::barrier::{dma_mb, Full},
+    },
 };
 
 /// An engine that finishes no packet between two looks this far apart has hung.

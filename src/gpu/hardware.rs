@@ -9,7 +9,7 @@ use kernel::{
     device::{Bound, Device},
     io::Io,
     new_mutex,
-    pci::{self, DevresBar},
+    pci::{self},
     prelude::*,
     sync::{atomic::Relaxed, Arc, Mutex},
 };
@@ -20,6 +20,7 @@ use crate::{
     log::ratelimited,
     sys::{
         coherent::SharedDwords,
+        compat::DevresBar,
         pci::{Entered, Function},
         work::Work,
     },

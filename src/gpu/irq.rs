@@ -33,7 +33,7 @@ use crate::{
         Action, LossDetector, Mode, MsiPolicy, Observation, Reason, StormMeter, FAST_TICK_MS,
     },
     module_parameters,
-    sys::irq::Line,
+    sys::{compat::parameter, irq::Line},
 };
 use ih::Ih;
 use ring::Ring;
@@ -79,7 +79,7 @@ impl Interrupts {
     /// Starts the ring, with the best kind of interrupt that is allowed and works.
     pub(crate) fn start(scheduler: &Scheduler) -> Result<Running<Self>> {
         let (hardware, device) = (&scheduler.hardware, scheduler.hardware.device());
-        let Some(policy) = MsiPolicy::from_parameter(module_parameters::msi.value()) else {
+        let Some(policy) = MsiPolicy::from_parameter(parameter(&module_parameters::msi)) else {
             dev_err!(device, "the msi parameter must be -1, 0 or 1\n");
             return Err(EINVAL);
         };
@@ -100,7 +100,7 @@ impl Interrupts {
 
         this.connect(&mut this.setup.lock(), policy.first());
         this.restart();
-        if module_parameters::irq_recovery.value() {
+        if parameter(&module_parameters::irq_recovery) != 0 {
             // To the watchdog this is one more waiter.
             this.ih.watchdog.add_waiter();
             while this.mode() != Mode::Polling && !this.test_mode()? {}
@@ -228,7 +228,7 @@ impl Interrupts {
         let (overflowed, polling) = (ring.has_overflowed(), state.is_polling());
         state.counts.ticks += 1;
         let action = match polling {
-            _ if !module_parameters::irq_recovery.value() => Action::None,
+            _ if parameter(&module_parameters::irq_recovery) == 0 => Action::None,
             false => state.detector.tick(now),
             true => state.detector.poll(now),
         };

@@ -8,10 +8,7 @@
 use kernel::{
     new_mutex,
     prelude::*,
-    sync::{
-        barrier::{dma_mb, Read},
-        Arc, Mutex,
-    },
+    sync::{Arc, Mutex},
 };
 
 use super::{
@@ -30,7 +27,13 @@ use crate::{
     },
     logic::sched::MAX_SLOTS,
     module_parameters,
-    sys::coherent::SharedDwords,
+    sys::{
+        coherent::SharedDwords,
+        compat::{
+            barrier::{dma_mb, Read},
+            parameter,
+        },
+    },
 };
 
 const RING_DWORDS: usize = 8192;
@@ -49,7 +52,7 @@ const DWORDS: usize = REPLIES + REPLY_DWORDS * MAX_SLOTS;
 
 /// How long an engine may stand still. It is generous, since a device reset costs everybody's work.
 pub(super) fn engine_timeout() -> u64 {
-    10 * ms(module_parameters::hang_timeout_ms.value())
+    10 * ms(parameter(&module_parameters::hang_timeout_ms))
 }
 
 /// The end of a batch, in dwords since the KIQ was made.

@@ -8,17 +8,12 @@ use kernel::{
     fmt::{self, Write},
     fs::{file::flags, File},
     iov::{IovIterDest, IovIterSource},
-    new_spinlock_irq,
     pid_namespace::PidNamespace,
     prelude::*,
     rbtree::{RBTree, RBTreeNodeReservation},
     static_lock_class,
     str::Formatter,
-    sync::{
-        aref::ARef,
-        poll::{PollCondVarBox, PollTable},
-        Arc, SpinLockIrq,
-    },
+    sync::{aref::ARef, poll::PollTable, Arc},
     task::Pid,
 };
 
@@ -31,6 +26,7 @@ use crate::{
         anon_file::{Operations, Readiness},
         cgroup::GFP_CHARGED,
         clock,
+        compat::{new_spinlock_irq, PollCondVarBox, SpinLockIrq},
         pid::ThreadGroup,
         task::{self, Identity, User},
     },

@@ -21,7 +21,7 @@ use crate::{
         registry::{self, Entry},
         Process,
     },
-    sys::{chrdev, exit::MmLocal, mmap, task, trace},
+    sys::{chrdev, compat::not_supported, exit::MmLocal, mmap, task, trace},
 };
 
 /// Creates `/dev/kfd`.
@@ -93,7 +93,7 @@ fn unserved(number: u32) -> Error {
     if retired.contains(&number) {
         reject!(EPERM, "ioctl {number:#04x} is retired")
     } else if (AMDKFD_COMMAND_START..AMDKFD_COMMAND_END).contains(&number) {
-        reject!(EOPNOTSUPP, "ioctl {number:#04x} is not implemented")
+        reject!(not_supported(), "ioctl {number:#04x} is not implemented")
     } else {
         reject!(ENOTTY, "ioctl {number:#04x} does not exist")
     }

@@ -17,7 +17,7 @@ use crate::{
     logic::quota::Limit,
     module_parameters,
     quota::{Charge, Quota},
-    sys::{cgroup::GFP_CHARGED, pages::total_ram, task::User},
+    sys::{cgroup::GFP_CHARGED, compat::parameter, pages::total_ram, task::User},
 };
 
 static NEXT_ID: Atomic<u64> = Atomic::new(1);
@@ -58,7 +58,7 @@ impl Account {
             mm: mm.into(),
             user: User::current(),
             quotas: quotas.clone(),
-            vram_limit: match module_parameters::vram_limit_mb.value() {
+            vram_limit: match parameter(&module_parameters::vram_limit_mb) {
                 0 => vram_size,
                 megabytes => vram_size.min(u64::from(megabytes) << 20),
             },

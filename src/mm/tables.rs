@@ -8,11 +8,7 @@ use core::borrow::{Borrow, BorrowMut};
 use kernel::{
     new_mutex,
     prelude::*,
-    sync::{
-        atomic::Relaxed,
-        barrier::{dma_mb, Write},
-        Arc, Mutex, MutexGuard,
-    },
+    sync::{atomic::Relaxed, Arc, Mutex, MutexGuard},
 };
 
 use super::{account::Account, device::BoDevice};
@@ -25,6 +21,7 @@ use crate::{
     quota::Charge,
     sys::{
         cgroup::GFP_CHARGED,
+        compat::barrier::{dma_mb, Write},
         dma,
         pages::{Page, PageTableCharge},
     },

@@ -8,13 +8,12 @@ mod wait;
 pub(crate) use file::EventFile;
 
 use kernel::{
-    new_condvar, new_spinlock_irq,
+    new_condvar,
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
     sync::{
         atomic::{Full, Relaxed},
-        poll::PollCondVarBox,
-        Arc, CondVar, SpinLockIrq,
+        Arc, CondVar,
     },
     task::Pid,
 };
@@ -32,7 +31,12 @@ use crate::{
         ih::{Fault, FaultCause},
     },
     mm::SignalPage,
-    sys::{cgroup::GFP_CHARGED, task::Identity, trace},
+    sys::{
+        cgroup::GFP_CHARGED,
+        compat::{new_spinlock_irq, PollCondVarBox, SpinLockIrq},
+        task::{current_tgid, Identity},
+        trace,
+    },
     usage,
 };
 
@@ -134,7 +138,7 @@ impl Events {
     /// Makes the events of the calling process.
     pub(crate) fn new() -> Result<Arc<Self>> {
         let events = pin_init!(Self {
-            tgid: current!().tgid(),
+            tgid: current_tgid(),
             state <- new_spinlock_irq!(State {
                 table: Table::default(),
                 page: None,

@@ -24,7 +24,7 @@ use crate::{
     logic::ids::IdSet,
     mm::{GemObject, Kind, UserptrTracker},
     module_parameters,
-    sys::{cgroup::GFP_CHARGED, work::Worker},
+    sys::{cgroup::GFP_CHARGED, compat::parameter, task::current_tgid, work::Worker},
     usage,
 };
 
@@ -56,7 +56,7 @@ impl Process {
         let tracker = UserptrTracker::new(contexts.iter().map(|context| &*context.vm))?;
         let allocations = Allocations::new(tracker)?;
         let process = try_pin_init!(Self {
-            pid: current!().tgid(),
+            pid: current_tgid(),
             _revalidator: revalidate::start(mm, &allocations)?,
             contexts,
             allocations,
@@ -110,9 +110,7 @@ impl Process {
         context: &Context,
         make: impl FnOnce(u32) -> Result<UserQueue>,
     ) -> Result {
-        let limit = module_parameters::max_queues_per_process
-            .value()
-            .min(MAX_QUEUES);
+        let limit = parameter(&module_parameters::max_queues_per_process).min(MAX_QUEUES);
         let id = self.queue_ids.lock().claim(0..limit);
         let id = id.ok_or_else(|| reject!(ENOMEM, "max_queues_per_process is {limit}"))?;
         let added = make(id).and_then(|queue| Ok(context.queues.lock().insert(id, queue)?));

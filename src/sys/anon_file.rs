@@ -52,7 +52,7 @@ struct Vtable<T>(PhantomData<T>);
 
 impl<T: Operations> Vtable<T> {
     const OPERATIONS: bindings::file_operations = bindings::file_operations {
-        owner: this_module().as_ptr(),
+        owner: this_module(),
         release: Some(Self::release),
         read_iter: Some(Self::read_iter),
         write_iter: Some(Self::write_iter),

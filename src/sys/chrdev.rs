@@ -32,7 +32,7 @@ struct Vtable<T>(PhantomData<T>);
 
 impl<T: Operations> Vtable<T> {
     const OPERATIONS: bindings::file_operations = bindings::file_operations {
-        owner: this_module().as_ptr(),
+        owner: this_module(),
         open: Some(Self::open),
         release: Some(Self::release),
         unlocked_ioctl: Some(Self::ioctl),

@@ -32,7 +32,7 @@ impl SharedDwords {
 
     /// The bus address of the first dword.
     pub(crate) fn dma_address(&self) -> u64 {
-        self.memory.dma_address()
+        super::compat::dma_address(&self.memory)
     }
 
     /// The dwords. Ordering them against the device takes `dma_mb` or a doorbell.

@@ -8,6 +8,7 @@
 use kernel::{
     bindings::{self, dma_data_direction},
     device::{Bound, Device},
+    dma::DataDirection,
     error::to_result,
     new_spinlock,
     prelude::*,
@@ -28,11 +29,11 @@ extern "C" {
 }
 
 fn direction_and_attributes(kind: DmaKind) -> (dma_data_direction, c_ulong) {
-    let both = dma_data_direction::DMA_BIDIRECTIONAL;
+    let both = DataDirection::Bidirectional.into();
     let ram = bindings::DMA_ATTR_REQUIRE_COHERENT as c_ulong;
     match kind {
         DmaKind::Ram => (both, ram),
-        DmaKind::ReadOnlyRam => (dma_data_direction::DMA_TO_DEVICE, ram),
+        DmaKind::ReadOnlyRam => (DataDirection::ToDevice.into(), ram),
         DmaKind::Bar => (both, bindings::DMA_ATTR_MMIO as c_ulong),
     }
 }

@@ -16,6 +16,7 @@ use kernel::{
 };
 
 use super::{
+    compat::not_supported,
     drm::{self, Table},
     this_module,
 };
@@ -68,7 +69,7 @@ impl DmaBuf {
         let private = KBox::into_raw(private);
         let info = bindings::dma_buf_export_info {
             exp_name: c"rkfd".as_char_ptr(),
-            owner: this_module().as_ptr(),
+            owner: this_module(),
             ops: &OPERATIONS.0,
             size: size as usize,
             flags: if writable {
@@ -127,7 +128,7 @@ impl Drop for DmaBuf {
 }
 
 extern "C" fn attach(_: *mut bindings::dma_buf, _: *mut bindings::dma_buf_attachment) -> c_int {
-    EOPNOTSUPP.to_errno()
+    not_supported().to_errno()
 }
 
 // The core demands these two, although without an attachment it cannot call them.
@@ -135,7 +136,7 @@ extern "C" fn map(
     _: *mut bindings::dma_buf_attachment,
     _: bindings::dma_data_direction,
 ) -> *mut bindings::sg_table {
-    EOPNOTSUPP.to_ptr()
+    not_supported().to_ptr()
 }
 
 extern "C" fn unmap(

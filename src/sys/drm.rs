@@ -46,7 +46,7 @@ pub(super) struct Table<T>(pub(super) T);
 unsafe impl<T> Sync for Table<T> {}
 
 static FILE_OPERATIONS: Table<bindings::file_operations> = Table(bindings::file_operations {
-    owner: this_module().as_ptr(),
+    owner: this_module(),
     // `FOP_UNSIGNED_OFFSET`, whose cast hides it from bindgen.
     fop_flags: 1 << 5,
     open: Some(bindings::drm_open),

@@ -13,7 +13,7 @@ use kernel::{
     sync::{
         aref::ARef,
         atomic::{Acquire, Atomic, Relaxed, Release},
-        rcu, Arc,
+        Arc,
     },
     time::Msecs,
     types::Opaque,
@@ -78,7 +78,7 @@ impl Subscription {
             work.run_unless_due(PUT_DELAY);
         }
         // SAFETY: This undoes `on_exit`. `Reaper` keeps the code in place until this has returned.
-        unsafe { bindings::module_put(this_module().as_ptr()) };
+        unsafe { bindings::module_put(this_module()) };
     }
 
     /// # Safety
@@ -127,7 +127,7 @@ fn on_exit(mm: &MmWithUser, action: impl Fn() + Send + 'static) -> Result {
     KBox::into_raw(subscription);
     OUTSTANDING.add(1, Relaxed);
     // SAFETY: The module is running this code for a caller that holds it.
-    unsafe { bindings::__module_get(this_module().as_ptr()) };
+    unsafe { bindings::__module_get(this_module()) };
     Ok(())
 }
 
@@ -221,6 +221,6 @@ impl Drop for Reaper {
             unsafe { bindings::mmu_notifier_synchronize() };
         }
         // `free` runs with softirqs off, which makes it an RCU reader.
-        rcu::synchronize_rcu();
+        super::compat::synchronize_rcu();
     }
 }

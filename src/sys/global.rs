@@ -45,7 +45,7 @@ impl<T: Send + Sync> Global<T> {
     fn replace(&self, new: *const T) {
         let old = self.0.xchg(new.cast_mut().cast(), Full);
         if !old.is_null() {
-            rcu::synchronize_rcu();
+            super::compat::synchronize_rcu();
             // SAFETY: By the type invariant `old` owned a reference, and no reader still sees it.
             drop(unsafe { Arc::from_raw(old.cast::<T>()) });
         }

@@ -9,13 +9,19 @@ use kernel::{
     bindings,
     devres::Devres,
     error::to_result,
-    irq::{Handler, IrqReturn},
+    irq::IrqReturn,
     pci::{self, IrqType},
     prelude::*,
     sync::{aref::ARef, Arc},
 };
 
 use super::pci::{as_raw, Function};
+
+/// What serves an interrupt.
+pub(crate) trait Handler: Sync {
+    /// Runs with interrupts off.
+    fn handle(&self) -> IrqReturn;
+}
 
 /// A function's one interrupt vector, which it takes to request an interrupt.
 ///
@@ -115,6 +121,7 @@ fn cookie<T>(handler: &Arc<T>) -> *mut c_void {
 /// `cookie` points to a live `T`.
 unsafe extern "C" fn handle<T: Handler>(_: c_int, cookie: *mut c_void) -> bindings::irqreturn_t {
     // SAFETY: By the function's contract.
-    let result: IrqReturn = unsafe { &*cookie.cast::<T>() }.handle();
-    bindings::irqreturn_t(result as c_uint)
+    let result = unsafe { &*cookie.cast::<T>() }.handle();
+    // SAFETY: `IrqReturn` has the size and the values of `enum irqreturn`.
+    unsafe { core::mem::transmute::<IrqReturn, bindings::irqreturn_t>(result) }
 }

@@ -8,14 +8,16 @@ use kernel::{
     device::{Bound, Core},
     dma::{Device as _, DmaMask},
     error::to_result,
-    new_srcu, pci,
+    pci,
     prelude::*,
     sync::{
         aref::ARef,
         atomic::{AtomicFlag, Relaxed},
-        srcu, Arc, Srcu,
+        Arc,
     },
 };
+
+use super::compat::{new_srcu, srcu};
 
 /// `pci::Device` is a transparent `struct pci_dev`, but keeps the cast to itself.
 pub(super) fn as_raw(device: &pci::Device) -> *mut bindings::pci_dev {
@@ -41,7 +43,7 @@ pub(crate) struct Function {
     bound: AtomicFlag,
     vector_claimed: AtomicFlag,
     #[pin]
-    users: Srcu,
+    users: srcu::Srcu,
 }
 
 impl Function {

@@ -74,8 +74,7 @@ impl ThreadGroup {
         };
         *self == Self::current()
             || self.leader().is_some_and(is_peer)
-            // SAFETY: It only reads the current task's credentials.
-            || unsafe { bindings::capable_noaudit(bindings::CAP_SYS_PTRACE as i32) }
+            || super::task::is_capable(bindings::CAP_SYS_PTRACE)
     }
 
     fn leader(&self) -> Option<ARef<Task>> {

@@ -14,7 +14,14 @@ use kernel::{
 };
 
 extern "C" {
-    fn rkfd_sysfs_attr_init(attr: *mut bindings::attribute);
+    fn rkfd_sysfs_attr_init(
+        attribute: *mut bindings::kobj_attribute,
+        show: unsafe extern "C" fn(
+            *mut bindings::kobject,
+            *mut bindings::kobj_attribute,
+            *mut c_char,
+        ) -> isize,
+    );
     fn rkfd_module_kobject() -> *mut bindings::kobject;
 }
 
@@ -107,9 +114,8 @@ impl Directory {
         let mut attribute: bindings::kobj_attribute = pin_init::zeroed();
         attribute.attr.name = name.as_char_ptr();
         attribute.attr.mode = 0o444;
-        attribute.__bindgen_anon_1.show = Some(File::show);
-        // SAFETY: The attribute is valid, and only a pointer to a static is stored in it.
-        unsafe { rkfd_sysfs_attr_init(&raw mut attribute.attr) };
+        // SAFETY: The attribute is valid, and only pointers to statics are stored in it.
+        unsafe { rkfd_sysfs_attr_init(&raw mut attribute, File::show) };
 
         let show: KBox<Show> = KBox::new(show, GFP_KERNEL)?;
         let file = KBox::new(

@@ -2,7 +2,7 @@
 
 //! Facts about the calling task.
 
-use kernel::{bindings, error::to_result, fmt, prelude::*, str::BStr};
+use kernel::{bindings, error::to_result, fmt, prelude::*, str::BStr, task::Pid};
 
 extern "C" {
     fn rkfd_in_compat_syscall() -> bool;
@@ -10,6 +10,8 @@ extern "C" {
     fn rkfd_current_name(name: *mut c_char, size: usize);
     fn rkfd_fatal_signal_pending() -> bool;
     fn rkfd_cond_resched();
+    fn rkfd_current_tgid() -> Pid;
+    fn rkfd_capable(capability: c_int) -> bool;
     fn rkfd_current_user() -> u32;
     fn rkfd_devcgroup_check_char(major: u32, minor: u32) -> c_int;
 }
@@ -34,8 +36,19 @@ pub(crate) fn may_use_char_device(major: u32, minor: u32) -> Result {
 
 /// Whether the caller has `CAP_SYS_ADMIN` over the whole machine.
 pub(crate) fn is_administrator() -> bool {
+    is_capable(bindings::CAP_SYS_ADMIN)
+}
+
+/// Whether the caller has a capability over the whole machine. Lacking it is not audited.
+pub(super) fn is_capable(capability: u32) -> bool {
     // SAFETY: It only reads the current task's credentials.
-    unsafe { bindings::capable_noaudit(bindings::CAP_SYS_ADMIN as c_int) }
+    unsafe { rkfd_capable(capability as c_int) }
+}
+
+/// The calling process's ID in the initial PID namespace.
+pub(crate) fn current_tgid() -> Pid {
+    // SAFETY: It only reads the current task.
+    unsafe { rkfd_current_tgid() }
 }
 
 /// Lets others run in the course of long work, and ends that with `EINTR` if the task is killed.
@@ -88,7 +101,7 @@ impl Identity {
         // SAFETY: `name` has room for the size given.
         unsafe { rkfd_current_name(name.as_mut_ptr(), name.len()) };
         Self {
-            pid: current!().tgid(),
+            pid: current_tgid(),
             name,
         }
     }

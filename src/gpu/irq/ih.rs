@@ -7,10 +7,9 @@
 
 use core::mem::take;
 use kernel::{
-    irq::{Handler, IrqReturn},
-    new_spinlock_irq,
+    irq::IrqReturn,
     prelude::*,
-    sync::{atomic::Relaxed, Arc, SpinLockIrq},
+    sync::{atomic::Relaxed, Arc},
 };
 use zerocopy::FromZeros;
 
@@ -27,7 +26,13 @@ use crate::{
         ih::RING_ENTRIES,
         irq::{LossDetector, Mode, Reason, StormMeter, FAST_TICK_MS},
     },
-    sys::{clock, trace, work::Work},
+    sys::{
+        clock,
+        compat::{new_spinlock_irq, SpinLockIrq},
+        irq::Handler,
+        trace,
+        work::Work,
+    },
 };
 
 /// The most entries that are delivered without enabling the CPU's interrupts in between.

@@ -4,10 +4,7 @@
 
 use kernel::{
     prelude::*,
-    sync::{
-        atomic::{Full, Relaxed},
-        barrier::{self, dma_mb},
-    },
+    sync::atomic::{Full, Relaxed},
 };
 
 use crate::{
@@ -17,7 +14,10 @@ use crate::{
         ih::{Cursor, RawEntry, WritePointer, RING_ENTRIES},
         irq::Mode,
     },
-    sys::coherent::SharedDwords,
+    sys::{
+        coherent::SharedDwords,
+        compat::barrier::{self, dma_mb},
+    },
 };
 
 const ENTRY_DWORDS: usize = size_of::<RawEntry>() / size_of::<u32>();

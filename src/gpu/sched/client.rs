@@ -9,7 +9,6 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{Atomic, AtomicFlag, Full, Relaxed},
-        barrier::smp_mb,
         Arc, UniqueArc,
     },
 };
@@ -25,6 +24,7 @@ use crate::{
     quota::Charge,
     sys::{
         clock,
+        compat::barrier::smp_mb,
         pid::ThreadGroup,
         task::{Identity, User},
         trace,

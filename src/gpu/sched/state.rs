@@ -38,7 +38,7 @@ use crate::{
         sched::{Planner, Slots},
     },
     module_parameters,
-    sys::{clock, task::User, trace, work::Work},
+    sys::{clock, compat::parameter, task::User, trace, work::Work},
 };
 
 /// The most queues that one GPU holds.
@@ -253,7 +253,7 @@ impl State {
         }
 
         let waited = queue.dequeue.timeout.elapsed(&self.hardware);
-        let limit = ms(module_parameters::hang_timeout_ms.value());
+        let limit = ms(parameter(&module_parameters::hang_timeout_ms));
         let hung = [slot].into_iter().collect();
         match (queue.format, queue.dequeue.reset) {
             // On this chip an SDMA queue has no reset of its own.

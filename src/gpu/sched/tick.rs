@@ -8,7 +8,12 @@ use super::{
     queue::{Queue, QueueFormat},
     state::{State, ALL_KEYS},
 };
-use crate::{gpu::timeout::ms, logic::ids::IdSet, module_parameters, sys::clock};
+use crate::{
+    gpu::timeout::ms,
+    logic::ids::IdSet,
+    module_parameters,
+    sys::{clock, compat::parameter},
+};
 
 /// How often parked queues are looked at, which bounds their delay in starting.
 pub(super) const POLL_MS: u32 = 4;
@@ -37,7 +42,7 @@ impl State {
             return;
         } else if now < self.timer.watched_until {
             SAMPLING_MS
-        } else if module_parameters::dispatch_timeout_ms.value() != 0 {
+        } else if parameter(&module_parameters::dispatch_timeout_ms) != 0 {
             TIMING_MS
         } else {
             HEARTBEAT_MS
@@ -72,7 +77,7 @@ impl State {
                 self.send_heartbeat();
             }
         }
-        if let limit @ 1.. = module_parameters::dispatch_timeout_ms.value() {
+        if let limit @ 1.. = parameter(&module_parameters::dispatch_timeout_ms) {
             for slot in slots.iter() {
                 let Some(queue) = self.resident_mut(slot) else {
                     continue;

@@ -10,7 +10,7 @@ use kernel::{
     static_lock_class,
     sync::{
         atomic::{Atomic, Relaxed},
-        poll::{PollCondVarBox, PollTable},
+        poll::PollTable,
         Arc,
     },
 };
@@ -22,6 +22,7 @@ use crate::{
     sys::{
         anon_file::{Operations, Readiness},
         cgroup::GFP_CHARGED,
+        compat::PollCondVarBox,
     },
 };
 

@@ -34,6 +34,16 @@ shim void rkfd_current_name(char *name, size_t size)
 	strscpy_pad(name, current->group_leader->comm, size);
 }
 
+shim pid_t rkfd_current_tgid(void)
+{
+	return current->tgid;
+}
+
+shim bool rkfd_capable(int capability)
+{
+	return ns_capable_noaudit(&init_user_ns, capability);
+}
+
 shim bool rkfd_task_is_dumpable(struct task_struct *task)
 {
 	/* Pairs with commit_creds(): a task that has dropped its rights is seen as undumpable. */
@@ -60,9 +70,10 @@ shim int rkfd_devcgroup_check_char(u32 major, u32 minor)
 					  DEVCG_ACC_READ | DEVCG_ACC_WRITE);
 }
 
-shim void rkfd_sysfs_attr_init(struct attribute *attr)
+shim void rkfd_sysfs_attr_init(struct kobj_attribute *attribute, typeof(attribute->show) show)
 {
-	sysfs_attr_init(attr);
+	sysfs_attr_init(&attribute->attr);
+	attribute->show = show;
 }
 
 shim struct kobject *rkfd_module_kobject(void)

@@ -12,6 +12,7 @@
 #include <linux/sched/signal.h>
 #include <linux/userfaultfd_k.h>
 
+#include "compat.h"
 #include "shim.h"
 
 /* Neither kind of request calls the OOM killer, and a large one does not even reclaim. */
@@ -109,7 +110,7 @@ shim int rkfd_hmm_fault(struct mmu_interval_notifier *notifier, unsigned long st
 	int result;
 
 	if (!locked)
-		return hmm_range_fault_unlocked_timeout(&range, timeout);
+		return rkfd_hmm_fault_unlocked(&range, timeout);
 	do {
 		range.notifier_seq = mmu_interval_read_begin(notifier);
 		result = hmm_range_fault(&range);
@@ -159,8 +160,7 @@ shim struct mem_cgroup *rkfd_set_active_memcg(struct mem_cgroup *memcg)
 
 shim struct dmem_cgroup_region *rkfd_dmem_register(struct device *dev, u64 size)
 {
-	return dmem_cgroup_register_region(&(struct dmem_cgroup_init){ .size = size },
-					   "drm/%s/vram", dev_name(dev));
+	return dmem_cgroup_register_region(RKFD_DMEM_REGION(size), "drm/%s/vram", dev_name(dev));
 }
 
 shim void rkfd_dmem_unregister(struct dmem_cgroup_region *region)
