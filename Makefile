@@ -8,15 +8,15 @@ SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples packagi
 
 .PHONY: module demo install deb kselftest-install fmt clean help
 .PHONY: test test-long test-completions test-examples test-rocm test-debug test-install
-.PHONY: test-oracle test-kfdtest
-.PHONY: fuzz fuzz-host soak bench bench-shader bench-intx
+.PHONY: test-oracle test-kfdtest test-kernels test-kvm
+.PHONY: fuzz fuzz-host soak bench bench-shader bench-intx bench-start
 .PHONY: lint lint-format lint-module lint-crates lint-shell lint-imports lint-locks
 
 ifdef KDIR
 MO ?= $(shell scripts/build directory)/module-$(shell echo '$(abspath $(KDIR))' | cksum | cut -d' ' -f1)
 
 module:
-	@scripts/check-kernel-tree '$(KDIR)' '$(MO)'
+	@packaging/check-kernel-tree '$(KDIR)' '$(MO)'
 	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' MO='$(abspath $(MO))' modules
 	@echo '$(abspath $(MO))/rkfd.ko'
 else
@@ -58,6 +58,13 @@ test-rocm: ## run the tests of rocRAND, rocBLAS and rocPRIM; see selftests/libra
 test-debug: ## run the guest's tests under KASAN, lockdep and kmemleak; takes SUITES too
 	@selftests/run --debug $(SUITES)
 
+test-kernels: ## run the guest's tests on Linux 7.2 and on 7.3; takes SUITES too
+	@selftests/run --kernel 7.2 $(SUITES)
+	@selftests/run --kernel 7.3 $(SUITES)
+
+test-kvm: ## run the demo and a suite under KVM, nested in a guest
+	@selftests/kvm $(SUITES)
+
 fuzz: fuzz-host ## fuzz the driver's calls and its trust in the device, after fuzz-host
 	@selftests/stress/run calls $(CALLS)
 	@selftests/stress/run device $(ROUNDS)
@@ -77,7 +84,7 @@ test-oracle: ## compare rkfd's behaviour with stock amdgpu's; see selftests/orac
 test-kfdtest: ## run AMD's kfdtest under both drivers; see selftests/kfdtest/run --help
 	@selftests/kfdtest/run $(OPTIONS)
 
-bench: bench-shader bench-intx ## compare rkfd's speed with stock amdgpu's, after the two below
+bench: bench-shader bench-intx bench-start ## compare rkfd's speed with stock amdgpu's, after the three below
 	@selftests/bench/run
 
 bench-shader: ## compare the model's shader core with plain C, and its copies with memcpy
@@ -86,6 +93,9 @@ bench-shader: ## compare the model's shader core with plain C, and its copies wi
 
 bench-intx: ## compare a HIP program's time under msi=0 with that under MSI
 	@selftests/bench/intx
+
+bench-start: ## compare how soon runs start with the last release; see selftests/bench/start --help
+	@selftests/bench/start $(OPTIONS)
 
 lint: lint-format lint-module lint-crates lint-shell lint-imports lint-locks ## run rustfmt, clippy, shellcheck and the checks of structure
 

@@ -12,7 +12,7 @@ all: $(HIP) $(OPENCL)
 
 $(HIP): $(O)/%: %.hip hip/check.h
 	@mkdir -p $(@D)
-	hipcc --offload-arch=gfx90a -O2 $(WARNINGS) -o $@ $<
+	hipcc -O2 $(WARNINGS) -o $@ $<
 
 $(OPENCL): $(O)/%: %.c
 	@mkdir -p $(@D)

@@ -5,11 +5,16 @@
 use clap::error::ErrorKind::{InvalidSubcommand, UnknownArgument};
 use clap::Parser;
 
-/// Like [`Parser::parse`], but a word that is not known also brings the list of those that are.
-pub fn parse<T: Parser>() -> T {
+/// Like [`Parser::parse`], but a word that is not known also brings the list of those that are,
+/// and a mistake ends the program with `status`.
+pub fn parse<T: Parser>(status: u8) -> T {
     T::try_parse().unwrap_or_else(|error| {
-        if !matches!(error.kind(), InvalidSubcommand | UnknownArgument) {
+        if !error.use_stderr() {
             error.exit();
+        }
+        if !matches!(error.kind(), InvalidSubcommand | UnknownArgument) {
+            eprint!("{error}");
+            std::process::exit(status.into());
         }
         let mut program = T::command();
         program.build();
@@ -19,6 +24,6 @@ pub fn parse<T: Parser>() -> T {
         let complaint = message.split("\nUsage:").next().unwrap_or_default();
         let help = subcommand.unwrap_or(program).render_help();
         eprint!("{complaint}\n{help}");
-        std::process::exit(error.exit_code())
+        std::process::exit(status.into())
     })
 }

@@ -13,7 +13,7 @@ cache=$(realpath -m "${RKFD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rkfd}")
 build=${checkout##*/}
 build=$cache/build/${build//[^[:alnum:]._-]/_}-$(sha256sum <<<"$checkout" | cut -c1-8)
 # shellcheck disable=SC2034 # Not every script needs all of them.
-readonly checkout cache build root=$cache/root kernel=$cache/kernel
+readonly checkout cache build kernel=$cache/kernel
 
 say() {
 	printf '%s: %s\n' "${0##*/}" "$*" >&2 || true
@@ -27,23 +27,6 @@ die() {
 # The cache may be any directory of the user's, so those in it that rkfd deletes from are marked.
 readonly mark=.made-by-rkfd
 
-# Whether a release that left no marks made the cache's directory NAME, or began to.
-predates_marks() {
-	local dir=$cache/$1
-	case $1 in
-	root)
-		[[ -f $dir/.installed ]] || { [[ -e $cache/locks/root ]] &&
-			grep -qs 'Sandbox::User "root"' "$dir/etc/apt/apt.conf.d/99mmdebstrap"; }
-		;;
-	kernel) [[ -d $dir/debian && -d $dir/source ]] && [[ -f $dir/release || -d $dir/download ]] &&
-		[[ -e $cache/locks/kernel ]] ;;
-	model | smi)
-		[[ -d $dir/source/vgpu-shader ]] || [[ -e $cache/locks/smi && -f $dir/target/.rustc_info.json ]]
-		;;
-	*) false ;;
-	esac
-}
-
 # claim NAME...: make these directories of the cache, or stop if one is somebody else's.
 claim() {
 	local name dir
@@ -51,17 +34,10 @@ claim() {
 		dir=$cache/$name
 		[[ ! -e $dir/$mark ]] || continue
 		# Another run may be marking it just now.
-		{ mkdir -p "$dir" && [[ -r $dir ]] &&
-			{ [[ -z $(ls -A "$dir") || -e $dir/$mark ]] || predates_marks "$name"; }; } ||
+		{ mkdir -p "$dir" && [[ -r $dir ]] && [[ -z $(ls -A "$dir") || -e $dir/$mark ]]; } ||
 			die "rkfd needs $dir, and did not make what is there; move that, or set RKFD_CACHE"
 		touch "$dir/$mark"
 	done
-}
-
-# start_afresh NAME: empty that directory of the cache. The mark stays, in case this is interrupted.
-start_afresh() {
-	claim "$1"
-	find "$cache/$1/" -mindepth 1 -maxdepth 1 ! -name "$mark" -exec rm -rf --one-file-system {} +
 }
 
 # locked NAME CMD...: run CMD while no other run holds the lock NAME.
@@ -80,7 +56,7 @@ locked() {
 
 # step DESCRIPTION CMD...: announce a long job; show its output only if it fails.
 step() {
-	local description=$1 log status start=$SECONDS
+	local description=$1 log status
 	shift
 	say "$description"
 	mkdir -p "$cache/logs"
@@ -98,5 +74,4 @@ step() {
 		die "failed: $description (whole log: $log)"
 	fi
 	rm -f "$log"
-	say "  done in $((SECONDS - start)) s"
 }

@@ -8,7 +8,7 @@ test_every_command_has_help() {
 	for command in "${commands[@]}"; do
 		case $command in
 		# Only other scripts start these.
-		scripts/guest/start | selftests/bench/rounds | selftests/stress/coverage) continue ;;
+		packaging/debian/rules | selftests/bench/rounds | selftests/stress/coverage) continue ;;
 		selftests/packaging/boot | selftests/packaging/job | selftests/libraries/guest) continue ;;
 		esac
 		echo "$command"
@@ -21,9 +21,8 @@ test_every_command_has_help() {
 	says test-oracle
 }
 
-# The programs of tools/ need the root's C library.
 tool() {
-	scripts/env -- "$(scripts/build "$1")" "${@:2}"
+	"$(scripts/build "$1")" "${@:2}"
 }
 
 test_the_tools_have_help() {
@@ -56,7 +55,7 @@ test_a_typo_lists_what_is_valid() {
 		examples/run hip/kernel|hip/kernels
 		packaging/install --destdir|DESTDIR
 		packaging/deb --hlep|--help
-		scripts/guest/bin/gpu-driver rkdf|amdgpu
+		scripts/rkfd mv|module
 		tool model sevre|firmware
 		tool model serve --sokcet x|--vram
 		tool model check-fault drop-smi|drop-msi

@@ -67,7 +67,7 @@ test_the_hosts_tools_stay_outside() {
 	echo 'int main() {}' >"$tmp/empty.hip"
 	exits 0 env "${theirs[@]/%/=/opt/theirs}" CARGO_HOME="$tmp/cargo" DATA_PATH=mine scripts/env -- sh -ec '
 		cd "$0"
-		hipcc --offload-arch=gfx90a -c empty.hip
+		hipcc -c empty.hip
 		cargo check --offline --target-dir target
 		env' "$tmp"
 	if grep /opt/theirs "$tmp/out"; then false; fi

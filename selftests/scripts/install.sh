@@ -8,28 +8,50 @@ test_make_install_keeps_to_destdir() {
 	release=$(scripts/env -- sh -c 'cat "$RKFD_CACHE/kernel/release"')
 	exits 0 make install DESTDIR="$tmp/a root" PREFIX=/opt
 	says "depmod $release"
-	diff <(find "$tmp/a root" -type f -printf '%m %P\n' | sort) <(sort <<-EOF
+	diff <(find "$tmp/a root" -name source -prune -o ! -type d -printf '%m %P\n' | sort) <(sort <<-EOF
 		644 opt/include/rkfd.h
 		644 opt/lib/udev/rules.d/70-rkfd.rules
 		644 usr/lib/modules/$release/updates/rkfd.ko
 		755 opt/bin/rkfd-smi
 		755 opt/bin/vgpu
+		777 opt/bin/rkfd
+		644 opt/lib/rkfd/libcomgr_cache.so
+		$(printf '755 opt/lib/rkfd/%s\n' rkfd rkfd-agent rkfd-smi vgpu)
+		$(printf '644 opt/share/man/man1/%s.1\n' rkfd rkfd-env rkfd-module rkfd-vm)
+		644 opt/share/bash-completion/completions/rkfd
+		644 opt/share/fish/vendor_completions.d/rkfd.fish
+		644 opt/share/zsh/site-functions/_rkfd
 	EOF
 	)
+	grep -q 'working directory is shared' "$tmp/a root/opt/share/man/man1/rkfd-vm.1"
+	exits 0 bash -c '. "$0"; COMP_WORDS=(rkfd vm --netw) COMP_CWORD=2; _rkfd rkfd --netw vm; echo "${COMPREPLY[*]}"' \
+		"$tmp/a root/opt/share/bash-completion/completions/rkfd"
+	says --network
+}
+
+test_the_installed_command_needs_no_checkout() {
+	exits 0 make install DESTDIR="$tmp/a root"
+	PATH="$tmp/a root/usr/local/bin:$PATH"
+	mkdir "$tmp/project"
+	cp -r examples/cmake/. "$tmp/project"
+	cd "$tmp/project" || return
+	exits 0 rkfd env -- sh -exc 'test ! -e "$0/Kbuild"; cmake -B build; cmake --build build; ctest --test-dir build' "$OLDPWD"
+	says '100% tests passed'
+	exits 0 rkfd vm --timeout 600 -- sh -exc 'test ! -e "$0/Kbuild"; build/scale' "$OLDPWD"
 }
 
 # Mends a kernel's headers one fault at a time, as test_make_explains_unsuitable_trees does.
 test_dkms_explains_unsuitable_kernels() {
 	local headers=$tmp/headers
 	checked() {
-		exits "$1" scripts/env -- sh -c 'PATH=$0:$PATH packaging/dkms/build --check 7.3 "$1"' "$tmp" "$headers"
+		exits "$1" scripts/env -- sh -c 'PATH=$0:$PATH packaging/dkms/build --check "$1"' "$tmp" "$headers"
 		(($1 == 0)) || says "$2"
 	}
 	checked 1 'headers are not installed'
 	mkdir -p "$headers"/{include/generated,rust}
 	touch "$headers"/{.config,Module.symvers}
 	echo '#define UTS_RELEASE "7.30.1"' >"$headers/include/generated/utsrelease.h"
-	checked 1 'for 7.30.1: it is written for the Rust interfaces of Linux 7.3'
+	checked 1 'for 7.30.1: it is written for the Rust interfaces of Linux 7.2 and 7.3'
 	sed -i s/30/3/ "$headers/include/generated/utsrelease.h"
 	checked 1 'without CONFIG_RUST'
 	scripts/env -- sh -c 'sed "s/_TEXT=\"rustc /&0./" "$RKFD_KDIR/.config"' >"$headers/.config"

@@ -151,9 +151,9 @@ test_vm_times_out_during_the_boot() {
 	says 'timed out'
 }
 
-# No limit is sure to pass only after the boot, so this ends the timer when the guest is ready for it.
+# No limit is sure to pass only after the boot, so this rings the alarm when the guest is ready for it.
 test_vm_explains_a_timeout_and_loses_nothing() {
-	local job vm processes
+	local job vm
 	careful_job
 	scripts/vm --timeout 1h --share "$tmp" -- sh -c '
 		python3 -c "$0" | { read -r _ && read -r _ && "$@"; }' 'if True:
@@ -164,8 +164,7 @@ test_vm_explains_a_timeout_and_loses_nothing() {
 		time.sleep(600)' "${job[@]}" >"$tmp/out" 2>"$tmp/err" &
 	vm=$!
 	eventually test -e "$tmp/up"
-	mapfile -t processes < <(descendants "$vm")
-	kill "$(process_named sleep)"
+	kill -ALRM "$vm"
 	ends_with 124 "$vm"
 	handled TERM
 	says 'timed out after 3600 s'

@@ -11,11 +11,13 @@ test_vm_explains_bad_options() {
 		says "$message"
 		[[ ! -s $tmp/out ]]
 	done <<-EOF
-		--drive rkfd|valid: --driver --param
-		true|then -- CMD
-		--driver nouveau|rkfd, amdgpu or none
-		--gpus 5|0 to 4
-		--gpus|0 to 4
+		--drive rkfd|--param <KEY=VALUE>
+		--driver nouveau|rkfd, amdgpu, none
+		--kernel 6.1|stock, debug, 7.3, 7.2
+		--gpus 5|0..=4
+		--gpus|a value is required
+		--env =1|NAME=VALUE
+		--vram 3G|power of two
 		--memory 2|such as 512M
 		--memory 1M|at least 256M
 		--vram 4GiG|such as 512M
@@ -54,6 +56,7 @@ test_vm_builds_the_machine_that_was_asked_for() {
 		vgpuctl --gpu 1 fault drop-msi
 		vgpuctl --gpu 1 faults | grep -q drop-msi
 		test -z "$(vgpuctl faults)"
+		gpu-driver rkdf 2>&1 | grep -q amdgpu
 		if vgpuctl counter absent || touch Makefile; then exit 1; fi'
 }
 
@@ -66,6 +69,39 @@ test_vm_fails_on_a_kernel_warning() {
 test_vm_fails_on_a_panic() {
 	exits 125 scripts/vm --driver none --gpus 0 --timeout 600 -- sh -c 'echo c >/proc/sysrq-trigger'
 	says 'Kernel panic'
+}
+
+test_vm_demangles_the_kernels_backtraces() {
+	exits 125 scripts/vm --timeout 600 -- sh -c '
+		grep -om 1 "_RNv[^ ]*4rkfd[^ ]*" /proc/kallsyms | sed "s/.*/<4>WARNING: in &+0x1/" >/dev/kmsg'
+	grep -qE 'WARNING: in .*rkfd::.*\+0x1' "$tmp/err"
+}
+
+test_vm_says_why_the_driver_did_not_load() {
+	exits 125 scripts/vm --timeout 600 --param msi=2 -- true
+	says 'cannot load rkfd'
+}
+
+test_vm_gives_a_terminal_to_its_shell() {
+	SHELL=/bin/bash exits 7 script --quiet --return --command \
+		'stty rows 33 cols 111; scripts/vm --driver none --gpus 0 --timeout 600' /dev/null \
+		< <(echo 'stty size </dev/tty; exit 7' && eventually says '33 111')
+	says '33 111'
+}
+
+# Both start from the same saved machine.
+test_each_run_starts_clean() {
+	local first second script='
+		test ! -e /etc/stain -a ! -e /tmp/stain -a -z "$(vgpuctl faults)"
+		test $(($(date +%s) - $0)) -ge -1
+		touch /etc/stain /tmp/stain
+		vgpuctl fault drop-msi
+		cat /proc/sys/kernel/random/boot_id
+		od -An -N16 -tx1 /dev/urandom'
+	first=$(scripts/vm --timeout 600 -- sh -ec "$script" "$(date +%s)")
+	sleep 3
+	second=$(scripts/vm --timeout 600 -- sh -ec "$script" "$(date +%s)")
+	[[ $(sort -u <<<"$first"$'\n'"$second" | wc -l) == 4 ]]
 }
 
 test_vm_reports_a_dead_model() {

@@ -71,7 +71,7 @@ fn run(Arguments { json, command }: Arguments) -> Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    run(usage::parse()).unwrap_or_else(|error| {
+    run(usage::parse(2)).unwrap_or_else(|error| {
         // The reader, such as `head`, has seen enough.
         if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;

@@ -93,7 +93,7 @@ fn serve(options: Serve) -> Result<(), Box<dyn Error>> {
 }
 
 fn main() -> ExitCode {
-    let result = match usage::parse() {
+    let result = match usage::parse(2) {
         Command::Serve(options) => serve(options),
         Command::Firmware { dir } => {
             chip::ucode::write(&dir).map_err(|e| format!("{}: {e}", dir.display()).into())

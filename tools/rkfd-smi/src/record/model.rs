@@ -70,7 +70,7 @@ struct Port {
 
 impl Port {
     fn open(index: usize) -> Result<Self> {
-        let lock_file = File::create(format!("/run/vm/vgpu{index}.lock")).ok();
+        let lock_file = File::create(format!("/run/vgpu{index}.lock")).ok();
         lock_file.iter().try_for_each(|file| lock(file, 0))?;
         let (path, start) = (port_path(index), Instant::now());
         let file = loop {

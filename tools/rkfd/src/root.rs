@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Creating the toolchain root, and adding packages to it.
+
+use crate::{sandbox, site::Site, step::say, step::Step};
+use anyhow::{Context, Result};
+use nix::unistd::geteuid;
+use std::fs::{self, File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+const SUITE: &str = "trixie";
+/// The one that this suite's HIP is made for, which is not its `clang++`.
+pub const HIP_COMPILER: &str = "clang++-17";
+/// Tells hipcc and CMake of the guest's GPU, for they would otherwise ask the host.
+pub const TARGET_LIST: &str = "/etc/rocm-target.lst";
+const TARGET: &str = "gfx90a\n";
+
+const PACKAGES: &str = include_str!("../packages");
+/// The requests that have been met, one on each line.
+const INSTALLED: &str = ".installed";
+
+const BOOTSTRAP_OPTIONS: [&str; 12] = [
+    "--variant=extract",
+    "--skip=check/empty,cleanup/apt/cache",
+    "--include=?essential",
+    "--include=apt,ca-certificates,fakeroot,mawk",
+    "--dpkgopt=force-unsafe-io",
+    "--dpkgopt=path-exclude=/usr/share/man/*",
+    "--dpkgopt=path-exclude=/usr/share/locale/*",
+    r#"--aptopt=APT::Install-Recommends "false""#,
+    r#"--aptopt=APT::Sandbox::User "root""#,
+    r#"--aptopt=Acquire::Languages "none""#,
+    r#"--aptopt=Acquire::Retries "3""#,
+    r#"--aptopt=Acquire::Check-Valid-Until "false""#,
+];
+
+const FIRST_INSTALL: &str = "cd /var/cache/apt/archives
+    dpkg --install --force-depends base-passwd_*.deb mawk_*.deb
+    dpkg --install --force-depends ./*.deb";
+
+/// mmdebstrap only unpacks, which takes no privilege. dpkg then runs inside the root.
+fn bootstrap(site: &Site, step: &Step) -> Result<()> {
+    step.announce("about 40 MB to fetch");
+    site.cache.start_afresh("root")?;
+    let root = site.root();
+    let mode = if geteuid().is_root() {
+        "--mode=root"
+    } else {
+        "--mode=chrootless"
+    };
+    step.run(
+        Command::new("mmdebstrap")
+            .arg(mode)
+            .args(BOOTSTRAP_OPTIONS)
+            .arg(SUITE)
+            .arg(&root),
+    )?;
+
+    let policy = root.join("usr/sbin/policy-rc.d");
+    fs::write(&policy, "#!/bin/sh\nexit 101\n")?;
+    fs::set_permissions(policy, Permissions::from_mode(0o755))?;
+    step.run(sandbox::as_administrator(site).args(["sh", "-ec", FIRST_INSTALL]))?;
+
+    let sources = fs::read_to_string(root.join("etc/apt/sources.list"))?;
+    let (mirror, _) = sources
+        .split_once(&format!(" {SUITE} main"))
+        .context("apt has no mirror")?;
+    let backports = format!("{mirror} {SUITE}-backports main\n");
+    fs::write(
+        root.join("etc/apt/sources.list.d/backports.list"),
+        backports,
+    )?;
+    Ok(fs::write(root.join(INSTALLED), "")?)
+}
+
+fn install(site: &Site, step: &Step, packages: &[&str]) -> Result<()> {
+    let apt = |words: &str| {
+        let mut command = sandbox::as_administrator(site);
+        command.args(["apt-get", "--yes"]).args(words.split(' '));
+        command
+    };
+    let stable: Vec<_> = packages.iter().filter(|name| !name.contains('/')).collect();
+    let backports = packages
+        .iter()
+        .filter_map(|name| name.strip_suffix("/backports"));
+    let backports: Vec<_> = backports.collect();
+    let from_backports = format!("install --target-release {SUITE}-backports");
+
+    // After an interruption this can fail for want of a package, which apt then fetches.
+    let _ = step.run(sandbox::as_administrator(site).args(["dpkg", "--configure", "--pending"]));
+    step.run(&mut apt("update"))?;
+    step.run(&mut apt("install --fix-broken"))?;
+    let everything = stable
+        .iter()
+        .map(|name| **name)
+        .chain(backports.iter().copied());
+    step.announce_download(
+        &step
+            .read(apt("install --print-uris").args(everything))
+            .unwrap_or_default(),
+    );
+    step.run(apt("install").args(stable))?;
+    step.run(apt(&from_backports).args(backports))?;
+    step.run(&mut apt("clean"))?;
+
+    fs::write(site.root().join(&TARGET_LIST[1..]), TARGET)?;
+    let mut installed = File::options()
+        .append(true)
+        .open(site.root().join(INSTALLED))?;
+    Ok(installed.write_all((packages.join("\n") + "\n").as_bytes())?)
+}
+
+/// Makes the root hold the project's packages and `more`.
+pub fn ensure(site: &Site, more: &[String]) -> Result<()> {
+    if site.in_root && more.is_empty() {
+        return Ok(());
+    }
+    // Both, so that a clash does not show only after minutes of work.
+    site.cache.claim("root")?;
+    site.cache.claim("kernel")?;
+
+    let list = site.root().join(INSTALLED);
+    let missing = || -> Vec<&str> {
+        let installed = fs::read_to_string(&list).unwrap_or_default();
+        let own = PACKAGES
+            .lines()
+            .filter(|line| line.starts_with(char::is_alphanumeric));
+        let wanted = own.chain(more.iter().map(String::as_str));
+        wanted
+            .filter(|&name| !installed.lines().any(|line| line == name))
+            .collect()
+    };
+    site.cache.once(
+        "root",
+        || missing().is_empty(),
+        || {
+            if !list.exists() {
+                sandbox::check_namespaces()?;
+                say!(
+                    "the first run sets up about 6 GB in {}",
+                    site.cache.display()
+                );
+                let description = format!("creating a Debian {SUITE} root");
+                Step::perform(&site.cache, description, |step| bootstrap(site, step))?;
+            }
+            let packages = missing();
+            let description = if packages.len() > more.len() {
+                "installing ROCm, compilers and QEMU".into()
+            } else {
+                format!("installing {}", packages.join(" "))
+            };
+            Step::perform(&site.cache, description, |step| {
+                install(site, step, &packages)
+            })
+        },
+    )
+}

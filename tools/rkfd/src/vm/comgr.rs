@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Puts `tools/comgr-cache` in front of the guest's comgr, ROCm's compiler library.
+//!
+//! A preload would be in every process, and AddressSanitizer refuses to run behind one. So the
+//! loader is given a library of comgr's name that has no code, and leads to the cache and then to
+//! comgr. It lies in `glibc-hwcaps`, where the loader looks and the linker does not.
+
+use crate::{cache::Key, sandbox::tool, site::Site, step::Step};
+use anyhow::{Context, Result};
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub const LIBRARY_PATH: &str = "/run/vm/lib";
+/// Where the guest keeps what comgr has compiled.
+pub const RESULTS: &str = "/var/cache/comgr";
+
+const NAME: &str = "libamd_comgr.so.2";
+const CACHE: &str = "libcomgr_cache.so";
+const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
+
+/// The directory for the work of this root's comgr, which another build's must not be taken for.
+fn directory(site: &Site) -> Result<PathBuf> {
+    let mut key = Key::default();
+    key.add_stamp(&site.root().join(LIBRARIES).join(NAME))?;
+    key.add_stamp(&site.root().join(LIBRARIES).join("libLLVM-17.so.1"))?;
+    Ok(site.cache.claim("comgr")?.join(key.name()))
+}
+
+pub fn results(site: &Site) -> Result<PathBuf> {
+    let path = directory(site)?.join("results");
+    fs::create_dir_all(&path)?;
+    Ok(path)
+}
+
+fn link_filter(site: &Site, step: &Step, directory: &Path) -> Result<()> {
+    // Its users ask for comgr's symbol versions by the library's name.
+    let real = format!("/{LIBRARIES}/{NAME}");
+    let symbols =
+        step.read(tool(site, directory, "nm")?.args(["--dynamic", "--defined-only", &real]))?;
+    let versions: BTreeSet<_> = symbols
+        .lines()
+        .filter_map(|line| Some(line.rsplit_once('@')?.1))
+        .collect();
+    let script: Vec<_> = versions
+        .iter()
+        .map(|version| format!("{version} {{}};"))
+        .collect();
+    fs::write(directory.join("versions"), script.join("\n"))?;
+
+    let mut link = tool(site, directory, "gcc")?;
+    link.args(["-shared", "-nostdlib", "-xc", "/dev/null", "-o", "new"]);
+    link.arg(format!("-Wl,--version-script=versions,-soname,{NAME}"));
+    step.run(link.arg(format!("-Wl,-f,{LIBRARY_PATH}/{CACHE},-f,{real}")))?;
+    fs::rename(directory.join("new"), directory.join(NAME)).context(NAME)
+}
+
+/// The host's files, and their names among the guest's.
+pub fn libraries(site: &Site) -> Result<[(PathBuf, String); 2]> {
+    let directory = directory(site)?;
+    let filter = directory.join(NAME);
+    site.cache.once(
+        "comgr",
+        || filter.exists(),
+        || {
+            fs::create_dir_all(&directory)?;
+            Step::perform(&site.cache, "linking comgr's cache", |step| {
+                link_filter(site, step, &directory)
+            })
+        },
+    )?;
+    Ok([
+        (site.file(CACHE)?, format!("lib/{CACHE}")),
+        (filter, format!("lib/glibc-hwcaps/x86-64-v2/{NAME}")),
+    ])
+}
