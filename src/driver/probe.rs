@@ -122,7 +122,7 @@ impl pci::Driver for PciDriver {
 
     fn probe<'bound>(
         device: &'bound pci::Device<Core<'_>>,
-        _: IdInfo<'bound, ()>,
+        _info: IdInfo<'bound, ()>,
     ) -> impl PinInit<Binding<'bound>, Error> + 'bound {
         Binding::new(device)
     }
