@@ -89,6 +89,17 @@ test_vm_gives_a_terminal_to_its_shell() {
 	says '33 111'
 }
 
+# No other test has this much memory, and so this machine.
+test_a_damaged_saved_machine_is_replaced() {
+	local run=(scripts/vm --driver none --gpus 0 --memory 301M --timeout 600 -- true) memory
+	exits 0 "${run[@]}"
+	memory=$(find "$(scripts/env -- printenv RKFD_CACHE)/machines" -name memory0 -size 301M -printf '%h\n')
+	xargs -I{} truncate -s 1000 {}/state <<<"$memory"
+	exits 125 "${run[@]}"
+	says 'run this again'
+	exits 0 "${run[@]}"
+}
+
 # Both start from the same saved machine.
 test_each_run_starts_clean() {
 	local first second script='

@@ -97,12 +97,12 @@ pub fn run(site: &Site, options: cli::Env) -> Result<u8> {
 
     shares.add_working_directory(site);
     let mut sandbox = Sandbox::for_user(site, &shares)?;
-    // Not in bubblewrap's own environment, where LD_PRELOAD would name the wrong file.
-    asked_for.for_each(|(name, value)| sandbox.set(name, value));
     sandbox.options("--as-pid-1");
-    let mut command = sandbox.into_command();
-    command.envs(kernel.variables());
-    let status = supervise(command, &options.command)?;
+    for (name, value) in kernel.variables() {
+        sandbox.set(name, value);
+    }
+    asked_for.for_each(|(name, value)| sandbox.set(name, value));
+    let status = supervise(sandbox.into_command(), &options.command)?;
     for hint in shares.hints(site, options.command[0].as_ref(), status) {
         say!("{hint}");
     }

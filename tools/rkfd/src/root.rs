@@ -11,8 +11,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 const SUITE: &str = "trixie";
-/// The one that this suite's HIP is made for, which is not its `clang++`.
+/// This suite's HIP is made for these, and not for its default `clang++`.
 pub const HIP_COMPILER: &str = "clang++-17";
+pub const HIP_LLVM: &str = "libLLVM-17.so.1";
 /// Tells hipcc and CMake of the guest's GPU, for they would otherwise ask the host.
 pub const TARGET_LIST: &str = "/etc/rocm-target.lst";
 const TARGET: &str = "gfx90a\n";

@@ -133,9 +133,8 @@ impl Sandbox {
     }
 
     fn set_tool_variables(&mut self, shows: impl Fn(&Path) -> bool) {
-        // bubblewrap itself is looked for in the caller's PATH.
         self.set("PATH", PATH);
-        self.0.env("LC_ALL", "C.UTF-8");
+        self.set("LC_ALL", "C.UTF-8");
         for name in variables::for_host_tools(shows) {
             self.0.env_remove(name);
         }
@@ -156,7 +155,14 @@ impl Sandbox {
     }
 
     pub fn set(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
-        self.0.arg("--setenv").arg(name).arg(value);
+        let name = name.as_ref();
+        // These two kinds would act on bubblewrap itself. Others stay off the command line, which
+        // anyone can read.
+        if name == "PATH" || name.as_encoded_bytes().starts_with(b"LD_") {
+            self.0.arg("--setenv").arg(name).arg(value);
+        } else {
+            self.0.env(name, value);
+        }
     }
 
     /// Its further arguments are the program and that program's own.

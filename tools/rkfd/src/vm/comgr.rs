@@ -6,7 +6,7 @@
 //! loader is given a library of comgr's name that has no code, and leads to the cache and then to
 //! comgr. It lies in `glibc-hwcaps`, where the loader looks and the linker does not.
 
-use crate::{cache::Key, sandbox::tool, site::Site, step::Step};
+use crate::{cache::Key, root, sandbox::tool, site::Site, step::Step};
 use anyhow::{Context, Result};
 use std::collections::BTreeSet;
 use std::fs;
@@ -16,6 +16,9 @@ pub const LIBRARY_PATH: &str = "/run/vm/lib";
 /// Where the guest keeps what comgr has compiled.
 pub const RESULTS: &str = "/var/cache/comgr";
 
+/// A program takes four, of about 30 KB. Beyond this, the next run starts again with none.
+const MOST_RESULTS: usize = 4096;
+
 const NAME: &str = "libamd_comgr.so.2";
 const CACHE: &str = "libcomgr_cache.so";
 const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
@@ -24,13 +27,20 @@ const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 fn directory(site: &Site) -> Result<PathBuf> {
     let mut key = Key::default();
     key.add_stamp(&site.root().join(LIBRARIES).join(NAME))?;
-    key.add_stamp(&site.root().join(LIBRARIES).join("libLLVM-17.so.1"))?;
+    key.add_stamp(&site.root().join(LIBRARIES).join(root::HIP_LLVM))?;
     Ok(site.cache.claim("comgr")?.join(key.name()))
 }
 
 pub fn results(site: &Site) -> Result<PathBuf> {
     let path = directory(site)?.join("results");
     fs::create_dir_all(&path)?;
+    let files: Vec<_> = fs::read_dir(&path)?.flatten().collect();
+    if files.len() > MOST_RESULTS {
+        // Another run may be removing them too.
+        files
+            .iter()
+            .for_each(|file| drop(fs::remove_file(file.path())));
+    }
     Ok(path)
 }
 

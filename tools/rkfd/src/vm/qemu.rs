@@ -21,7 +21,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 /// Only catches a hang: a nested machine on a busy host takes minutes.
-pub const PATIENCE: Duration = Duration::from_secs(1200);
+pub const HANG_TIMEOUT: Duration = Duration::from_secs(1200);
 
 /// What a machine is made of, beside its description.
 pub struct Files<'a> {
@@ -187,7 +187,7 @@ impl Qemu {
             streams: qemu.connect(STREAMS_PORT)?,
         };
         let (console, monitor) = (qemu.connect(CONSOLE)?, qemu.connect("monitor")?);
-        monitor.set_read_timeout(Some(PATIENCE))?;
+        monitor.set_read_timeout(Some(HANG_TIMEOUT))?;
 
         let verbose = machine.options.verbose;
         let mut qemu = Self {

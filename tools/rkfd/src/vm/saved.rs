@@ -5,7 +5,7 @@
 //! One is saved before it has mounted anything of the host's or loaded a driver. So it stays valid
 //! when the module, the model, the root's packages or the shares change.
 
-use super::qemu::{Files, Link, Qemu, PATIENCE};
+use super::qemu::{Files, Link, Qemu, HANG_TIMEOUT};
 use super::{exports::Exports, machine::Machine};
 use crate::{cache::Key, sandbox::tool, step::Step};
 use anyhow::{ensure, Context, Result};
@@ -23,6 +23,7 @@ const KEPT: usize = 20;
 /// Its files are open, so it does not matter if another run prunes them.
 pub struct Saved<'a> {
     machine: &'a Machine<'a>,
+    directory: PathBuf,
     memory: Vec<File>,
     initramfs: File,
     state: File,
@@ -108,7 +109,7 @@ fn boot_and_save(machine: &Machine, step: &Step, directory: &Path) -> Result<()>
     let (mut qemu, mut link) = Qemu::start(machine, &Exports::default(), &files)?;
     step.announce("about 200 MB");
 
-    link.control.set_read_timeout(Some(PATIENCE))?;
+    link.control.set_read_timeout(Some(HANG_TIMEOUT))?;
     let is_parked = matches!(receive(&mut link.control), Ok(Reply::Parked));
     let saved = is_parked.then(|| qemu.save());
     let log = qemu.stop();
@@ -164,6 +165,7 @@ impl<'a> Saved<'a> {
             memory,
             initramfs: open("initramfs")?,
             state: open("state")?,
+            directory,
         })
     }
 
@@ -186,7 +188,10 @@ impl<'a> Saved<'a> {
             let started = Qemu::start(self.machine, exports, &files);
             copying.join().expect("copying does not panic").and(started)
         })?;
-        qemu.load()?;
+        qemu.load().or_else(|error| {
+            fs::remove_dir_all(&self.directory)?;
+            Err(error.context("the saved machine was damaged, and is deleted; run this again"))
+        })?;
         Ok((qemu, link))
     }
 }
