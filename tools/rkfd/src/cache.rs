@@ -148,7 +148,7 @@ impl Hasher for Key {
         let digest = self.0.clone().finalize();
         digest[..8]
             .iter()
-            .fold(0, |word, &byte| word << 8 | u64::from(byte))
+            .fold(0, |word, &byte| (word << 8) | u64::from(byte))
     }
 }
 
