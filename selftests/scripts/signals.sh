@@ -189,7 +189,7 @@ test_ctrl_c_leaves_a_recording() {
 }
 
 test_vm_leaves_nothing_after_ctrl_c() {
-	start_idle_guest
+	start_idle_guest --gpus 1
 	[[ -n $(process_named qemu) && -n $(process_named vgpu) ]]
 	kill -INT -- "-$vm"
 	eventually all_ended "$vm" "${processes[@]}"

@@ -91,10 +91,12 @@ test_vm_gives_a_terminal_to_its_shell() {
 
 # No other test has this much memory, and so this machine.
 test_a_damaged_saved_machine_is_replaced() {
-	local run=(scripts/vm --driver none --gpus 0 --memory 301M --timeout 600 -- true) memory
-	exits 0 "${run[@]}"
-	memory=$(find "$(scripts/env -- printenv RKFD_CACHE)/machines" -name memory0 -size 301M -printf '%h\n')
-	xargs -I{} truncate -s 1000 {}/state <<<"$memory"
+	local run=(scripts/vm --driver none --gpus 0 --memory 302M --timeout 600 -- true) state
+	start_idle_guest --gpus 0 --memory 302M
+	state=$(readlink "/proc/$(process_named qemu)"/fd/* | grep -m 1 '/machines/.*/state$')
+	kill "$vm"
+	ends_with 143 "$vm"
+	truncate -s 1000 "$state"
 	exits 125 "${run[@]}"
 	says 'run this again'
 	exits 0 "${run[@]}"
@@ -117,7 +119,7 @@ test_each_run_starts_clean() {
 
 test_vm_reports_a_dead_model() {
 	local status=0
-	start_idle_guest
+	start_idle_guest --gpus 1
 	kill -KILL "$(process_named vgpu)"
 	wait "$vm" || status=$?
 	((status == 125))

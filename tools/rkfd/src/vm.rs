@@ -6,6 +6,7 @@ mod comgr;
 mod console;
 mod exports;
 mod machine;
+mod memory;
 mod qemu;
 mod saved;
 mod streams;

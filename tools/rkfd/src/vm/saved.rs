@@ -6,14 +6,11 @@
 //! when the module, the model, the root's packages or the shares change.
 
 use super::qemu::{Files, Link, Qemu, HANG_TIMEOUT};
-use super::{exports::Exports, machine::Machine};
+use super::{exports::Exports, machine::Machine, memory};
 use crate::{cache::Key, sandbox::tool, step::Step};
 use anyhow::{ensure, Context, Result};
-use nix::sys::memfd::{memfd_create, MFdFlags};
-use nix::unistd::{lseek, Whence};
 use rkfd_agent::{receive, Reply};
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -29,35 +26,18 @@ pub struct Saved<'a> {
     state: File,
 }
 
-/// Copies the parts of a file that are not holes. Of a guest's memory, those are a twentieth.
-fn copy_sparse(mut from: &File, mut to: &File) -> Result<()> {
-    to.set_len(from.metadata()?.len())?;
-    let mut end = 0;
-    loop {
-        let start = match lseek(from, end, Whence::SeekData) {
-            Err(nix::Error::ENXIO) => return Ok(()),
-            start => start?,
-        };
-        end = lseek(from, start, Whence::SeekHole)?;
-        from.seek(SeekFrom::Start(start as u64))?;
-        to.seek(SeekFrom::Start(start as u64))?;
-        io::copy(&mut from.take((end - start) as u64), &mut to)?;
-    }
-}
-
 fn new_memory(machine: &Machine) -> Result<Vec<File>> {
-    let node = |_| {
-        let file = File::from(memfd_create("guest", MFdFlags::MFD_CLOEXEC)?);
-        file.set_len(machine.node_bytes())?;
-        Ok(file)
-    };
-    (0..machine.options.numa_nodes).map(node).collect()
+    (0..machine.options.numa_nodes)
+        .map(|_| memory::new(machine.node_bytes()))
+        .collect()
 }
 
 fn key(machine: &Machine) -> Result<String> {
     let (site, mut key) = (machine.site, Key::default());
     key.add((&machine.arguments, &machine.modules, machine.options.vram));
-    key.add_contents(&site.file("rkfd-agent")?)?;
+    for program in ["rkfd", "rkfd-agent"] {
+        key.add_contents(&site.file(program)?)?;
+    }
     key.add_stamp(&machine.kernel.image())?;
     key.add_stamp(&site.root().join("usr/bin/qemu-system-x86_64"))?;
     // The guest has measured this host's clock, and with KVM has seen its CPU.
@@ -119,7 +99,7 @@ fn boot_and_save(machine: &Machine, step: &Step, directory: &Path) -> Result<()>
     saved.context("the guest did not boot")??;
     ensure!(!log.has_trouble(), "the guest's kernel reported a problem");
     for (node, file) in memory.iter().enumerate() {
-        copy_sparse(file, &create(&format!("memory{node}"))?)?;
+        memory::save(file, create(&format!("memory{node}"))?)?;
     }
     Ok(())
 }
@@ -178,20 +158,20 @@ impl<'a> Saved<'a> {
             is_saved: true,
         };
         // QEMU leaves the memory alone until it loads the state.
-        let (mut qemu, link) = std::thread::scope(|scope| {
-            let pairs = self.memory.iter().zip(&memory);
-            let copying = scope.spawn(|| {
-                pairs
-                    .into_iter()
-                    .try_for_each(|(from, to)| copy_sparse(from, to))
-            });
-            let started = Qemu::start(self.machine, exports, &files);
-            copying.join().expect("copying does not panic").and(started)
-        })?;
-        qemu.load().or_else(|error| {
-            fs::remove_dir_all(&self.directory)?;
-            Err(error.context("the saved machine was damaged, and is deleted; run this again"))
-        })?;
+        let (started, copied) = std::thread::scope(|scope| {
+            let mut pairs = self.memory.iter().zip(&memory);
+            let copying =
+                scope.spawn(move || pairs.try_for_each(|(from, to)| memory::load(from, to)));
+            (Qemu::start(self.machine, exports, &files), copying.join())
+        });
+        let (mut qemu, link) = started?;
+        copied
+            .expect("copying does not panic")
+            .and_then(|()| qemu.load())
+            .or_else(|error| {
+                fs::remove_dir_all(&self.directory)?;
+                Err(error.context("the saved machine did not load, and is deleted; run this again"))
+            })?;
         Ok((qemu, link))
     }
 }
