@@ -63,7 +63,7 @@ test-kernels: ## run the guest's tests on Linux 7.2 and on 7.3; takes SUITES too
 	@selftests/run --kernel 7.3 $(SUITES)
 
 test-kvm: ## run the demo and a suite under KVM, nested in a guest
-	@selftests/kvm $(SUITES)
+	@selftests/kvm/run $(SUITES)
 
 fuzz: fuzz-host ## fuzz the driver's calls and its trust in the device, after fuzz-host
 	@selftests/stress/run calls $(CALLS)

@@ -9,7 +9,7 @@ test_every_command_has_help() {
 		case $command in
 		# Only other scripts start these.
 		packaging/debian/rules | selftests/bench/rounds | selftests/stress/coverage) continue ;;
-		selftests/packaging/boot | selftests/packaging/job | selftests/libraries/guest) continue ;;
+		selftests/kvm/init | selftests/packaging/boot | selftests/packaging/job | selftests/libraries/guest) continue ;;
 		esac
 		echo "$command"
 		# One that ignores its arguments must not be run.

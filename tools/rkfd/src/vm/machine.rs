@@ -12,7 +12,7 @@ use std::fs::{self, File};
 
 /// Everything that programs use, without the features that are slow to emulate.
 const EMULATED_CPU: &str =
-    "max,la57=off,smap=off,pku=off,pks=off,mpx=off,erms=off,fsrm=off,fsrs=off";
+    "max,la57=off,smap=off,pku=off,pks=off,mpx=off,erms=off,fsrm=off,fsrs=off,svm=off";
 
 /// Where QEMU's sandbox has the models' sockets.
 pub const SOCKETS: &str = "/run/sockets";

@@ -211,6 +211,14 @@ impl Qemu {
         Ok((qemu, link))
     }
 
+    fn request(&self, command: &str, arguments: Value) -> Result<()> {
+        let request = json!({ "execute": command, "arguments": arguments, "id": command });
+        Ok(self
+            .monitor
+            .get_ref()
+            .write_all(format!("{request}\n").as_bytes())?)
+    }
+
     /// Sends a command of QMP, and reads until a message is `awaited`.
     fn converse(
         &mut self,
@@ -218,10 +226,7 @@ impl Qemu {
         arguments: Value,
         awaited: impl Fn(&Value) -> bool,
     ) -> Result<()> {
-        let request = json!({ "execute": command, "arguments": arguments, "id": command });
-        self.monitor
-            .get_ref()
-            .write_all(format!("{request}\n").as_bytes())?;
+        self.request(command, arguments)?;
         for line in (&mut self.monitor).lines() {
             let message: Value = serde_json::from_str(&line?)?;
             ensure!(
@@ -259,10 +264,24 @@ impl Qemu {
         self.execute("cont", json!({}))
     }
 
+    /// Returns a wait for QEMU to pause the guest, as it does for good after an error of KVM's.
+    /// That takes over the reading of the monitor.
+    pub fn watch_for_pause(&self) -> Result<impl FnOnce() -> bool> {
+        let monitor = self.monitor.get_ref().try_clone()?;
+        monitor.set_read_timeout(None)?;
+        let messages =
+            serde_json::Deserializer::from_reader(BufReader::new(monitor)).into_iter::<Value>();
+        Ok(|| {
+            messages
+                .map_while(Result::ok)
+                .any(|message| message["event"] == "STOP")
+        })
+    }
+
     /// Has the guest's kernel log the tasks that are blocked.
-    pub fn show_blocked_tasks(&mut self) -> Result<()> {
+    pub fn show_blocked_tasks(&self) -> Result<()> {
         let keys = ["alt", "sysrq", "w"].map(|key| json!({ "type": "qcode", "data": key }));
-        self.execute("send-key", json!({ "keys": keys }))
+        self.request("send-key", json!({ "keys": keys }))
     }
 
     /// Returns once QEMU is gone.

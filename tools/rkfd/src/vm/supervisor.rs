@@ -74,7 +74,7 @@ fn watched_signals() -> SigSet {
     ending.chain([Signal::SIGALRM, Signal::SIGCHLD]).collect()
 }
 
-fn listen(link: &Link, events: Sender<Event>) -> Result<()> {
+fn listen(qemu: &Qemu, link: &Link, events: Sender<Event>) -> Result<()> {
     let signals = watched_signals();
     signals.thread_block()?;
     let sender = events.clone();
@@ -89,6 +89,9 @@ fn listen(link: &Link, events: Sender<Event>) -> Result<()> {
     thread::spawn(move || {
         while receive(&mut control).is_ok_and(|reply| sender.send(Event::Reply(reply)).is_ok()) {}
     });
+
+    let (is_paused, sender) = (qemu.watch_for_pause()?, events.clone());
+    thread::spawn(move || is_paused().then(|| sender.send(Event::Ended(None))));
 
     let (input, output) = (link.streams.try_clone()?, link.streams.try_clone()?);
     thread::spawn(move || streams::send_input(&input));
@@ -228,7 +231,7 @@ impl Supervisor {
 pub fn run(qemu: Qemu, link: Link, job: Job, timeout: Option<u32>) -> Result<(u8, Log)> {
     let terminal = job.terminal.map(|_| RawTerminal::new()).transpose()?;
     let (sender, events) = mpsc::channel();
-    listen(&link, sender)?;
+    listen(&qemu, &link, sender)?;
     timeout.map(alarm::set);
     let control = link.control;
     let mut supervisor = Supervisor {
