@@ -120,8 +120,14 @@ impl Kernel {
         let description = format!("preparing Linux {} for Rust modules", self.release);
         Step::perform(&site.cache, description, |step| {
             step.announce("about 700 MB to build");
-            self.prepare_tree(site, step)?;
-            self.unpack_for_boot(site, step)
+            let boot = self.directory.join("boot.new");
+            // The kernel's crates are compiled one after the other, which leaves a CPU free.
+            std::thread::scope(|scope| {
+                let unpacking = scope.spawn(|| self.unpack_for_boot(site, step, &boot));
+                self.prepare_tree(site, step)?;
+                unpacking.join().expect("unpacking does not panic")
+            })?;
+            Ok(fs::rename(boot, self.directory.join("boot"))?)
         })
     }
 
@@ -151,7 +157,7 @@ impl Kernel {
 
     /// The first module with BTF costs a second, spent parsing the kernel's own. So amdgpu alone
     /// keeps that section.
-    fn unpack_for_boot(&self, site: &Site, step: &Step) -> Result<()> {
+    fn unpack_for_boot(&self, site: &Site, step: &Step, boot: &Path) -> Result<()> {
         let tool = |program: &str| tool(site, &self.directory, program);
         let depmod = || {
             step.run(
@@ -178,16 +184,15 @@ impl Kernel {
             }
         }
 
-        let boot = self.directory.join("boot.new");
-        fs::create_dir_all(&boot)?;
+        fs::create_dir_all(boot)?;
         let packed = self.modules().join(&self.release).join("vmlinuz.unsigned");
         let vmlinux = File::create(boot.join("vmlinux"))?;
         step.read(
             tool("source/scripts/extract-vmlinux")?
                 .arg(packed)
                 .stdout(vmlinux),
-        )?;
-        Ok(fs::rename(boot, self.directory.join("boot"))?)
+        )
+        .map(drop)
     }
 
     /// The files of these modules and of those that they need, in loading order.
