@@ -7,7 +7,7 @@ cmake_minimum_required(VERSION 3.29)
 project(scale LANGUAGES HIP)
 
 # The only line that knows of rkfd: ctest starts each test in a guest of its own.
-set(CMAKE_TEST_LAUNCHER rkfd vm --timeout 10m --)
+set(CMAKE_TEST_LAUNCHER rkfd vm --timeout 10m --share ${CMAKE_SOURCE_DIR} --share ${CMAKE_BINARY_DIR} --)
 
 add_executable(scale scale.hip)
 target_compile_options(scale PRIVATE -Wall -Werror)

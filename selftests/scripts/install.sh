@@ -35,7 +35,9 @@ test_the_installed_command_needs_no_checkout() {
 	mkdir "$tmp/project"
 	cp -r examples/cmake/. "$tmp/project"
 	cd "$tmp/project" || return
-	exits 0 rkfd env -- sh -exc 'test ! -e "$0/Kbuild"; cmake -B build; cmake --build build; ctest --test-dir build' "$OLDPWD"
+	exits 0 rkfd env -- sh -exc '
+		test "$(realpath "$RKFD_SOURCE")" != "$0"
+		cmake -B build && cmake --build build && ctest --test-dir build' "$OLDPWD"
 	says '100% tests passed'
 	exits 0 rkfd vm --timeout 600 -- sh -exc 'test ! -e "$0/Kbuild"; build/scale' "$OLDPWD"
 }

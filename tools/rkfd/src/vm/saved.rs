@@ -14,7 +14,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-/// Each takes about 200 MB. `make test` uses twelve.
+/// Each takes about 200 MB. `make test` uses about a dozen.
 const KEPT: usize = 20;
 
 /// Its files are open, so it does not matter if another run prunes them.
