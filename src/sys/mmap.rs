@@ -26,6 +26,7 @@ use super::{
 };
 
 extern "C" {
+    fn rkfd_vma_may_share(vma: *mut bindings::vm_area_struct) -> bool;
     fn rkfd_vma_set_pfnmap(vma: *mut bindings::vm_area_struct);
     fn rkfd_pgprot_writecombine(prot: bindings::pgprot_t) -> bindings::pgprot_t;
     fn rkfd_pgprot_noncached(prot: bindings::pgprot_t) -> bindings::pgprot_t;
@@ -214,7 +215,8 @@ pub(crate) fn attach<T: Send + Sync + 'static, B: Backing>(
     let raw = vma.as_ptr();
     // SAFETY: The area is valid, and holds a reference to its file if it has one.
     let mapping = unsafe { (*raw).vm_file.as_ref() }.map(|file| file.f_mapping);
-    if vma.flags() & flags::MAYSHARE == 0
+    // SAFETY: The area is valid.
+    if !unsafe { rkfd_vma_may_share(raw) }
         || mapping != Some(window.device.mapping())
         || offset.saturating_add(size(vma)) > window.size
     {

@@ -162,6 +162,16 @@ TEST(cpu_maps_a_dmabuf)
 	EXPECT_VALUE("wrong", 0, kt_pattern_errors(buffer.cpu, SIZE, 1));
 }
 
+/* A copy on write would leave the GPU with other pages than the process has. */
+TEST(a_private_mapping_is_refused)
+{
+	struct kt_buffer buffer = kt_buffer(kt_gpu(0), SIZE, KT_GTT);
+	void *view = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE, buffer.gpu->render_fd,
+			  buffer.mmap_offset);
+
+	EXPECT_RESULT("mmap", -EINVAL, view == MAP_FAILED ? -errno : 0);
+}
+
 TEST(refused)
 {
 	struct kt_buffer buffer = kt_buffer(kt_gpu(0), SIZE, KT_USERPTR);

@@ -65,6 +65,12 @@ shim int rkfd_dma_mapping_error(struct device *dev, dma_addr_t address)
 	return dma_mapping_error(dev, address);
 }
 
+/* Linux 7.2's bindings give VM_MAYSHARE the value of VM_MAYEXEC. */
+shim bool rkfd_vma_may_share(struct vm_area_struct *vma)
+{
+	return vma->vm_flags & VM_MAYSHARE;
+}
+
 shim void rkfd_vma_set_pfnmap(struct vm_area_struct *vma)
 {
 	vm_flags_set(vma, VM_PFNMAP);
