@@ -20,7 +20,7 @@ To build a program and run it:
 
   rkfd env -- hipcc app.hip -o app && rkfd vm -- ./app
 
-The first use sets up about 6 GB in ~/.cache/rkfd, or in $RKFD_CACHE.";
+The first use sets up about 7 GB in ~/.cache/rkfd, or in $RKFD_CACHE.";
 
 const ENV_NOTES: &str = "\
 The working directory is shared without being asked for, unless it is / or the home directory.

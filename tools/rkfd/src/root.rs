@@ -140,7 +140,7 @@ pub fn ensure(site: &Site, more: &[String]) -> Result<()> {
             if !list.exists() {
                 sandbox::check_namespaces()?;
                 say!(
-                    "the first run sets up about 6 GB in {}",
+                    "the first run sets up about 7 GB in {}",
                     site.cache.display()
                 );
                 let description = format!("creating a Debian {SUITE} root");
