@@ -16,6 +16,7 @@ use std::process::Command;
 /// The cache may be any directory of the user's, so those in it that rkfd deletes from are marked.
 const MARK: &str = ".made-by-rkfd";
 
+#[derive(Clone)]
 pub struct Cache(PathBuf);
 
 impl Deref for Cache {

@@ -2,7 +2,7 @@
 
 //! The command line. Its comments are the help and the manual pages.
 
-use crate::kernel::KernelName;
+use crate::{kernel::KernelName, suite::Suite};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{value_parser, Args, Parser, Subcommand, ValueHint};
 use regex_lite::Regex;
@@ -78,6 +78,13 @@ pub struct KernelOption {
     pub kernel: KernelName,
 }
 
+#[derive(Args)]
+pub struct RootOption {
+    /// Which suite of Debian to use, and so which release of ROCm
+    #[arg(long, value_name = "NAME", env = "RKFD_SUITE", default_value = "trixie")]
+    pub suite: Suite,
+}
+
 /// What a command takes from the host.
 #[derive(Args)]
 pub struct Sharing {
@@ -92,6 +99,8 @@ pub struct Sharing {
 
 #[derive(Args)]
 pub struct Env {
+    #[command(flatten)]
+    pub root: RootOption,
     #[command(flatten)]
     pub sharing: Sharing,
     #[command(flatten)]
@@ -125,6 +134,8 @@ pub struct Vm {
     pub faults: Vec<String>,
     #[command(flatten)]
     pub kernel: KernelOption,
+    #[command(flatten)]
+    pub root: RootOption,
     /// The guest's memory
     #[arg(long, value_name = "SIZE", default_value = "4G", value_parser = size)]
     pub memory: u64,

@@ -87,9 +87,9 @@ pub fn run(site: &Site, options: cli::Env) -> Result<u8> {
     if !options.install.is_empty() {
         return Ok(0);
     }
-    let kernel = Kernel::ensure(site, options.kernel.kernel)?;
+    let kernel = Kernel::ensure(&site.stable(), options.kernel.kernel)?;
     let asked_for = variables::asked_for(&options.sharing.variables);
-    if site.in_root {
+    if site.in_root() {
         let mut command = describe(&options.command)?;
         let error = command.envs(kernel.variables()).envs(asked_for).exec();
         return Ok(not_started(&command, &error));

@@ -15,6 +15,7 @@ mod sandbox;
 mod shares;
 mod site;
 mod step;
+mod suite;
 mod variables;
 mod vm;
 
@@ -28,6 +29,7 @@ use site::Site;
 use std::path::Path;
 use std::process::ExitCode;
 use step::say;
+use suite::Suite;
 
 /// The status of a command that the shell, or rkfd in its place, could not find.
 const NOT_FOUND: u8 = 127;
@@ -42,10 +44,10 @@ fn write_documentation(directory: &Path) -> Result<()> {
 
 fn run(command: Command) -> Result<u8> {
     match command {
-        Command::Env(options) => return env::run(&Site::find()?, options),
-        Command::Vm(options) => return vm::run(&Site::find()?, *options),
+        Command::Env(options) => return env::run(&Site::find(options.root.suite)?, options),
+        Command::Vm(options) => return vm::run(&Site::find(options.root.suite)?, *options),
         Command::Module { kernel } => {
-            let site = Site::find()?;
+            let site = Site::find(Suite::STABLE)?;
             root::ensure(&site, &[])?;
             let module = Module::ensure(&site, &Kernel::ensure(&site, kernel.kernel)?)?;
             println!("{}", module.path().display());

@@ -1,24 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Creating the toolchain root, and adding packages to it.
+//! Creating a suite's root, and adding packages to it.
 
-use crate::{sandbox, site::Site, step::say, step::Step};
-use anyhow::{Context, Result};
+use crate::{sandbox, site::Site, step::say, step::Step, suite::Suite};
+use anyhow::{ensure, Context, Result};
 use nix::unistd::geteuid;
 use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-const SUITE: &str = "trixie";
-/// This suite's HIP is made for these, and not for its default `clang++`.
-pub const HIP_COMPILER: &str = "clang++-17";
-pub const HIP_LLVM: &str = "libLLVM-17.so.1";
 /// Tells hipcc and CMake of the guest's GPU, for they would otherwise ask the host.
 pub const TARGET_LIST: &str = "/etc/rocm-target.lst";
 const TARGET: &str = "gfx90a\n";
 
 const PACKAGES: &str = include_str!("../packages");
+const STABLE_PACKAGES: &str = include_str!("../packages-stable");
 /// The requests that have been met, one on each line.
 const INSTALLED: &str = ".installed";
 
@@ -41,11 +38,29 @@ const FIRST_INSTALL: &str = "cd /var/cache/apt/archives
     dpkg --install --force-depends base-passwd_*.deb mawk_*.deb
     dpkg --install --force-depends ./*.deb";
 
+/// Of experimental, apt takes only ROCm unasked.
+const ROCM_FROM_EXPERIMENTAL: &str = "\
+Package: src:roc* src:hip* src:rccl src:miopen src:amdsmi
+Pin: release a=experimental
+Pin-Priority: 990
+";
+
+/// The compiler that the root's HIP is made for, which need not be its default `clang++`.
+pub fn hip_compiler(site: &Site) -> Result<String> {
+    let status = fs::read_to_string(site.root().join("var/lib/dpkg/status"))?;
+    let version = || {
+        let (_, hipcc) = status.split_once("Package: hipcc\n")?;
+        let mut needs = hipcc.lines().find_map(|line| line.strip_prefix("Depends:"))?.split(',');
+        needs.find_map(|name| name.trim().strip_prefix("clang-")?.parse::<u32>().ok())
+    };
+    Ok(format!("clang++-{}", version().context("the root's hipcc names no clang")?))
+}
+
 /// mmdebstrap only unpacks, which takes no privilege. dpkg then runs inside the root.
 fn bootstrap(site: &Site, step: &Step) -> Result<()> {
     step.announce("about 40 MB to fetch");
-    site.cache.start_afresh("root")?;
-    let root = site.root();
+    site.cache.start_afresh(&site.root_name())?;
+    let (root, base) = (site.root(), site.suite.base());
     let mode = if geteuid().is_root() {
         "--mode=root"
     } else {
@@ -55,7 +70,7 @@ fn bootstrap(site: &Site, step: &Step) -> Result<()> {
         Command::new("mmdebstrap")
             .arg(mode)
             .args(BOOTSTRAP_OPTIONS)
-            .arg(SUITE)
+            .arg(base)
             .arg(&root),
     )?;
 
@@ -66,13 +81,15 @@ fn bootstrap(site: &Site, step: &Step) -> Result<()> {
 
     let sources = fs::read_to_string(root.join("etc/apt/sources.list"))?;
     let (mirror, _) = sources
-        .split_once(&format!(" {SUITE} main"))
+        .split_once(&format!(" {base} main"))
         .context("apt has no mirror")?;
-    let backports = format!("{mirror} {SUITE}-backports main\n");
-    fs::write(
-        root.join("etc/apt/sources.list.d/backports.list"),
-        backports,
-    )?;
+    if let Some(overlay) = site.suite.overlay() {
+        let list = root.join("etc/apt/sources.list.d/overlay.list");
+        fs::write(list, format!("{mirror} {overlay} main\n"))?;
+    }
+    if site.suite == Suite::Experimental {
+        fs::write(root.join("etc/apt/preferences.d/rocm"), ROCM_FROM_EXPERIMENTAL)?;
+    }
     Ok(fs::write(root.join(INSTALLED), "")?)
 }
 
@@ -87,7 +104,6 @@ fn install(site: &Site, step: &Step, packages: &[&str]) -> Result<()> {
         .iter()
         .filter_map(|name| name.strip_suffix("/backports"));
     let backports: Vec<_> = backports.collect();
-    let from_backports = format!("install --target-release {SUITE}-backports");
 
     // After an interruption this can fail for want of a package, which apt then fetches.
     let _ = step.run(sandbox::as_administrator(site).args(["dpkg", "--configure", "--pending"]));
@@ -103,7 +119,9 @@ fn install(site: &Site, step: &Step, packages: &[&str]) -> Result<()> {
             .unwrap_or_default(),
     );
     step.run(apt("install").args(stable))?;
-    step.run(apt(&from_backports).args(backports))?;
+    if let Some(overlay) = site.suite.overlay().filter(|_| !backports.is_empty()) {
+        step.run(apt("install --target-release").arg(overlay).args(backports))?;
+    }
     step.run(&mut apt("clean"))?;
 
     fs::write(site.root().join(&TARGET_LIST[1..]), TARGET)?;
@@ -115,11 +133,17 @@ fn install(site: &Site, step: &Step, packages: &[&str]) -> Result<()> {
 
 /// Makes the root hold the project's packages and `more`.
 pub fn ensure(site: &Site, more: &[String]) -> Result<()> {
-    if site.in_root && more.is_empty() {
+    let (name, is_stable) = (site.root_name(), site.suite == Suite::STABLE);
+    if site.in_root() && more.is_empty() {
         return Ok(());
     }
+    if !is_stable {
+        let suite = site.suite.name();
+        ensure!(!more.iter().any(|name| name.contains('/')), "{suite} has no backports");
+        ensure(&site.stable(), &[])?;
+    }
     // Both, so that a clash does not show only after minutes of work.
-    site.cache.claim("root")?;
+    site.cache.claim(&name)?;
     site.cache.claim("kernel")?;
 
     let list = site.root().join(INSTALLED);
@@ -127,6 +151,7 @@ pub fn ensure(site: &Site, more: &[String]) -> Result<()> {
         let installed = fs::read_to_string(&list).unwrap_or_default();
         let own = PACKAGES
             .lines()
+            .chain(STABLE_PACKAGES.lines().filter(|_| is_stable))
             .filter(|line| line.starts_with(char::is_alphanumeric));
         let wanted = own.chain(more.iter().map(String::as_str));
         wanted
@@ -134,23 +159,21 @@ pub fn ensure(site: &Site, more: &[String]) -> Result<()> {
             .collect()
     };
     site.cache.once(
-        "root",
+        &name,
         || missing().is_empty(),
         || {
             if !list.exists() {
                 sandbox::check_namespaces()?;
-                say!(
-                    "the first run sets up about 7 GB in {}",
-                    site.cache.display()
-                );
-                let description = format!("creating a Debian {SUITE} root");
+                let size = if is_stable { 7 } else { 3 };
+                say!("the first run sets up about {size} GB in {}", site.cache.display());
+                let description = format!("creating a Debian {} root", site.suite.name());
                 Step::perform(&site.cache, description, |step| bootstrap(site, step))?;
             }
             let packages = missing();
-            let description = if packages.len() > more.len() {
-                "installing ROCm, compilers and QEMU".into()
-            } else {
-                format!("installing {}", packages.join(" "))
+            let description = match (packages.len() > more.len(), is_stable) {
+                (true, true) => "installing ROCm, compilers and QEMU".into(),
+                (true, false) => "installing ROCm and compilers".into(),
+                (false, _) => format!("installing {}", packages.join(" ")),
             };
             Step::perform(&site.cache, description, |step| {
                 install(site, step, &packages)

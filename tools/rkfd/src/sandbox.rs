@@ -74,12 +74,12 @@ impl Sandbox {
 
         sandbox.set_tool_variables(|path| shares.shows(site, path) || path.starts_with("/tmp"));
         sandbox.0.envs(variables::of_site(site)).envs([
-            ("RKFD_IN_ROOT", OsStr::new("1")),
+            ("RKFD_IN_ROOT", OsStr::new(site.suite.name())),
             // Process IDs repeat between runs, so files named after them must not go to /tmp.
             ("TMPDIR", "/run".as_ref()),
             ("SSL_CERT_FILE", CERTIFICATES.as_ref()),
             ("ROCM_TARGET_LST", root::TARGET_LIST.as_ref()),
-            ("HIPCXX", root::HIP_COMPILER.as_ref()),
+            ("HIPCXX", root::hip_compiler(site)?.as_ref()),
             ("CARGO_HOME", site.cache.join("cargo").as_ref()),
             ("CARGO_TARGET_DIR", site.build.join("cargo").as_ref()),
             ("CARGO_BUILD_RUSTC_WRAPPER", "".as_ref()),
@@ -183,7 +183,7 @@ pub fn source(site: &Site) -> PathBuf {
 
 /// A program of the root, for a step of the set-up that works in `directory`.
 pub fn tool(site: &Site, directory: &Path, program: impl AsRef<OsStr>) -> Result<Command> {
-    if site.in_root {
+    if site.in_root() {
         let mut command = Command::new(program);
         command.current_dir(directory);
         return Ok(command);

@@ -6,18 +6,19 @@
 //! `source`. A checkout's bundle is made by `scripts/rkfd`. There `source` is a link to the
 //! checkout, and `build` one to its build directory.
 
-use crate::cache::Cache;
+use crate::{cache::Cache, suite::Suite};
 use anyhow::{ensure, Context, Result};
 use std::path::{Path, PathBuf};
 
+#[derive(Clone)]
 pub struct Site {
     pub cache: Cache,
     pub bundle: PathBuf,
     pub checkout: Option<PathBuf>,
     /// For what is built from the source.
     pub build: PathBuf,
-    /// This process runs in the toolchain root.
-    pub in_root: bool,
+    /// Whose root commands run in.
+    pub suite: Suite,
 }
 
 /// Whether Kbuild can take a path, which it cannot with spaces and the like.
@@ -27,7 +28,7 @@ pub fn is_plain(path: &Path) -> bool {
 }
 
 impl Site {
-    pub fn find() -> Result<Self> {
+    pub fn find(suite: Suite) -> Result<Self> {
         let mut bundle = std::env::current_exe()?;
         bundle.pop();
         let source = bundle.join("source");
@@ -41,19 +42,43 @@ impl Site {
             Err(_) => (None, cache.join("build/installed")),
         };
         std::fs::create_dir_all(&build).with_context(|| build.display().to_string())?;
-        let in_root = std::env::var_os("RKFD_IN_ROOT").is_some();
         Ok(Self {
             cache,
             bundle,
             checkout,
             build,
-            in_root,
+            suite,
         })
     }
 
-    /// The toolchain root.
+    /// The same files, with the root that has the kernel's toolchain and QEMU.
+    pub fn stable(&self) -> Self {
+        Self {
+            suite: Suite::STABLE,
+            ..self.clone()
+        }
+    }
+
+    /// The root's name in the cache.
+    pub fn root_name(&self) -> String {
+        self.suite.qualify("root")
+    }
+
     pub fn root(&self) -> PathBuf {
-        self.cache.join("root")
+        self.cache.join(self.root_name())
+    }
+
+    /// Whether this process runs in that root already.
+    pub fn in_root(&self) -> bool {
+        std::env::var_os("RKFD_IN_ROOT").is_some_and(|name| name == self.suite.name())
+    }
+
+    /// For what is built in that root.
+    pub fn programs(&self) -> PathBuf {
+        match self.suite {
+            Suite::STABLE => self.build.clone(),
+            other => self.build.join(other.name()),
+        }
     }
 
     /// The directories that both the root and the guest see at their own paths.

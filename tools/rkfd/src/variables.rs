@@ -70,10 +70,11 @@ pub fn asked_for(options: &[(OsString, Option<OsString>)]) -> impl Iterator<Item
     })
 }
 
-pub fn of_site(site: &Site) -> [(&'static str, PathBuf); 3] {
+pub fn of_site(site: &Site) -> [(&'static str, PathBuf); 4] {
     [
+        ("RKFD_SUITE", site.suite.name().into()),
         ("RKFD_CACHE", site.cache.to_path_buf()),
-        ("RKFD_BUILD", site.build.clone()),
+        ("RKFD_BUILD", site.programs()),
         ("RKFD_SOURCE", sandbox::source(site)),
     ]
 }

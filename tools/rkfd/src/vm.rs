@@ -94,7 +94,7 @@ fn environment(
     options: &cli::Vm,
     kernel: &Kernel,
     users: Vec<variables::Variable>,
-) -> Vec<variables::Variable> {
+) -> Result<Vec<variables::Variable>> {
     let text = |(name, value): (&str, &str)| (name.into(), value.into());
     let path = |(name, value): (&str, PathBuf)| (name.into(), value.into());
     let defaults = [
@@ -105,8 +105,8 @@ fn environment(
             "PATH",
             &format!("{FILES}/bin:/usr/local/bin:/usr/sbin:/usr/bin"),
         ),
-        ("LD_LIBRARY_PATH", comgr::LIBRARY_PATH),
-        ("HIPCXX", root::HIP_COMPILER),
+        comgr::variable(site),
+        ("HIPCXX", &root::hip_compiler(site)?),
         // Without RAS, amdgpu hides that the registers have ECC, and ROCm would compile 16-bit loads
         // wrongly. gpu-driver cannot change its caller's environment, so every driver gets this.
         ("HSA_ENABLE_SRAMECC", "1"),
@@ -121,13 +121,13 @@ fn environment(
         .chain(kernel.variables());
     let own = facts.into_iter().map(text).chain(paths.map(path));
     let asked_for = variables::asked_for(&options.sharing.variables);
-    defaults
+    Ok(defaults
         .into_iter()
         .map(text)
         .chain(users)
         .chain(own)
         .chain(asked_for)
-        .collect()
+        .collect())
 }
 
 fn job(
@@ -161,19 +161,20 @@ pub fn run(site: &Site, options: cli::Vm) -> Result<u8> {
     check(&options)?;
     let mut shares = Shares::new(&options.sharing.shares)?;
     root::ensure(site, &[])?;
-    let kernel = Kernel::ensure(site, options.kernel.kernel)?;
-    let module = Module::ensure(site, &kernel)?;
-    check_parameters(site, &options, &kernel, &module)?;
+    let stable = &site.stable();
+    let kernel = Kernel::ensure(stable, options.kernel.kernel)?;
+    let module = Module::ensure(stable, &kernel)?;
+    check_parameters(stable, &options, &kernel, &module)?;
     shares.add_working_directory(site);
 
     let (exports, mounts) = Exports::for_run(site, &kernel, &module, &shares)?;
-    let machine = Machine::new(site, &options, &kernel, &module)?;
+    let machine = Machine::new(stable, &options, &kernel, &module)?;
     let (qemu, link) = Saved::ensure(&machine)?.restore(&exports)?;
     let (passed, withheld) = variables::for_guest(|path| shares.shows(site, path));
     let job = job(
         &options,
         mounts,
-        environment(site, &options, &kernel, passed),
+        environment(site, &options, &kernel, passed)?,
     )?;
     let program = job.command[0].clone();
     let (status, log) = supervisor::run(qemu, link, job, options.timeout)?;

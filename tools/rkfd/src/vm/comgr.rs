@@ -5,14 +5,16 @@
 //! A preload would be in every process, and AddressSanitizer refuses to run behind one. So the
 //! loader is given a library of comgr's name that has no code, and leads to the cache and then to
 //! comgr. It lies in `glibc-hwcaps`, where the loader looks and the linker does not.
+//!
+//! Only Debian stable needs this. Later releases of comgr have a cache of their own.
 
-use crate::{cache::Key, root, sandbox::tool, site::Site, step::Step};
+use crate::{cache::Key, sandbox::tool, site::Site, step::Step, suite::Suite};
 use anyhow::{Context, Result};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub const LIBRARY_PATH: &str = "/run/vm/lib";
+const LIBRARY_PATH: &str = "/run/vm/lib";
 /// Where the guest keeps what comgr has compiled.
 pub const RESULTS: &str = "/var/cache/comgr";
 
@@ -20,15 +22,28 @@ pub const RESULTS: &str = "/var/cache/comgr";
 const MOST_RESULTS: usize = 4096;
 
 const NAME: &str = "libamd_comgr.so.2";
+const LLVM: &str = "libLLVM-17.so.1";
 const CACHE: &str = "libcomgr_cache.so";
 const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 
 /// The directory for the work of this root's comgr, which another build's must not be taken for.
 fn directory(site: &Site) -> Result<PathBuf> {
+    let comgr = site.cache.claim("comgr")?;
+    if site.suite != Suite::STABLE {
+        return Ok(comgr.join(site.suite.name()));
+    }
     let mut key = Key::default();
     key.add_stamp(&site.root().join(LIBRARIES).join(NAME))?;
-    key.add_stamp(&site.root().join(LIBRARIES).join(root::HIP_LLVM))?;
-    Ok(site.cache.claim("comgr")?.join(key.name()))
+    key.add_stamp(&site.root().join(LIBRARIES).join(LLVM))?;
+    Ok(comgr.join(key.name()))
+}
+
+/// What leads the guest's programs to the cache.
+pub fn variable(site: &Site) -> (&'static str, &'static str) {
+    match site.suite {
+        Suite::STABLE => ("LD_LIBRARY_PATH", LIBRARY_PATH),
+        _ => ("AMD_COMGR_CACHE_DIR", RESULTS),
+    }
 }
 
 pub fn results(site: &Site) -> Result<PathBuf> {
@@ -67,7 +82,10 @@ fn link_filter(site: &Site, step: &Step, directory: &Path) -> Result<()> {
 }
 
 /// The host's files, and their names among the guest's.
-pub fn libraries(site: &Site) -> Result<[(PathBuf, String); 2]> {
+pub fn libraries(site: &Site) -> Result<Vec<(PathBuf, String)>> {
+    if site.suite != Suite::STABLE {
+        return Ok(Vec::new());
+    }
     let directory = directory(site)?;
     let filter = directory.join(NAME);
     site.cache.once(
@@ -80,7 +98,7 @@ pub fn libraries(site: &Site) -> Result<[(PathBuf, String); 2]> {
             })
         },
     )?;
-    Ok([
+    Ok(vec![
         (site.file(CACHE)?, format!("lib/{CACHE}")),
         (filter, format!("lib/glibc-hwcaps/x86-64-v2/{NAME}")),
     ])
