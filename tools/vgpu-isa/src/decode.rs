@@ -15,8 +15,6 @@ use crate::{sgpr, DataType, Encoding, Inst, Location, Modifiers, Op, Operand, Op
 pub enum DecodeError {
     /// The encoding or the opcode is unknown.
     Opcode,
-    /// It is an image instruction, which the table leaves out.
-    Image,
     /// A field has a reserved value, or one that the operation cannot take.
     Field(Op),
 }
@@ -50,9 +48,6 @@ fn has_literal(op: Op) -> bool {
 /// Decodes the instruction that starts with `words`. The second counts only if [`length`] says so.
 pub fn decode(words: [u32; 2]) -> Result<Inst, DecodeError> {
     let encoding = Encoding::of(words[0]).ok_or(DecodeError::Opcode)?;
-    if encoding == Encoding::Mimg {
-        return Err(DecodeError::Image);
-    }
     let op = Op::find(encoding, encoding.opcode(words[0])).ok_or(DecodeError::Opcode)?;
     let mut decoder = Decoder {
         words,
@@ -66,6 +61,7 @@ pub fn decode(words: [u32; 2]) -> Result<Inst, DecodeError> {
         Form::Compare(compare) => decoder.compare(compare),
         Form::Mfma(mfma) => decoder.mfma(mfma),
         Form::Access(access) => decoder.access(access),
+        Form::Image(image) => decoder.image(image),
         Form::Uses(fields) => decoder.uses(fields),
     }
     .ok_or(DecodeError::Field(op))?;

@@ -36,10 +36,13 @@ pub struct Operands {
     pub src: [Option<Operand>; 3],
     /// The condition code that is read: SCC, or a mask of lanes.
     pub cc_in: Option<Operand>,
-    /// Each lane's address. For a buffer it is the index, the offset, or both in that order.
+    /// Each lane's address. For a buffer it is the index, the offset, or both in that order. For
+    /// an image it is the first coordinate: only the descriptor tells how many follow.
     pub vaddr: Option<Operand>,
-    /// The scalar base address or buffer descriptor: SBASE, SADDR or SRSRC.
+    /// The scalar base address or descriptor: SBASE, SADDR or SRSRC.
     pub sbase: Option<Operand>,
+    /// The sampler's descriptor.
+    pub ssamp: Option<Operand>,
     /// The scalar offset.
     pub soffset: Option<Operand>,
 }

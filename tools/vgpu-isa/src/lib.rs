@@ -12,6 +12,7 @@
 mod access;
 mod decode;
 mod encoding;
+mod image;
 mod inst;
 mod modifiers;
 mod op;
@@ -21,6 +22,7 @@ mod table;
 pub use access::{AddressMode, Atomic, MemoryAccess, Transfer};
 pub use decode::{decode, length, DecodeError};
 pub use encoding::Encoding;
+pub use image::{ImageModifiers, ImageOp, Packing, Texel};
 pub use inst::{Inst, Operands};
 pub use modifiers::{
     BufferFormat, CachePolicy, Dpp, DppCtrl, DstUnused, Hwreg, Immediate, Modifiers, Omod, Waitcnt,

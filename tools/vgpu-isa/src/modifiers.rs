@@ -2,7 +2,7 @@
 
 //! The fields of an instruction that are neither its opcode nor an operand.
 
-use crate::LANES;
+use crate::{ImageModifiers, LANES};
 
 /// The modifiers of an instruction. Those that its format lacks have their default value, and
 /// arrays have an element for each source.
@@ -53,6 +53,8 @@ pub struct Modifiers {
     pub offen: bool,
     /// The format of MTBUF, which replaces that of the descriptor.
     pub format: Option<BufferFormat>,
+    /// The fields of MIMG, but for its cache bits.
+    pub image: Option<ImageModifiers>,
 
     /// An immediate field that is no source.
     pub immediate: Option<Immediate>,

@@ -3,7 +3,7 @@
 //! Operations, and what the table says about each.
 
 use crate::table::{Form, Row};
-use crate::{DataType, Encoding, MemoryAccess, MemoryOp, ScalarOp, VectorOp, LANES};
+use crate::{DataType, Encoding, ImageOp, MemoryAccess, MemoryOp, ScalarOp, VectorOp, LANES};
 
 /// An operation, whatever format it is encoded in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,6 +75,14 @@ impl MemoryOp {
             _ => None,
         }
     }
+
+    /// What it does, if it is an `image_*`.
+    pub fn image(self) -> Option<ImageOp> {
+        match self.row().form {
+            Form::Image(image) => Some(image),
+            _ => None,
+        }
+    }
 }
 
 /// The kind of an operation, by the unit that it goes to.
@@ -94,7 +102,7 @@ pub enum Class {
     Mfma,
     /// Scalar memory.
     Smem,
-    /// Buffer, global and scratch memory.
+    /// Buffers, images, and global and scratch memory.
     Vmem,
     /// Flat memory, which may turn out to be the LDS.
     Flat,

@@ -6,8 +6,8 @@
 //! [`Form`] from which the decoder learns the operands.
 
 use crate::{
-    AddressMode, Atomic, Class, Compare, DataType, Element, Encoding, MemoryAccess, Mfma,
-    Predicate, Sel, Transfer,
+    AddressMode, Atomic, Class, Compare, DataType, Element, Encoding, ImageOp, MemoryAccess, Mfma,
+    Packing, Predicate, Sel, Texel, Transfer,
 };
 
 /// Defines an enum of operations, and a row for each.
@@ -70,6 +70,7 @@ pub(crate) enum Form {
     Compare(Compare),
     Mfma(Mfma),
     Access(MemoryAccess),
+    Image(ImageOp),
     /// Another operation in a memory encoding, and the fields that it uses.
     Uses(&'static [Field]),
 }
@@ -207,6 +208,18 @@ const fn store(mode: AddressMode, bytes: u8) -> Form {
 
 const fn atomic(mode: AddressMode, operation: Atomic, bytes: u8) -> Form {
     access(mode, Transfer::Atomic(operation, bytes))
+}
+
+const fn image_load(packing: Packing, mip: bool) -> Form {
+    Form::Image(ImageOp::Load(Texel { mip, packing }))
+}
+
+const fn image_store(packing: Packing, mip: bool) -> Form {
+    Form::Image(ImageOp::Store(Texel { mip, packing }))
+}
+
+const fn image_atomic(operation: Atomic) -> Form {
+    Form::Image(ImageOp::Atomic(operation))
 }
 
 impl Form {

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The memory encodings: SMEM, DS, FLAT with SCRATCH and GLOBAL, MUBUF and MTBUF.
+//! The memory encodings: SMEM, DS, FLAT with SCRATCH and GLOBAL, MUBUF, MTBUF and MIMG.
 
 use super::{sgprs, vgprs, Decoder};
 use crate::table::Field;
 use crate::DataType::{B128, B32, B64};
 use crate::{
-    AddressMode, BufferFormat, Encoding, Immediate, MemoryAccess, MemoryOp, Op, Operand, Transfer,
+    AddressMode, BufferFormat, CachePolicy, Encoding, ImageModifiers, ImageOp, Immediate,
+    MemoryAccess, MemoryOp, Op, Operand, Transfer,
 };
 
 /// Where the register fields of DS are.
@@ -59,6 +60,45 @@ impl Decoder {
                 Field::Data0 => self.operands.src[0] = Some(self.data(ds::DATA0, 1, ds::ACC)),
                 Field::DataInAddr => self.operands.src[0] = Some(self.data(ds::ADDR, 1, ds::ACC)),
             }
+        }
+        Some(())
+    }
+
+    pub(super) fn image(&mut self, op: ImageOp) -> Option<()> {
+        const ACC: u32 = 16;
+
+        let fields = ImageModifiers {
+            dmask: self.field(8, 4) as u8,
+            unorm: self.flag(12),
+            da: self.flag(14),
+            a16: self.flag(15),
+            lwe: self.flag(17),
+            d16: self.flag(63),
+        };
+        let (scc, glc, slc) = (self.flag(7), self.flag(13), self.flag(25));
+        self.modifiers.cache = CachePolicy {
+            scc,
+            glc,
+            slc,
+            nv: false,
+        };
+        self.modifiers.image = Some(fields);
+        let data = |dwords| Some(self.data(40, dwords, ACC));
+        let all = data(fields.dwords());
+        (self.operands.src[0], self.operands.dst) = match op {
+            ImageOp::Store(_) => (all, None),
+            ImageOp::Atomic(operation) => {
+                let values = 1 + usize::from(operation.has_second_operand());
+                let fits = matches!((fields.dmask, values), (0x1, 1) | (0x3, _) | (0xf, 2));
+                (fits && !fields.d16)
+                    .then_some((all, data(fields.dwords() / values).filter(|_| glc)))?
+            }
+            _ => (None, all),
+        };
+        self.operands.vaddr = self.vaddr(1);
+        self.operands.sbase = Some(sgprs(4 * self.field(48, 5), B32, 8)?);
+        if op == ImageOp::Sample {
+            self.operands.ssamp = Some(sgprs(4 * self.field(53, 5), B128, 4)?);
         }
         Some(())
     }

@@ -3,13 +3,14 @@
 //! The rows of scalar and vector memory, and of the data shares.
 
 use super::Field::*;
-use super::Form::Uses;
+use super::Form::{Image, Uses};
 use super::*;
 use crate::AddressMode::*;
 use crate::Atomic::*;
+use crate::Packing::*;
 
 table! {
-    /// An operation of SMEM, DS, FLAT, SCRATCH, GLOBAL, MUBUF or MTBUF.
+    /// An operation of SMEM, DS, FLAT, SCRATCH, GLOBAL, MUBUF, MTBUF or MIMG.
     MemoryOp;
 
     Smem Smem {
@@ -460,5 +461,33 @@ table! {
         13 tbuffer_store_format_d16_xy   store(Format, 8).d16();
         14 tbuffer_store_format_d16_xyz  store(Format, 12).d16();
         15 tbuffer_store_format_d16_xyzw store(Format, 16).d16();
+    }
+
+    Mimg Vmem {
+        0  image_load             image_load(Converted, false);
+        1  image_load_mip         image_load(Converted, true);
+        2  image_load_pck         image_load(Packed, false);
+        3  image_load_pck_sgn     image_load(PackedSigned, false);
+        4  image_load_mip_pck     image_load(Packed, true);
+        5  image_load_mip_pck_sgn image_load(PackedSigned, true);
+        8  image_store            image_store(Converted, false);
+        9  image_store_mip        image_store(Converted, true);
+        10 image_store_pck        image_store(Packed, false);
+        11 image_store_mip_pck    image_store(Packed, true);
+        14 image_get_resinfo      Image(ImageOp::Resinfo);
+        16 image_atomic_swap      image_atomic(Swap);
+        17 image_atomic_cmpswap   image_atomic(Cmpswap);
+        18 image_atomic_add       image_atomic(Add);
+        19 image_atomic_sub       image_atomic(Sub);
+        20 image_atomic_smin      image_atomic(Smin);
+        21 image_atomic_umin      image_atomic(Umin);
+        22 image_atomic_smax      image_atomic(Smax);
+        23 image_atomic_umax      image_atomic(Umax);
+        24 image_atomic_and       image_atomic(And);
+        25 image_atomic_or        image_atomic(Or);
+        26 image_atomic_xor       image_atomic(Xor);
+        27 image_atomic_inc       image_atomic(Inc);
+        28 image_atomic_dec       image_atomic(Dec);
+        32 image_sample           Image(ImageOp::Sample);
     }
 }

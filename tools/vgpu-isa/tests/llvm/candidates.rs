@@ -38,7 +38,7 @@ const ENCODINGS: [Encoding; 16] = [
     ]),
     (0xe000_0000, 18, 128, &[[0, 0], [0x7000, 0], [0x1_0000, 0]]),
     (0xe800_0000, 15, 16, &[[0, 0]]),
-    (0xf000_0000, 18, 128, &[[0x1100, 0]]),
+    (0xf000_0000, 18, 128, &[[0x1300, 0]]),
 ];
 
 /// Words that may be instructions. Each operation is among them.

@@ -81,7 +81,19 @@ fn disassemble(inputs: impl Iterator<Item = u64>) -> BTreeSet<Sample> {
     // Its status only says that some inputs are no instructions.
     assert!(output.status.code().is_some(), "llvm-mc crashed");
     let listing = String::from_utf8(output.stdout).unwrap();
-    listing.lines().filter_map(Sample::parse).collect()
+    let samples = listing.lines().filter_map(Sample::parse);
+    samples.map(rename_a16).collect()
+}
+
+/// An image's modifier `a16` is spelled like a register, but comes after the last operand.
+fn rename_a16(mut sample: Sample) -> Sample {
+    let end = sample
+        .text
+        .rfind(']')
+        .filter(|_| sample.text.starts_with("image_"));
+    let modifiers = sample.text.split_off(end.unwrap_or(sample.text.len()));
+    sample.text += &modifiers.replace("a16", "addr16");
+    sample
 }
 
 fn join([low, high]: [u32; 2]) -> u64 {
@@ -98,7 +110,7 @@ pub static VARIED: LazyLock<BTreeSet<Sample>> = LazyLock::new(|| {
     let mut random = Rng::with_seed(1);
     let mut neighbours = |samples: &BTreeSet<Sample>| {
         let mut by_head = BTreeMap::<_, Vec<_>>::new();
-        for sample in samples.iter().filter(|it| !it.text.starts_with("image_")) {
+        for sample in samples {
             by_head.entry(sample.head()).or_default().push(sample);
         }
         disassemble(by_head.values().flat_map(|samples| {

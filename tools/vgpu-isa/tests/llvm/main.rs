@@ -8,8 +8,8 @@ mod disassembler;
 use disassembler::{Sample, PLAIN, VARIED};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use vgpu_isa::{
-    decode, length, sgpr, DecodeError, Immediate, Inst, Location, MemoryOp, Omod, Op, Operand,
-    ScalarOp, VectorOp,
+    decode, length, sgpr, Immediate, Inst, Location, MemoryOp, Omod, Op, Operand, ScalarOp,
+    VectorOp,
 };
 
 /// Fails with the first few things that `check` objects to, one for each mnemonic.
@@ -30,14 +30,18 @@ fn check_all(mut check: impl FnMut(&'static Sample, Inst) -> Option<String>) {
     assert!(checked > 100_000, "LLVM knew only {checked} instructions");
 }
 
-/// LLVM also prints what compute on this chip lacks: images, LDS_DIRECT, the `null` of later chips,
-/// and a thirteenth bit of FLAT's offset, which its assembler refuses.
+/// LLVM also prints what compute on this chip lacks: LDS_DIRECT, the `null` of later chips, and what
+/// its assembler refuses: a thirteenth bit of FLAT's offset, and odd sizes of image atomics.
 fn is_valid(Sample { text, words, .. }: &Sample) -> bool {
     let has_long_offset = text.starts_with("flat_") && words[0] & (1 << 12) != 0;
-    !has_long_offset
-        && !["image_", "lds_direct", "null"]
-            .iter()
-            .any(|it| text.contains(it))
+    let sizes = if text.contains("cmpswap") {
+        [0x3, 0xf]
+    } else {
+        [0x1, 0x3]
+    };
+    let has_odd_size =
+        text.starts_with("image_atomic") && !sizes.contains(&((words[0] >> 8) & 0xf));
+    !has_long_offset && !has_odd_size && !["lds_direct", "null"].iter().any(|it| text.contains(it))
 }
 
 #[test]
@@ -46,13 +50,9 @@ fn the_table_has_the_mnemonics_and_lengths_that_llvm_has() {
     for sample in PLAIN.iter() {
         let Sample { text, words, .. } = sample;
         assert_eq!(length(words[0]), sample.dwords, "{text}");
-        if text.starts_with("image_") {
-            assert_eq!(decode(*words), Err(DecodeError::Image), "{text}");
-        } else {
-            let ours = decode(*words).map(|inst| (inst.op.mnemonic(), inst.dwords));
-            assert_eq!(ours, Ok((sample.mnemonic(), sample.dwords)), "{text}");
-            known.insert(sample.mnemonic());
-        }
+        let ours = decode(*words).map(|inst| (inst.op.mnemonic(), inst.dwords));
+        assert_eq!(ours, Ok((sample.mnemonic(), sample.dwords)), "{text}");
+        known.insert(sample.mnemonic());
     }
     let scalar = ScalarOp::ALL.iter().copied().map(Op::Scalar);
     let vector = VectorOp::ALL.iter().copied().map(Op::Vector);
@@ -131,7 +131,9 @@ fn operands_are_the_registers_that_llvm_names() {
         let is_implicit =
             sample.text.starts_with("v_div_fmas") || sample.text.starts_with("s_cbranch_vcc");
         let cc_in = it.cc_in.filter(|_| !is_implicit);
-        let others = [it.dst, it.cc_out, cc_in, it.vaddr, it.sbase, it.soffset];
+        let others = [
+            it.dst, it.cc_out, cc_in, it.vaddr, it.sbase, it.ssamp, it.soffset,
+        ];
         let ours: BTreeSet<_> = it
             .src
             .iter()
@@ -176,6 +178,10 @@ fn modifiers_have_the_values_that_llvm_prints() {
             ("gds", it.gds),
             ("idxen", it.idxen),
             ("offen", it.offen),
+            ("unorm", it.image.is_some_and(|image| image.unorm)),
+            ("da", it.image.is_some_and(|image| image.da)),
+            ("addr16", it.image.is_some_and(|image| image.a16)),
+            ("d16", it.image.is_some_and(|image| image.d16)),
             ("clamp", it.clamp),
             ("mul:2", it.omod == Omod::Mul2),
             ("mul:4", it.omod == Omod::Mul4),
@@ -186,6 +192,7 @@ fn modifiers_have_the_values_that_llvm_prints() {
             (" offset:", it.offset),
             (" offset0:", it.offset),
             (" offset1:", it.offset1.into()),
+            (" dmask:", it.image.map_or(-1, |image| image.dmask.into())),
             (" cbsz:", it.cbsz.into()),
             (" abid:", it.abid.into()),
             (" blgp:", it.blgp.into()),
