@@ -212,7 +212,6 @@ impl Core {
 fn mnemonic(words: [u32; 2]) -> Option<&'static str> {
     match vgpu_isa::decode(words).map(|inst| inst.op) {
         Ok(op) | Err(DecodeError::Field(op)) => Some(op.mnemonic()),
-        Err(DecodeError::Image) => Some("image_*"),
         Err(DecodeError::Opcode) => None,
     }
 }

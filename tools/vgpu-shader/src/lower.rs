@@ -8,6 +8,7 @@
 mod buffer;
 mod ds;
 mod float_mode;
+mod image;
 mod memory;
 mod operand;
 mod packed;

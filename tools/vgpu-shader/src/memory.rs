@@ -8,6 +8,7 @@ pub mod flat;
 mod format;
 mod global;
 pub mod gws;
+pub mod image;
 pub mod lds;
 #[cfg(target_arch = "x86_64")]
 mod prefetch;

@@ -148,6 +148,7 @@ impl Workgroup {
                 trapsts,
                 ib_sts,
                 gws_round,
+                in_step: true,
                 ..Wave::NEW
             };
             wave.s[..sgpr::COUNT].copy_from_slice(&take::<{ sgpr::COUNT }>(bytes)?);

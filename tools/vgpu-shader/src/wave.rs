@@ -101,6 +101,8 @@ pub struct Wave {
     pub ib_sts: u32,
     /// The round of the global barrier that the wave has joined, or zero.
     pub gws_round: u32,
+    /// It has not waited for memory since its last barrier.
+    pub in_step: bool,
     /// Reads of shared memory since the state was last sampled.
     pub polls: u8,
     /// A hash of that sample.
@@ -117,6 +119,7 @@ impl Wave {
         trapsts: 0,
         ib_sts: 0,
         gws_round: 0,
+        in_step: false,
         polls: 0,
         sample: 0,
     };

@@ -16,6 +16,7 @@ impl Lowering<'_> {
             Encoding::Smem => self.smem(op),
             Encoding::Ds => self.ds(op),
             Encoding::Mubuf | Encoding::Mtbuf => self.buffer(op),
+            Encoding::Mimg => self.image(),
             _ => self.flat(op.access()?),
         }
     }

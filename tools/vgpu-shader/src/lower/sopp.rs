@@ -38,6 +38,9 @@ fn branch_op(op: ScalarOp) -> Option<Run> {
     })
 }
 
+/// The field of `s_waitcnt` for vector memory, which is all ones if that is not waited for.
+const VMCNT: u32 = 0xc00f;
+
 impl Lowering<'_> {
     pub(super) fn sopp(&mut self, op: ScalarOp) -> Option<()> {
         let operand = self.immediate().unwrap_or(0);
@@ -46,6 +49,7 @@ impl Lowering<'_> {
             ..Step::of(run)
         };
         match op {
+            s_waitcnt if operand & VMCNT != VMCNT => self.emit(Step::of(control::await_memory)),
             // The interpreter completes each instruction before it starts the next.
             s_nop | s_waitcnt => Some(()),
             s_wakeup | s_incperflevel | s_decperflevel | s_ttracedata => Some(()),

@@ -5,10 +5,10 @@
 //! A step has the descriptor in `scalar_src`, the index and the offset as the halves of its first
 //! source, the scalar offset as its third source, and the instruction's offset in `immediate`.
 
-use super::flat::interleave;
+use super::flat::{byte_by_byte, interleave};
 use super::format::Format;
 use super::segment::Addressing;
-use super::transfer::{Addresses, Bytes, Request};
+use super::transfer::{to_registers, Addresses, Bytes, Request};
 use super::{AccessError, Global, Space, Transfer};
 use crate::machine::{temp, Flow, Machine};
 use crate::step::Step;
@@ -108,6 +108,14 @@ impl Target {
         }
     }
 
+    /// Whether a load or store of some lane straddles two words, which swizzling tears apart.
+    fn splits_words(&self, transfer: Transfer, lanes: u64) -> bool {
+        let straddles = |lane: usize| self.offset[lane] as usize % 4 + transfer.bytes().min(4) > 4;
+        self.buffer.swizzled
+            && !matches!(transfer, Transfer::Atomic(..))
+            && lanes_in(lanes).any(straddles)
+    }
+
     /// The addresses of the bytes that are `skip` past each lane's offset.
     fn addresses<'a>(&self, m: &Machine<'a>, stride: u32, skip: u32, lanes: u64) -> Addresses<'a> {
         let adds_lane = u32::from(self.buffer.adds_lane()).wrapping_neg();
@@ -150,7 +158,7 @@ impl Addressing for BufferAddress {
     }
 
     /// Knows the two forms that compilers use, neither of which has an index: a raw buffer with
-    /// all lanes in range, and up to a word of scratch memory.
+    /// all lanes in range, and up to an aligned word of scratch memory.
     #[inline(always)]
     fn plain<'a>(m: &Machine<'a>, step: &Step, bytes: usize) -> Option<Addresses<'a>> {
         let ([index, offset], low) = (step.src[0], m.temporary(temp::ADDRESS));
@@ -171,9 +179,12 @@ impl Addressing for BufferAddress {
                 (furthest <= last).then(|| low.set(offsets))?;
             }
             (true, true, true) if bytes <= 4 && buffer.group_bits() == LANES.ilog2() => {
+                let mut all = 0;
                 for (lane, &offset) in offsets.iter().enumerate() {
                     low.set_lane(lane, interleave(offset, lane));
+                    all |= offset;
                 }
+                (all as usize % bytes == 0).then_some(())?;
             }
             _ => return None,
         }
@@ -201,29 +212,42 @@ fn untyped(m: &mut Machine<'_>, step: &Step) -> Flow {
     };
     let stride = target.buffer.stride | extension;
 
-    let outcome =
-        if !target.buffer.swizzled && exec & !target.in_range(step.transfer.bytes() as u32) == 0 {
-            let at = target.addresses(m, stride, 0, exec);
-            request.perform(&mut m.global, &at)
-        } else {
-            request
-                .word_by_word()
-                .zip((0..).step_by(4))
-                .try_for_each(|(word, skip)| {
-                    let lanes = exec & target.in_range(skip + word.transfer.bytes() as u32);
-                    let at = target.addresses(m, stride, skip, lanes);
-                    word.perform(&mut m.global, &at)?;
-                    let results = if let Transfer::Load(_) = word.transfer {
-                        word.data
-                    } else {
-                        word.atomic[1]
-                    };
-                    for register in results {
-                        lanes_in(exec & !lanes).for_each(|lane| register.set_lane(lane, 0));
-                    }
-                    Ok(())
-                })
-        };
+    let outcome = if target.splits_words(step.transfer, exec) {
+        let addresses: [_; size_of::<Bytes>()] = array::from_fn(|byte| {
+            let at = target.addresses(m, stride, byte as u32, exec);
+            array::from_fn::<_, LANES, _>(|lane| at.of(lane))
+        });
+        let inside = target.in_range(step.transfer.bytes() as u32);
+        if let Transfer::Load(_) = step.transfer {
+            lanes_in(exec & !inside)
+                .for_each(|lane| to_registers(request.data, lane, Bytes::default()));
+        }
+        lanes_in(exec & inside).try_for_each(|lane| {
+            byte_by_byte(&mut m.global, &request, lane, |byte| addresses[byte][lane])
+        })
+    } else if !target.buffer.swizzled && exec & !target.in_range(step.transfer.bytes() as u32) == 0
+    {
+        let at = target.addresses(m, stride, 0, exec);
+        request.perform(&mut m.global, &at)
+    } else {
+        request
+            .word_by_word()
+            .zip((0..).step_by(4))
+            .try_for_each(|(word, skip)| {
+                let lanes = exec & target.in_range(skip + word.transfer.bytes() as u32);
+                let at = target.addresses(m, stride, skip, lanes);
+                word.perform(&mut m.global, &at)?;
+                let results = if let Transfer::Load(_) = word.transfer {
+                    word.data
+                } else {
+                    word.atomic[1]
+                };
+                for register in results {
+                    lanes_in(exec & !lanes).for_each(|lane| register.set_lane(lane, 0));
+                }
+                Ok(())
+            })
+    };
     m.proceed(outcome)
 }
 

@@ -157,7 +157,7 @@ fn private(
 
 /// Serves one lane whose bytes are not adjacent. Nothing else can see them, so an atomic
 /// operation needs no care.
-fn byte_by_byte(
+pub(super) fn byte_by_byte(
     space: &mut impl Space,
     request: &Request<'_>,
     lane: usize,

@@ -94,7 +94,17 @@ pub fn endpgm(m: &mut Machine<'_>, _: &Step) -> Flow {
 
 pub fn barrier(m: &mut Machine<'_>, _: &Step) -> Flow {
     m.wave.status |= status::IN_BARRIER;
+    m.wave.in_step = true;
     m.pause(Event::Yield)
+}
+
+/// Waves leave a barrier together and memory is slow, so all get as far as their first load before
+/// any has its answer. RCCL, for one, overwrites LDS in that belief.
+pub fn await_memory(m: &mut Machine<'_>, _: &Step) -> Flow {
+    match std::mem::take(&mut m.wave.in_step) {
+        true => m.pause(Event::Yield),
+        false => Flow::Next,
+    }
 }
 
 /// Replaces the bits of STATUS in the first source by those in `immediate`.

@@ -12,6 +12,7 @@ mod arithmetic;
 mod assembly;
 mod compiled;
 mod hostile;
+mod images;
 mod lanes;
 mod matrix;
 mod memory;

@@ -135,6 +135,35 @@ fn scratch_and_swizzled_buffers_are_the_same_memory() {
     assert_eq!(outcome.v[3], lanes(|l| l << 24));
 }
 
+/// LLVM 22 copies the end of a 47-byte string so.
+#[test]
+fn misaligned_words_of_a_swizzled_buffer_stay_in_their_lane() {
+    let code = "s_mov_b32 s8, s4
+        s_or_b32 s9, s5, 0x80000000
+        s_mov_b32 s10, 0
+        s_mov_b32 s11, 0xea4fac
+        buffer_store_dword v1, off, s[8:11], 0 offset:31
+        buffer_store_short v1, off, s[8:11], 0 offset:35
+        buffer_load_dwordx3 v[2:4], off, s[8:11], 0 offset:28
+        buffer_load_dwordx2 v[6:7], off, s[8:11], 0 offset:30";
+    let outcome = execute(code, &[lanes(|l| 0x4433_2200 + l)]);
+    assert_eq!(
+        outcome.v[2..5],
+        [
+            lanes(|l| l << 24),
+            lanes(|l| 0x44_3322 | (l << 24)),
+            [0x22; 64]
+        ]
+    );
+    assert_eq!(
+        outcome.v[6..8],
+        [
+            lanes(|l| 0x3322_0000 | (l << 8)),
+            lanes(|l| 0x22_0044 | (l << 8))
+        ]
+    );
+}
+
 #[test]
 fn buffers_check_their_range() {
     let raw = descriptor(0, 100, 0x20000)
@@ -166,7 +195,7 @@ fn buffers_check_their_range() {
 
 #[test]
 fn buffers_convert_formats() {
-    // Four normalised bytes, read as z, y, one and x.
+    // Four normalised bytes, read as z, y, one and x. A store undoes that order.
     let code = descriptor(0, 100, 6 | (5 << 3) | (1 << 6) | (4 << 9) | (10 << 15))
         + "buffer_store_format_xyzw v[2:5], off, s[8:11], 0
            buffer_load_format_xyzw v[6:9], off, s[8:11], 0
@@ -174,14 +203,14 @@ fn buffers_convert_formats() {
            buffer_load_format_d16_xy v12, off, s[8:11], 0";
     let inputs = [0.0, 0.2, -1.0, 1.0, 7.0].map(|value: f32| [value.to_bits(); 64]);
     let outcome = execute(&code, &inputs);
-    assert_eq!(outcome.data[0], 0xffff_0033);
+    assert_eq!(outcome.data[0], 0xff33_00ff);
     assert_eq!(
         [6, 7, 8, 9].map(|v| f32::from_bits(outcome.v[v][0])),
-        [1.0, 0.0, 1.0, 0.2]
+        [0.2, 0.0, 1.0, 1.0]
     );
     assert_eq!(
         [10, 11, 12].map(|v| outcome.v[v][0]),
-        [0x33, u32::MAX, 0x3c00]
+        [0xff, 0xffff_ff33, 0x3266]
     );
 }
 

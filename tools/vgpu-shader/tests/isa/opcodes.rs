@@ -5,16 +5,14 @@
 use crate::assembly::Probe;
 use crate::candidates::candidates;
 use std::collections::BTreeSet;
-use vgpu_isa::{decode, DecodeError};
+use vgpu_isa::decode;
 
 #[test]
 fn the_manual_lists_what_is_left_out() {
     let (mut known, mut executed, mut probe) = (BTreeSet::new(), BTreeSet::new(), Probe::new());
     for words in candidates() {
-        let name = match decode(words) {
-            Ok(inst) => inst.op.mnemonic(),
-            Err(DecodeError::Image) => "image_*",
-            Err(_) => continue,
+        let Ok(name) = decode(words).map(|inst| inst.op.mnemonic()) else {
+            continue;
         };
         known.insert(name);
         executed.extend(probe.executes(words).then_some(name));

@@ -320,6 +320,24 @@ fn a_barrier_does_not_wait_for_waves_that_have_ended() {
 }
 
 #[test]
+fn no_load_is_answered_before_all_waves_have_left_the_barrier() {
+    let mut rig = Rig::new(
+        "v_lshlrev_b32 v1, 2, v0
+         v_mov_b32 v2, 0
+         s_barrier
+         ds_read_b32 v3, v2
+         global_load_dword v4, v1, s[0:1]
+         s_waitcnt vmcnt(0) lgkmcnt(0)
+         v_add_u32 v4, 1, v4
+         ds_write_b32 v2, v4
+         global_store_dword v1, v3, s[0:1]
+         s_endpgm",
+    );
+    assert_eq!(rig.run(&mut launch(&rig.program, 256)), Stop::Done);
+    assert_eq!(rig.words(256), [0; 256]);
+}
+
+#[test]
 fn a_global_barrier_holds_workgroups_until_all_have_come() {
     let mut init = Rig::new("v_mov_b32 v0, 2\nds_gws_init v0 offset:5 gds\ns_endpgm");
     assert_eq!(init.run(&mut launch(&init.program, 1)), Stop::Done);
