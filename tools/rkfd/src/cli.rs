@@ -81,7 +81,12 @@ pub struct KernelOption {
 #[derive(Args)]
 pub struct RootOption {
     /// Which suite of Debian to use, and so which release of ROCm
-    #[arg(long, value_name = "NAME", env = "RKFD_SUITE", default_value = "trixie")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        env = "RKFD_SUITE",
+        default_value = "trixie"
+    )]
     pub suite: Suite,
 }
 

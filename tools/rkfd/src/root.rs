@@ -50,10 +50,16 @@ pub fn hip_compiler(site: &Site) -> Result<String> {
     let status = fs::read_to_string(site.root().join("var/lib/dpkg/status"))?;
     let version = || {
         let (_, hipcc) = status.split_once("Package: hipcc\n")?;
-        let mut needs = hipcc.lines().find_map(|line| line.strip_prefix("Depends:"))?.split(',');
+        let mut needs = hipcc
+            .lines()
+            .find_map(|line| line.strip_prefix("Depends:"))?
+            .split(',');
         needs.find_map(|name| name.trim().strip_prefix("clang-")?.parse::<u32>().ok())
     };
-    Ok(format!("clang++-{}", version().context("the root's hipcc names no clang")?))
+    Ok(format!(
+        "clang++-{}",
+        version().context("the root's hipcc names no clang")?
+    ))
 }
 
 /// mmdebstrap only unpacks, which takes no privilege. dpkg then runs inside the root.
@@ -88,7 +94,10 @@ fn bootstrap(site: &Site, step: &Step) -> Result<()> {
         fs::write(list, format!("{mirror} {overlay} main\n"))?;
     }
     if site.suite == Suite::Experimental {
-        fs::write(root.join("etc/apt/preferences.d/rocm"), ROCM_FROM_EXPERIMENTAL)?;
+        fs::write(
+            root.join("etc/apt/preferences.d/rocm"),
+            ROCM_FROM_EXPERIMENTAL,
+        )?;
     }
     Ok(fs::write(root.join(INSTALLED), "")?)
 }
@@ -139,7 +148,10 @@ pub fn ensure(site: &Site, more: &[String]) -> Result<()> {
     }
     if !is_stable {
         let suite = site.suite.name();
-        ensure!(!more.iter().any(|name| name.contains('/')), "{suite} has no backports");
+        ensure!(
+            !more.iter().any(|name| name.contains('/')),
+            "{suite} has no backports"
+        );
         ensure(&site.stable(), &[])?;
     }
     // Both, so that a clash does not show only after minutes of work.
@@ -165,7 +177,10 @@ pub fn ensure(site: &Site, more: &[String]) -> Result<()> {
             if !list.exists() {
                 sandbox::check_namespaces()?;
                 let size = if is_stable { 7 } else { 3 };
-                say!("the first run sets up about {size} GB in {}", site.cache.display());
+                say!(
+                    "the first run sets up about {size} GB in {}",
+                    site.cache.display()
+                );
                 let description = format!("creating a Debian {} root", site.suite.name());
                 Step::perform(&site.cache, description, |step| bootstrap(site, step))?;
             }

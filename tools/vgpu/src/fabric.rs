@@ -16,8 +16,7 @@ use ih::{Ih, IvEntry};
 use instruments::counters::Counters;
 use instruments::journal::{Origin, Step};
 use instruments::Instruments;
-use memory::{HubId, Memory, VmContext};
-use pci::Bar;
+use memory::{BarAddress, HubId, Memory, VmContext};
 use std::sync::Arc;
 
 /// Why a queue cannot finish its packet.
@@ -33,10 +32,9 @@ pub enum Stall {
     BadPacket,
 }
 
-/// A store by the device to one of its own BARs, on its way there.
+/// A store by the device to a BAR, on its way there.
 pub struct PostedWrite {
-    pub bar: Bar,
-    pub offset: u64,
+    pub to: BarAddress,
     pub data: Vec<u8>,
 }
 
@@ -85,7 +83,11 @@ impl Fabric {
     }
 
     pub fn post_write(&mut self, write: PostedWrite) {
-        self.posted.push(write);
+        let BarAddress { peer, bar, offset } = write.to;
+        match peer {
+            Some(peer) => self.memory.post_to_peer(peer, bar, offset, &write.data),
+            None => self.posted.push(write),
+        }
     }
 
     /// The writes that the register bus has yet to deliver, oldest first.

@@ -5,6 +5,7 @@
 pub mod control;
 mod device;
 mod gpu;
+pub mod peers;
 pub mod vfio;
 
 pub use device::{Config, Device};

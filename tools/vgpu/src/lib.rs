@@ -4,7 +4,7 @@
 //!
 //! Each layer uses only those below it:
 //!
-//! - `host`: vfio-user, the control socket, the one lock and the worker threads.
+//! - `host`: vfio-user, the control socket, peers, the one lock and the worker threads.
 //! - `firmware`: AQL, PM4 and run lists. This is the inferred part.
 //! - `engine`: queue slots, wave launch, save and restore, SDMA, and the register bus.
 //! - `fabric`: hubs, DMA and the interrupt ring, and the instruments that watch them.
@@ -28,5 +28,5 @@ pub use chip::regs;
 pub use fabric::instruments::fault::Spec as FaultSpec;
 pub use fabric::irq::Line;
 pub use fabric::pci::Bar;
-pub use host::{control, vfio, Config, Device};
+pub use host::{control, peers, vfio, Config, Device};
 pub use report::log_verbosely;

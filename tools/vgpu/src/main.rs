@@ -11,7 +11,7 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use vgpu::{chip, control, vfio, Config, Device, FaultSpec};
+use vgpu::{chip, control, peers, vfio, Config, Device, FaultSpec};
 
 /// A register-level model of an AMD gfx90a GPU, for QEMU's vfio-user-pci device
 #[derive(Parser)]
@@ -36,6 +36,9 @@ struct Serve {
     /// Where to listen for requests that set faults and read counters
     #[arg(long, value_name = "PATH")]
     control: Option<PathBuf>,
+    /// Share VRAM and doorbells with the other models that are given this directory
+    #[arg(long, value_name = "DIR")]
+    peers: Option<PathBuf>,
     /// Start with a fault, NAME[:KEY=VALUE,...]; may be repeated
     #[arg(long = "fault", value_name = "SPEC")]
     faults: Vec<FaultSpec>,
@@ -79,6 +82,9 @@ fn serve(options: Serve) -> Result<(), Box<dyn Error>> {
         threads: options.threads.map_or(default_threads, usize::from),
         faults: options.faults,
     })?);
+    if let Some(path) = &options.peers {
+        peers::join(&device, path).map_err(|e| format!("{}: {e}", path.display()))?;
+    }
     if let Some(path) = &options.control {
         let listener = UnixListener::bind(path).map_err(|e| format!("{}: {e}", path.display()))?;
         let device = device.clone();

@@ -86,6 +86,7 @@ fn start_model(machine: &Machine, gpu: u8, sockets: &Path) -> Result<Process> {
     command
         .arg("--control")
         .arg(sockets.join(format!("control{gpu}")));
+    command.arg("--peers").arg(sockets.join("peers"));
     command.arg(format!("--vram={}M", machine.options.vram / MIB));
     command.args(
         machine

@@ -73,7 +73,7 @@ impl Engines {
     /// Completes the device's stores to its own BARs.
     pub fn deliver_posted_writes(&mut self, fabric: &mut Fabric) {
         for write in fabric.take_posted_writes() {
-            self.write_bar(fabric, write.bar, write.offset, &write.data);
+            self.write_bar(fabric, write.to.bar, write.to.offset, &write.data);
         }
     }
 

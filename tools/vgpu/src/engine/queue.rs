@@ -50,6 +50,8 @@ pub struct Queue {
     pub indirect: Option<IndirectBuffer>,
     pub sh: ShRegisters,
     pub waves: Waves,
+    /// Where they run. On a ring of the driver's, that is in the VMID of the buffer that began them.
+    wave_vm: VmContext,
     gws: Option<Arc<Gws>>,
     activation: u64,
     doorbell: u32,
@@ -80,6 +82,7 @@ impl Queue {
                 false => None,
             },
             waves: Waves::new(cwsr_bytes),
+            wave_vm: setup.vm,
             activation: setup.activation,
             doorbell: setup.doorbell,
         })
@@ -131,6 +134,23 @@ impl Queue {
         idle.then_some(()).ok_or(Stall::Sleep)
     }
 
+    pub(super) fn wave_vm(&self) -> VmContext {
+        self.wave_vm
+    }
+
+    /// Has later dispatches run in `vm`, once the earlier ones have ended.
+    pub fn set_wave_vm(&mut self, vm: VmContext) -> Result<(), Stall> {
+        if vm != self.wave_vm {
+            self.wait_for_idle()?;
+            // Saved waves come back in the queue's own address space.
+            (!self.waves.can_be_saved())
+                .then_some(())
+                .ok_or(Stall::BadPacket)?;
+            self.wave_vm = vm;
+        }
+        Ok(())
+    }
+
     /// The index of the first AQL packet not yet started.
     pub fn next_index(&self) -> u64 {
         self.rptr / DWORDS_PER_AQL_PACKET
@@ -158,7 +178,7 @@ impl Queue {
     /// Tells the journal. `index` counts for an AQL queue alone.
     pub fn log(&self, fabric: &mut Fabric, index: u64, step: Step) {
         let origin = Origin {
-            vm: self.vm,
+            vm: self.wave_vm,
             doorbell: self.doorbell,
             packet: self.aql.then_some(index),
         };

@@ -43,7 +43,7 @@ pub struct Effects {
     pub(super) wrote: bool,
     /// Why the last refused translation failed.
     pub(super) error: Option<AccessError>,
-    /// Stores to the device's own BARs, which are posted when the slice ends.
+    /// Stores to BARs, which are posted when the slice ends.
     pub(super) bar_writes: Vec<PostedWrite>,
 }
 
@@ -132,10 +132,9 @@ impl Bus for SliceBus<'_> {
         let target = self
             .memory
             .locate(self.vm, address, data.len(), Access::Write);
-        if let Ok(Target::Bar(bar, offset)) = target {
+        if let Ok(Target::Bar(to)) = target {
             self.effects.bar_writes.push(PostedWrite {
-                bar,
-                offset,
+                to,
                 data: data.into(),
             });
         }

@@ -55,9 +55,8 @@ impl Fabric {
         for (at, range) in pages(address, data.len()) {
             match self.locate(vm, at, range.len(), Access::Write)? {
                 Target::Memory(memory) => memory.write(&data[range]),
-                Target::Bar(bar, offset) => self.post_write(PostedWrite {
-                    bar,
-                    offset,
+                Target::Bar(to) => self.post_write(PostedWrite {
+                    to,
                     data: data[range].into(),
                 }),
             }
@@ -133,7 +132,11 @@ impl Fabric {
             AccessError::Protection(why) => why,
             AccessError::MasterAbort(physical) => {
                 self.counters().note_bus_fault(physical);
-                return Stall::Fault;
+                if vm.is_privileged() || !self.memory.is_bus_master() {
+                    return Stall::Fault;
+                }
+                // Inferred: a process hears of an address that nothing on the bus answers for.
+                ProtectionFault::NotPresent
             }
         };
         let VmContext { hub, vmid } = vm;

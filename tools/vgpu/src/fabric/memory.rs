@@ -7,6 +7,7 @@
 mod bus;
 mod host;
 pub mod hub;
+pub mod peer;
 mod translator;
 mod walk;
 
@@ -19,6 +20,7 @@ use crate::fabric::pci::{Bar, BarDecode};
 use bus::Bus;
 use hub::VmHub;
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
+use peer::{Beacon, Peer};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -89,8 +91,16 @@ pub struct Extent {
 #[derive(Clone, Copy)]
 pub enum Target {
     Memory(HostSlice),
-    /// One of the device's own BARs, at an offset.
-    Bar(Bar, u64),
+    Bar(BarAddress),
+}
+
+/// A place among doorbells or registers.
+#[derive(Clone, Copy)]
+pub struct BarAddress {
+    /// Whose they are, if not the device's own.
+    pub peer: Option<usize>,
+    pub bar: Bar,
+    pub offset: u64,
 }
 
 /// Why an access reaches nothing.
@@ -103,6 +113,8 @@ pub enum AccessError {
 pub struct Memory {
     vram_file: File,
     vram: HostSlice,
+    beacon_file: File,
+    pub beacon: Beacon,
     hubs: [Mutex<VmHub>; 2],
     bus: RwLock<Bus>,
     /// A worker holds its VMID's lock for as long as it keeps translations.
@@ -112,7 +124,10 @@ pub struct Memory {
 impl Memory {
     pub fn new(vram_size: u64) -> io::Result<Self> {
         let vram_file = host::memory_file(c"vgpu-vram", vram_size)?;
+        let (beacon, beacon_file) = Beacon::create()?;
         Ok(Self {
+            beacon,
+            beacon_file,
             vram: HostSlice::map(&vram_file)?,
             vram_file,
             hubs: [(); 2].map(|()| Mutex::new(VmHub::new(vram_size))),
@@ -123,6 +138,23 @@ impl Memory {
 
     pub fn vram_file(&self) -> &File {
         &self.vram_file
+    }
+
+    pub fn beacon_file(&self) -> &File {
+        &self.beacon_file
+    }
+
+    pub fn add_peer(&self, peer: Peer) {
+        self.bus.write().peers.push(peer);
+    }
+
+    /// Sends a store on its way to a peer's BAR.
+    pub fn post_to_peer(&self, peer: usize, bar: Bar, offset: u64, data: &[u8]) {
+        self.bus.read().peers[peer].post(bar, offset, data);
+    }
+
+    pub fn is_bus_master(&self) -> bool {
+        self.bus.read().decode.bus_master
     }
 
     pub fn vram(&self) -> HostSlice {
@@ -174,6 +206,7 @@ impl Memory {
     }
 
     pub fn set_decode(&self, decode: BarDecode) {
+        self.beacon.show(&decode);
         self.bus.write().decode = decode;
         self.quiesce(u16::MAX);
     }

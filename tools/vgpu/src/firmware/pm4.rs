@@ -84,8 +84,8 @@ impl<'a> Pm4<'a> {
             opcode::SET_UCONFIG_REG => {
                 self.write_registers(UCONFIG_REG_BASE + body[0].bits(15, 0), 1, &body[1..])
             }
-            // Waves run in their queue's address space only.
-            opcode::DISPATCH_DIRECT if self.vm == self.queue.vm => {
+            opcode::DISPATCH_DIRECT => {
+                self.queue.set_wave_vm(self.vm)?;
                 self.queue.waves.wait_for_room()?;
                 let dispatch = Dispatch::direct(&self.queue.sh, operands(body)?);
                 self.queue

@@ -5,6 +5,7 @@
 use super::gpu::{earliest, Gpu};
 use crate::fabric::instruments::fault::{Kind, Spec};
 use crate::fabric::irq::{self, Line};
+use crate::fabric::memory::peer::{Beacon, Outbox, Peer};
 use crate::fabric::memory::Memory;
 use crate::fabric::pci::Bar;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -114,6 +115,19 @@ impl Device {
     /// The file that holds VRAM, from its start.
     pub fn vram_file(&self) -> &File {
         self.shared.memory.vram_file()
+    }
+
+    /// The files that [`Self::add_peer`] of another device takes.
+    pub(super) fn files_for_peers(&self) -> [&File; 2] {
+        [self.vram_file(), self.shared.memory.beacon_file()]
+    }
+
+    /// Lets the device reach another, whose beacon this returns.
+    pub(super) fn add_peer(&self, files: &[File; 2], outbox: Outbox) -> io::Result<Beacon> {
+        let peer = Peer::new(files, outbox)?;
+        let beacon = peer.beacon;
+        self.shared.memory.add_peer(peer);
+        Ok(beacon)
     }
 
     /// The size of `bar` in bytes.

@@ -69,6 +69,7 @@ impl Gpu {
 
     pub fn set_fault(&mut self, spec: Spec) {
         if spec.kind == Kind::Unplug {
+            self.fabric.memory().beacon.set_gone(true);
             self.reset();
         }
         self.instruments().faults.set(spec);
@@ -76,6 +77,10 @@ impl Gpu {
 
     pub fn clear_faults(&mut self, which: impl Fn(Kind) -> bool) {
         self.instruments().faults.clear(which);
+        self.fabric
+            .memory()
+            .beacon
+            .set_gone(self.has_fault(Kind::Unplug));
         if !self.has_fault(Kind::StallIh) {
             self.fabric
                 .ih

@@ -8,7 +8,7 @@ use crate::bits::{compare, pair, Bits};
 use crate::chip;
 use crate::fabric::ih::source;
 use crate::fabric::instruments::journal::Step;
-use crate::fabric::memory::{HubId, VmContext};
+use crate::fabric::memory::{BarAddress, HubId, VmContext};
 use crate::fabric::pci::Bar;
 use crate::fabric::{Fabric, PostedWrite, Stall};
 use crate::report::report;
@@ -196,8 +196,11 @@ impl Packet<'_> {
 
     fn write_register(&mut self, index: u32, value: u32) {
         self.fabric.post_write(PostedWrite {
-            bar: Bar::Registers,
-            offset: 4 * u64::from(index),
+            to: BarAddress {
+                peer: None,
+                bar: Bar::Registers,
+                offset: 4 * u64::from(index),
+            },
             data: value.to_le_bytes().into(),
         });
     }

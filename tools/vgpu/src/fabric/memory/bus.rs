@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The PCI bus as the device sees it: guest memory, and the device's own BARs.
+//! The PCI bus as the device sees it: guest memory, the device's own BARs, and its peers'.
 
-use super::host::HostSlice;
+use super::{host::HostSlice, peer::Peer, BarAddress, Target};
 use crate::fabric::pci::{Bar, BarDecode};
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;
@@ -17,6 +17,7 @@ struct Window {
 #[derive(Default)]
 pub struct Bus {
     pub decode: BarDecode,
+    pub peers: Vec<Peer>,
     windows: BTreeMap<u64, Window>,
     /// By device and inode. Behind an IOMMU each small window brings the same file again.
     files: BTreeMap<(u64, u64), HostSlice>,
@@ -56,6 +57,23 @@ impl Bus {
         let (start, window) = self.windows.range(..=address).next_back()?;
         let memory = window.memory.get(address - start, len)?;
         (window.writable || !write).then_some(memory)
+    }
+
+    /// What a peer has at `address`.
+    pub fn peer_target(&self, address: u64, len: usize) -> Option<Target> {
+        let claim = |(index, peer)| Some((index, peer, Peer::bar_at(peer, address)?));
+        // One that does not decode may have been where another is now.
+        let claims = self.peers.iter().enumerate().filter_map(claim);
+        let (index, peer, (bar, offset)) = claims.max_by_key(|(_, peer, _)| peer.decodes())?;
+        match bar {
+            Bar::Vram if peer.decodes() => peer.vram.get(offset, len).map(Target::Memory),
+            Bar::Vram => None,
+            _ => Some(Target::Bar(BarAddress {
+                peer: Some(index),
+                bar,
+                offset,
+            })),
+        }
     }
 
     /// The device's own BAR at `address`, and the offset into it.

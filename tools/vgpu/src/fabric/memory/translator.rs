@@ -4,7 +4,7 @@
 
 use super::bus::Bus;
 use super::hub::VmHub;
-use super::{AccessError, Extent, HostSlice, Physical, Target};
+use super::{AccessError, BarAddress, Extent, HostSlice, Physical, Target};
 use crate::chip::PAGE_SIZE;
 use crate::fabric::pci::Bar;
 use parking_lot::{MutexGuard, RwLockReadGuard};
@@ -72,11 +72,18 @@ impl Resolver<'_> {
         if !self.bus.decode.bus_master {
             return None;
         }
-        let memory = match self.bus.own_bar(address) {
-            Some((Bar::Vram, offset)) => self.vram.get(offset, len),
-            Some((bar, offset)) => return Some(Target::Bar(bar, offset)),
-            None => self.bus.memory(address, len, access == Access::Write),
-        };
-        memory.map(Target::Memory)
+        match self.bus.own_bar(address) {
+            Some((Bar::Vram, offset)) => self.vram.get(offset, len).map(Target::Memory),
+            Some((bar, offset)) => Some(Target::Bar(BarAddress {
+                peer: None,
+                bar,
+                offset,
+            })),
+            None => (self
+                .bus
+                .memory(address, len, access == Access::Write)
+                .map(Target::Memory))
+            .or_else(|| self.bus.peer_target(address, len)),
+        }
     }
 }
