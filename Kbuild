@@ -6,6 +6,7 @@ rkfd-y := src/lib.o
 rkfd-y += src/sys/c/compat.o
 rkfd-y += src/sys/c/core.o
 rkfd-y += src/sys/c/events.o
+rkfd-y += src/sys/c/fence.o
 rkfd-y += src/sys/c/memory.o
 rkfd-y += src/sys/c/trace.o
 

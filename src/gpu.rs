@@ -24,7 +24,7 @@ pub(crate) use running::{Engine, Running};
 pub(crate) use sched::{
     client::{Client, GwsAllocation, PauseGuard},
     handle::{QueueHandle, StoppedQueue},
-    process::EvictionTrigger,
+    process::{ClientStats, EvictionTrigger},
     queue::{QueueFormat, QueuePointer, QueueProperties, QueueSettings, QueueType},
     report::{HangReport, QueueStatus},
     Scheduler,

@@ -16,6 +16,7 @@ pub(crate) mod mqd;
 pub(crate) mod nbio;
 mod register;
 pub(crate) mod sdma;
+pub(crate) mod submit;
 pub(crate) mod trap;
 
 pub(crate) use register::{registers, Bounded, Field, Reg};

@@ -7,6 +7,7 @@
 //! - [`driver`] loads, probes, recovers and suspends.
 //! - [`interface`] serves `/dev/kfd`, the render node, sysfs and debugfs.
 //! - [`process`] owns all that a process has.
+//! - [`submit`] runs what is submitted to a render node.
 //! - [`mm`] has address spaces and buffers.
 //! - [`gpu`] runs the engines. It calls upwards only through traits.
 //! - [`hw`] knows registers and packets.
@@ -22,19 +23,21 @@
 //!
 //! 1. The PCI device's lock
 //! 2. `Context::queues`, `Allocations::handles`, `File::handles`, `Interrupts::setup`, `TOPOLOGY`
-//! 3. `mmap_lock`, and so any access to user memory
-//! 4. `Registry::processes`, `Registry::gpus`, `MemoryManager::pressure`, `MemoryManager::dmem`,
-//!    `DrmFile::granted`, `IpcTable::names`
-//! 5. `Bo::reservation`
-//! 6. `Vm::mappings`, `Window::shown`, `MemoryManager::ledger`, `Vram::unused`
+//! 3. `UserMemory::mapped`, `Shared::submitting`
+//! 4. `mmap_lock`, and so any access to user memory
+//! 5. `Registry::processes`, `Registry::gpus`, `MemoryManager::pressure`, `MemoryManager::dmem`,
+//!    `DrmFile::granted`, `IpcTable::names`, `Accounts::open`
+//! 6. `Bo::reservation`
+//! 7. `Vm::mappings`, `Window::shown`, `MemoryManager::ledger`, `Vram::unused`, `PeerLinks::shared`
+//! 8. A `dma_resv`, or several under one ticket
 //!
 //! An allocation can enter an MMU notifier, which takes the rest. So their holders never allocate.
 //!
-//! 7. `Tables::commit`
-//! 8. `Scheduler::state`
-//! 9. `Kiq::ring`, `Copier::ring`, `Hardware::clock_latch`, `Ih::state`, `Bo::settled`,
-//!    `Mirror::snapshot`, `GemObject::metadata`
-//! 10. `Events::state`, `SmiListeners::listeners`, `UserptrTracker::state`, `Process::queue_ids`,
+//! 9. `Tables::commit`, `Ring::jobs`
+//! 10. `Scheduler::state`
+//! 11. `Kiq::ring`, `Copier::ring`, `Hardware::clock_latch`, `Ih::state`, `Bo::settled`,
+//!     `Mirror::snapshot`, `GemObject::metadata`
+//! 12. `Events::state`, `SmiListeners::listeners`, `UserptrTracker::state`, `Process::queue_ids`,
 //!     `Quota::usage`, `Vram::freed`, `Domain::mapped`
 
 #![deny(unsafe_code)]
@@ -53,6 +56,7 @@ mod logic;
 mod mm;
 mod process;
 mod quota;
+mod submit;
 // Some of the kernel's structures are empty in some configurations, which is fine behind a pointer.
 #[allow(unsafe_code, improper_ctypes)]
 mod sys;
@@ -82,6 +86,10 @@ module! {
         dispatch_timeout_ms: u32 {
             default: 0,
             description: "Reset a queue whose dispatch has run for this long (default 0: never)",
+        },
+        submission_timeout_ms: u32 {
+            default: 600000,
+            description: "Stop a render node's context whose submission has run for this long (default 600000, 0: never)",
         },
         vram_limit_mb: u32 {
             default: 0,

@@ -13,4 +13,5 @@ pub(crate) mod quota;
 pub(crate) mod residency;
 pub(crate) mod sched;
 pub(crate) mod stale;
+pub(crate) mod submit;
 pub(crate) mod va;

@@ -14,7 +14,11 @@ mod file;
 mod gem;
 mod ipc;
 mod manager;
+mod peer;
+mod placement;
 mod queue_buffer;
+mod revalidate;
+mod signal_page;
 mod storage;
 mod tables;
 mod userptr;
@@ -25,12 +29,14 @@ pub(crate) use self::{
     account::SystemQuotas,
     bo::Kind,
     file::{Amount, DrmFile, Grant},
-    gem::{GemObject, SignalPage},
+    gem::GemObject,
     ipc::{IpcHandle, IpcObject, IpcTable, Secret},
     manager::MemoryManager,
     queue_buffer::QueueBuffer,
+    revalidate::UserMemory,
+    signal_page::SignalPage,
     tables::VmAttachment,
-    userptr::{UserRange, UserptrTracker},
+    userptr::UserRequest,
     vm::Vm,
     vm_bo::VmBo,
 };

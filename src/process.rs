@@ -12,7 +12,6 @@ mod event;
 mod kfd_process;
 mod queue;
 pub(crate) mod registry;
-mod revalidate;
 
 pub(crate) use self::{
     allocation::Mapping,

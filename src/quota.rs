@@ -37,6 +37,11 @@ impl Quota {
         Arc::pin_init(quota, GFP_KERNEL)
     }
 
+    /// How much there is for all users together, and how much of it they hold.
+    pub(crate) fn size_and_use(&self) -> (u64, u64) {
+        (self.limit.capacity, self.usage.lock().total)
+    }
+
     /// Counts `amount` against `user`, or logs why not and fails with `ENOMEM`. It may allocate.
     pub(crate) fn charge(self: &Arc<Self>, user: User, amount: u64) -> Result<Charge> {
         self.charge_or(user, amount, ENOMEM)

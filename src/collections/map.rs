@@ -69,6 +69,10 @@ impl<K: Ord + Copy, V> Map<K, V> {
         self.0.iter()
     }
 
+    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.0.values_mut()
+    }
+
     /// The least key that is not below `key`.
     pub(crate) fn ceiling(&self, key: &K) -> Option<K> {
         self.0

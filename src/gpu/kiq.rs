@@ -222,7 +222,7 @@ impl Kiq {
 
     /// A batch that raises an interrupt that belongs to no process.
     pub(super) fn interrupt(batch: &mut KiqRing) {
-        batch.interrupt(batch.memory.address(SCRATCH));
+        batch.release(batch.memory.address(SCRATCH), 0, 0);
     }
 
     fn with_ring<T>(&self, action: impl FnOnce(&mut KiqRing) -> T) -> Option<T> {

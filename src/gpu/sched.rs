@@ -187,6 +187,14 @@ impl Scheduler {
         matches!(health, Health::Resetting | Health::Suspended)
     }
 
+    /// How often the device has lost its queues and its VRAM, or `ENODEV` if that was for good.
+    pub(crate) fn resets(&self) -> Result<u64> {
+        let state = self.state.lock();
+        (state.health != Health::Lost)
+            .then_some(state.history.device_resets)
+            .ok_or(ENODEV)
+    }
+
     /// Gives up on a device that could not be restarted.
     pub(crate) fn abandon(&self) {
         self.state.lock().abandon("it cannot be restarted");

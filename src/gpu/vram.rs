@@ -254,6 +254,11 @@ impl Blocks {
         &self.runs
     }
 
+    /// Where other devices on the bus find offset 0 of the VRAM.
+    pub(crate) fn bus_base(&self) -> u64 {
+        self.vram.aperture.region().start()
+    }
+
     pub(crate) fn frames(&self, offset: u64) -> Option<Frames<'_>> {
         let (run, region) = (self.runs.at(offset)?, self.vram.aperture.region());
         Some(region.part(run.address, run.size).ok()?.frames())

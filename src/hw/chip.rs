@@ -17,6 +17,10 @@ pub(crate) const DEVICE_ID: u16 = 0x740f;
 /// The subsystem vendor and device that tell the model from silicon.
 pub(crate) const MODEL_SUBSYSTEM: (u16, u16) = (0x1af4, 0x1100);
 
+/// The versions of the blocks, as major, minor and revision.
+pub(crate) const GC_VERSION: [u32; 3] = [9, 4, 2];
+pub(crate) const SDMA_VERSION: [u32; 3] = [4, 4, 0];
+
 /// The ISA, as major, minor and stepping in two decimal digits each.
 pub(crate) const GFX_TARGET_VERSION: u32 = 90010;
 /// Compute units, all in one array of one shader engine.

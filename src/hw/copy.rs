@@ -32,7 +32,7 @@ use regs::*;
 const DOORBELL: Doorbell = nbio::doorbell(0, nbio::sdma_doorbell_slot(0, 0)).unwrap();
 
 const OP_COPY: u32 = 1;
-const OP_FENCE: u32 = 5;
+pub(super) const OP_FENCE: u32 = 5;
 const OP_FILL: u32 = 11;
 
 const RING_DWORDS: usize = 1024;

@@ -16,7 +16,7 @@ pub(super) const MAP_QUEUES: u32 = 0xa2;
 const CONFIRM_WRITE: u32 = 1 << 20;
 const TO_MEMORY: u32 = 5 << 8 | CONFIRM_WRITE;
 
-/// Packets on their way to the KIQ. Addresses are in VMID 0.
+/// Packets on their way to a queue. Only the KIQ reaches registers, and its addresses are in VMID 0.
 pub(crate) trait Batch {
     /// Appends one dword.
     fn push(&mut self, dword: u32);
@@ -55,12 +55,16 @@ pub(crate) trait Batch {
         self.packet(WRITE_DATA, &[TO_MEMORY, low(to), high(to), value]);
     }
 
-    /// Stores a zero, then raises an end-of-pipe interrupt that belongs to no process.
-    fn interrupt(&mut self, scratch: u64) {
+    /// Once all waves have ended and their writes are in memory, stores `value`, and then raises an
+    /// end-of-pipe interrupt that carries `id`.
+    fn release(&mut self, to: u64, value: u32, id: u32) {
         const FLUSH_AND_STAMP: u32 = 0x14 | 5 << 8;
+        const WRITE_BACK_AND_INVALIDATE: u32 = 0x23_8000;
         const STORE_AND_INTERRUPT: u32 = 1 << 29 | 2 << 24;
-        let (low, high) = (low(scratch), high(scratch));
-        let body = [FLUSH_AND_STAMP, STORE_AND_INTERRUPT, low, high, 0, 0, 0];
-        self.packet(RELEASE_MEM, &body);
+        let event = FLUSH_AND_STAMP | WRITE_BACK_AND_INVALIDATE;
+        self.packet(
+            RELEASE_MEM,
+            &[event, STORE_AND_INTERRUPT, low(to), high(to), value, 0, id],
+        );
     }
 }

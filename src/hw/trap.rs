@@ -4,7 +4,8 @@
 //! and a kernel that does nothing.
 //!
 //! A runtime's handler expects the wave's status in `ttmp12` and its own data pointer in
-//! `ttmp14:15`, where the hardware leaves neither. Ours supplies both and jumps to it.
+//! `ttmp14:15`, where the hardware leaves neither, and bit 23 of `ttmp11` to say whether a debugger
+//! is attached. Ours supplies all three and jumps to it.
 
 /// Where the page lies, below the addresses that user space may map.
 pub(crate) const PAGE_ADDRESS: u64 = 0x8000;
@@ -35,7 +36,7 @@ const S_ENDPGM: u32 = 0xbf81_0000;
 
 /// A host test assembles the comments beside the code, and compares the two.
 #[rustfmt::skip]
-const HANDLER: [u32; 24] = [
+const HANDLER: [u32; 25] = [
     0xb8f8_f802,              // s_getreg_b32 ttmp12, hwreg(HW_REG_STATUS)
     0xb8fa_f812,              // s_getreg_b32 ttmp14, hwreg(HW_REG_TMA_LO)
     0xb8fb_f813,              // s_getreg_b32 ttmp15, hwreg(HW_REG_TMA_HI)
@@ -44,6 +45,7 @@ const HANDLER: [u32; 24] = [
     0xbf8c_c07f,              // s_waitcnt lgkmcnt(0)
     0xc007_1ebd, 0x0000_0008, // s_load_dwordx2 ttmp[14:15], ttmp[14:15], 8 glc
     0xbf8c_c07f,              // s_waitcnt lgkmcnt(0)
+    0xbef7_1897,              // s_bitset0_b32 ttmp11, 23
     0xbf12_806e,              // s_cmp_eq_u64 ttmp[2:3], 0
     0xbf85_0001,              // s_cbranch_scc1 1
     0xbe80_1d6e,              // s_setpc_b64 ttmp[2:3]

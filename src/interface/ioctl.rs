@@ -9,7 +9,11 @@ use kernel::{
 };
 use zerocopy::Immutable;
 
-use crate::{abi::*, log::reject, sys::user};
+use crate::{
+    abi::*,
+    log::reject,
+    sys::{cgroup::GFP_CHARGED, user},
+};
 
 const COPY_IN: u32 = 1;
 const COPY_OUT: u32 = 2;
@@ -35,6 +39,38 @@ pub(super) fn user_slice(address: u64, size: usize) -> UserSlice {
 pub(super) fn write_field(field: &str, address: u64, bytes: &[u8]) -> Result {
     let written = user_slice(address, bytes.len()).writer().write_slice(bytes);
     written.map_err(|error| reject!(error, "{field} cannot be written"))
+}
+
+/// Reads the structure at the address that an ioctl was given as `field`.
+pub(super) fn read_one<T: Arguments>(field: &str, address: u64) -> Result<T> {
+    let read = user::read(&mut user_slice(address, size_of::<T>()).reader());
+    read.map_err(|error| reject!(error, "{field} cannot be read"))
+}
+
+/// As [`read_one`], for `count` of them. More than `most` are refused.
+pub(super) fn read_array<T: Arguments + Clone>(
+    field: &str,
+    address: u64,
+    count: u32,
+    most: u32,
+) -> Result<KVVec<T>> {
+    if count > most {
+        return Err(reject!(
+            EINVAL,
+            "{field} has {count} entries, with room for {most}"
+        ));
+    }
+    let mut array = KVVec::from_elem(T::new_zeroed(), count as usize, GFP_CHARGED)?;
+    let bytes = array.as_mut_bytes();
+    let read = user_slice(address, bytes.len()).reader().read_slice(bytes);
+    read.map_err(|error| reject!(error, "{field} cannot be read"))?;
+    Ok(array)
+}
+
+/// Replaces the arguments by `answer`, for an ioctl whose structure is a union of the two.
+pub(super) fn reply<T: Arguments>(arguments: &mut T, answer: impl IntoBytes + Immutable) -> Result {
+    arguments.zero();
+    (answer.write_to_prefix(arguments.as_mut_bytes())).map_err(|_| EINVAL)
 }
 
 /// Runs `handler` on a copy of the arguments.

@@ -53,6 +53,7 @@ ioctls! {
     AMDKFD_IOC_SET_SCRATCH_BACKING_VA => process::set_scratch_backing_va,
     AMDKFD_IOC_SET_TRAP_HANDLER => process::set_trap_handler,
     AMDKFD_IOC_SET_XNACK_MODE => process::set_xnack_mode,
+    AMDKFD_IOC_RUNTIME_ENABLE => process::runtime_enable,
 
     AMDKFD_IOC_ACQUIRE_VM => memory::acquire_vm,
     AMDKFD_IOC_AVAILABLE_MEMORY => memory::available,

@@ -1,16 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The DRM render node: as much of amdgpu's as ROCm uses.
+//! The DRM render node: amdgpu's, for memory, compute and copies.
 //!
 //! The thunk learns about the chip here and maps every buffer for the CPU through it. ROCr's
 //! virtual memory API imports dma-bufs as handles and maps them at addresses of its choice.
-//! Other clients of libdrm make buffers here, and hand them to ROCm as dma-bufs.
+//! Other clients of libdrm, such as criu, make buffers here and submit commands.
 
+mod bo_list;
+mod chunks;
+mod cs;
+mod ctx;
 mod fdinfo;
 mod file;
 mod gem;
 mod info;
 mod status;
+mod sync;
+mod va;
 
 use core::any::Any;
 use kernel::{
@@ -21,13 +27,13 @@ use kernel::{
     sync::Arc,
 };
 
-use self::file::File;
+use self::file::{Call, File};
 use super::ioctl;
 use crate::{abi::*, device::Gpu, mm::DrmFile, sys::drm};
 
-/// libdrm accepts any name, but only amdgpu's major version.
+/// libdrm accepts any name, but only amdgpu's major version. The minor one is that of timelines.
 pub(crate) static DESCRIPTION: drm::Description =
-    drm::Description::new(c"rkfd", c"KFD compute driver", (3, 0));
+    drm::Description::new(c"rkfd", c"KFD compute driver", (3, 32));
 
 impl drm::Driver for Arc<Gpu> {
     fn open(&self) -> Result<Arc<dyn drm::Operations>> {
@@ -43,12 +49,13 @@ pub(super) fn open_file(descriptor: u32) -> Option<(drm::OpenFile, Arc<DrmFile>)
 }
 
 impl drm::Operations for File {
-    fn ioctl(&self, command: u32, argument: UserPtr) -> Option<Result> {
+    fn ioctl(&self, caller: drm::Caller<'_>, command: u32, argument: UserPtr) -> Option<Result> {
+        let call = Call { file: self, caller };
         macro_rules! ioctls {
             ($($declared:ident => $handler:path,)*) => {
                 match (_IOC_TYPE(command), _IOC_NR(command)) {
                     $(name if name == (_IOC_TYPE($declared), _IOC_NR($declared)) => {
-                        Some(ioctl::serve(self, $declared, command, argument, $handler))
+                        Some(ioctl::serve(&call, $declared, command, argument, |call, args| $handler(call, args)))
                     })*
                     _ => None,
                 }
@@ -62,7 +69,17 @@ impl drm::Operations for File {
             DRM_IOCTL_PRIME_HANDLE_TO_FD => gem::export,
             DRM_IOCTL_GEM_CLOSE => gem::close,
             DRM_IOCTL_AMDGPU_GEM_MMAP => gem::mmap_offset,
-            DRM_IOCTL_AMDGPU_GEM_VA => gem::change_mapping,
+            DRM_IOCTL_AMDGPU_GEM_USERPTR => gem::userptr,
+            DRM_IOCTL_AMDGPU_GEM_OP => gem::operate,
+            DRM_IOCTL_AMDGPU_GEM_LIST_HANDLES => gem::list_handles,
+            DRM_IOCTL_AMDGPU_GEM_WAIT_IDLE => gem::wait_idle,
+            DRM_IOCTL_AMDGPU_GEM_VA => va::change,
+            DRM_IOCTL_AMDGPU_CTX => ctx::operate,
+            DRM_IOCTL_AMDGPU_BO_LIST => bo_list::operate,
+            DRM_IOCTL_AMDGPU_CS => cs::submit,
+            DRM_IOCTL_AMDGPU_WAIT_CS => sync::wait_one,
+            DRM_IOCTL_AMDGPU_WAIT_FENCES => sync::wait_many,
+            DRM_IOCTL_AMDGPU_FENCE_TO_HANDLE => sync::fence_to_handle,
             RKFD_IOC_STATUS => status::describe,
         }
     }

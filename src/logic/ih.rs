@@ -83,6 +83,14 @@ pub(crate) enum FaultCause {
     Unknown,
 }
 
+/// What has gone wrong on a compute queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct QueueException {
+    pub(crate) doorbell_id: u32,
+    /// Bit `n - 1` stands for the ABI's exception code `n`.
+    pub(crate) reasons: u64,
+}
+
 /// What an entry asks of the driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Message {
@@ -90,11 +98,14 @@ pub(crate) enum Message {
     Signal {
         id: u32,
     },
-    Fault(Fault),
-    /// The queue with this doorbell met a packet that it cannot run.
-    BadPacket {
-        doorbell_id: u32,
+    /// From a trap handler: an exception if the runtime has asked for those, and else a signal.
+    Trap {
+        exception: QueueException,
+        id: u32,
     },
+    Fault(Fault),
+    /// A queue met a packet that it cannot run.
+    BadPacket(QueueException),
     /// So did one of the process's SDMA queues.
     BadSdmaPacket,
     /// A known entry that needs no action.
@@ -139,17 +150,11 @@ impl Entry {
         let message = match (client, source) {
             (client::CP, source::END_OF_PIPE) if context0 == 0 => Message::Nothing,
             (client::CP, source::END_OF_PIPE) => Message::Signal { id: context0 },
-            (client::CP, source::BAD_OPCODE) => Message::BadPacket {
-                doorbell_id: bits(context0, 0, 10),
-            },
+            (client::CP, source::BAD_OPCODE) => Message::bad_packet(context0),
             (_, source::SHADER_MESSAGE)
                 if client == client::CP || client::SHADER_ENGINES.contains(&client) =>
             {
-                Message::Signal {
-                    id: bits(context0, 0, 12)
-                        | bits(context0, 28, 4) << 12
-                        | bits(context1, 0, 8) << 16,
-                }
+                Message::of_wave(context0, context1)
             }
             (_, source::SDMA_TRAP) if client::SDMA.contains(&client) => Message::Signal {
                 id: bits(context0, 0, 28),
@@ -165,6 +170,33 @@ impl Entry {
         Self {
             pasid: bits(owner, 0, 16) as u16,
             message,
+        }
+    }
+}
+
+impl Message {
+    fn bad_packet(context: u32) -> Self {
+        let reasons = match bits(context, 10, 16) {
+            code @ 16..=23 => 1 << (code - 1),
+            _ => 0,
+        };
+        Self::BadPacket(QueueException {
+            doorbell_id: bits(context, 0, 10),
+            reasons,
+        })
+    }
+
+    /// The wave's `m0` comes in three pieces.
+    fn of_wave(context0: u32, context1: u32) -> Self {
+        let id = bits(context0, 0, 12) | bits(context0, 28, 4) << 12 | bits(context1, 0, 8) << 16;
+        let exception = QueueException {
+            doorbell_id: bits(id, 0, 10),
+            reasons: bits(id, 10, 6).into(),
+        };
+        let in_trap_handler = bits(context0, 13, 1) != 0;
+        match in_trap_handler && exception.reasons != 0 {
+            true => Self::Trap { exception, id },
+            false => Self::Signal { id },
         }
     }
 }

@@ -4,16 +4,16 @@
 
 const CAPACITY: usize = 32;
 
-/// A set of handles that never allocates. When it overflows, it stands for all of them.
+/// A set of keys that never allocates. When it overflows, it stands for all of them.
 pub(crate) struct Stale {
-    handles: [u64; CAPACITY],
+    keys: [u64; CAPACITY],
     count: usize,
 }
 
 impl Stale {
     pub(crate) const fn new() -> Self {
         Self {
-            handles: [0; CAPACITY],
+            keys: [0; CAPACITY],
             count: 0,
         }
     }
@@ -22,21 +22,18 @@ impl Stale {
         self.count == 0
     }
 
-    pub(crate) fn insert(&mut self, handle: u64) {
-        if self
-            .handles()
-            .is_some_and(|handles| !handles.contains(&handle))
-        {
-            if let Some(slot) = self.handles.get_mut(self.count) {
-                *slot = handle;
+    pub(crate) fn insert(&mut self, key: u64) {
+        if self.keys().is_some_and(|keys| !keys.contains(&key)) {
+            if let Some(slot) = self.keys.get_mut(self.count) {
+                *slot = key;
             }
             self.count += 1;
         }
     }
 
-    /// The handles, or `None` for all there are.
-    pub(crate) fn handles(&self) -> Option<&[u64]> {
-        self.handles.get(..self.count)
+    /// The keys, or `None` for all there are.
+    pub(crate) fn keys(&self) -> Option<&[u64]> {
+        self.keys.get(..self.count)
     }
 }
 

@@ -2,17 +2,20 @@
 
 //! Who pays for memory.
 
+use core::ops::Deref;
 use kernel::{
     mm::Mm,
+    new_mutex,
     prelude::*,
     sync::{
         aref::ARef,
         atomic::{Atomic, Relaxed},
-        Arc,
+        Arc, Mutex,
     },
 };
 
 use crate::{
+    collections::CountedMap,
     log::reject,
     logic::quota::Limit,
     module_parameters,
@@ -25,7 +28,7 @@ static NEXT_ID: Atomic<u64> = Atomic::new(1);
 /// The system memory that the driver may take for all GPUs. The kernel cannot reclaim it.
 #[derive(Clone)]
 pub(crate) struct SystemQuotas {
-    buffers: Arc<Quota>,
+    pub(super) buffers: Arc<Quota>,
     metadata: Arc<Quota>,
 }
 
@@ -52,7 +55,7 @@ pub(crate) struct Account {
 
 impl Account {
     /// Opens an account for the calling process, whose address space is `mm`.
-    pub(super) fn new(mm: &Mm, quotas: &SystemQuotas, vram_size: u64) -> Result<Arc<Self>> {
+    fn new(mm: &Mm, quotas: &SystemQuotas, vram_size: u64) -> Result<Arc<Self>> {
         let account = Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
             mm: mm.into(),
@@ -99,6 +102,61 @@ impl Account {
             ENOMEM,
             "size {size} is more than the {left} bytes of VRAM left to it"
         ))
+    }
+}
+
+/// The accounts of one GPU. A process has one, however many files it opens.
+#[pin_data]
+pub(super) struct Accounts {
+    pub(super) quotas: SystemQuotas,
+    vram_size: u64,
+    /// By the address of the `mm_struct`.
+    #[pin]
+    open: Mutex<CountedMap<usize, Arc<Account>>>,
+}
+
+fn key(mm: &Mm) -> usize {
+    core::ptr::from_ref(mm).addr()
+}
+
+impl Accounts {
+    pub(super) fn new(quotas: &SystemQuotas, vram_size: u64) -> Result<Arc<Self>> {
+        let accounts = pin_init!(Self {
+            quotas: quotas.clone(),
+            vram_size,
+            open <- new_mutex!(CountedMap::new()),
+        });
+        Arc::pin_init(accounts, GFP_KERNEL)
+    }
+
+    /// The account of the calling process, whose address space is `mm`.
+    pub(super) fn open(self: &Arc<Self>, mm: &Mm) -> Result<OpenAccount> {
+        // Allocating under the lock would let one process's memory pressure stall all.
+        let mut account = Account::new(mm, &self.quotas, self.vram_size)?;
+        let node = CountedMap::node(key(mm), account.clone())?;
+        let mut open = self.open.lock();
+        match open.hold(&key(mm)) {
+            Some(known) => account = known.clone(),
+            None => open.insert_node(node),
+        }
+        Ok(OpenAccount(self.clone(), account))
+    }
+}
+
+/// Keeps an account that of its process.
+pub(crate) struct OpenAccount(Arc<Accounts>, Arc<Account>);
+
+impl Deref for OpenAccount {
+    type Target = Arc<Account>;
+
+    fn deref(&self) -> &Arc<Account> {
+        &self.1
+    }
+}
+
+impl Drop for OpenAccount {
+    fn drop(&mut self) {
+        self.0.open.lock().release(&key(&self.mm));
     }
 }
 

@@ -47,9 +47,21 @@ pub(crate) enum Kind {
     Doorbells,
     /// The page of registers that flushes the HDP.
     FlushPage,
+    /// Another driver's dma-buf.
+    Foreign,
 }
 
 impl Kind {
+    /// Whether the CPU maps it through the driver, and not where its memory came from.
+    pub(crate) fn has_own_memory(self) -> bool {
+        !matches!(self, Self::User(_) | Self::Foreign)
+    }
+
+    /// Whether another GPU reaches it through a BAR, unless it is evicted.
+    pub(super) fn is_on_the_gpu(self) -> bool {
+        matches!(self, Self::Vram { .. } | Self::Doorbells | Self::FlushPage)
+    }
+
     /// The size of a kind that has only one.
     pub(crate) fn fixed_size(self) -> Option<u64> {
         match self {
@@ -74,7 +86,7 @@ pub(crate) struct Bo {
     pub(crate) size: u64,
     pub(crate) kind: Kind,
     pub(crate) device: Arc<BoDevice>,
-    pub(crate) user_range: Option<UserRange>,
+    pub(super) user_range: Option<UserRange>,
     /// These two pay for VRAM while it is evicted, even after its creator has exited.
     pub(super) account: Arc<Account>,
     pub(super) memcg: Option<Memcg>,
@@ -129,6 +141,11 @@ impl Bo {
         matches!(self.settled.lock().as_deref(), Some(Storage::Vram(_)))
     }
 
+    /// Whether a GPU may be allowed to write to it.
+    pub(super) fn is_writable(&self) -> bool {
+        (self.user_range.as_ref()).is_none_or(|range| range.is_writable())
+    }
+
     /// Whether `vm` is of another GPU than the buffer.
     pub(super) fn is_peer(&self, vm: &Vm) -> bool {
         !Arc::ptr_eq(&self.device, &vm.device)
@@ -143,7 +160,7 @@ impl Bo {
     }
 
     /// Makes all mappings show the pages that the process has now. Returns the bytes it lacks.
-    pub(crate) fn refresh(&self, walk: &Walk<'_>) -> Result<u64> {
+    pub(super) fn refresh(&self, walk: &Walk<'_>) -> Result<u64> {
         let Some(range) = &self.user_range else {
             return Ok(0);
         };
@@ -182,8 +199,8 @@ impl Bo {
             _ => EvictionTrigger::Vram,
         };
         let mut window = self.window.close();
-        for client in links.iter().filter_map(|(vm, _)| vm.client()) {
-            pauses.push_within_capacity(client.evict(trigger))?;
+        for (vm, _) in links {
+            pauses.push_within_capacity(vm.pause(Some(trigger)))?;
         }
         *self.settled.lock() = None;
         let result = fill();

@@ -7,17 +7,23 @@ use kernel::{
     mm::{virt::VmaNew, Mm},
     new_mutex,
     prelude::*,
-    sync::{atomic::Relaxed, Arc, Mutex, SetOnce},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, Mutex, SetOnce,
+    },
 };
 
 use super::{
+    account::OpenAccount,
     bo::{Bo, Kind},
     gem::GemObject,
     manager::MemoryManager,
+    tables::Tables,
     vm::Vm,
 };
 use crate::{
-    collections::Map,
+    collections::CountedMap,
+    gpu::Client,
     log::reject,
     sys::{cgroup::GFP_CHARGED, mmap},
 };
@@ -40,41 +46,69 @@ pub(crate) struct MemoryStats {
     pub(crate) userptr: u64,
 }
 
-/// The buffers that a file has, and the address space that it was acquired for.
+/// The buffers that a file has, and its address space.
+///
+/// The file belongs to the first process that needs that, whether or not by `ACQUIRE_VM`.
 #[pin_data]
 pub(crate) struct DrmFile {
     pub(crate) manager: Arc<MemoryManager>,
-    pub(crate) vm: SetOnce<Arc<Vm>>,
-    /// By `mmap` offset, each with the number of its grants.
+    space: SetOnce<(Arc<Vm>, OpenAccount)>,
+    /// That of the owner's queues of `/dev/kfd`, or zero before `ACQUIRE_VM`.
+    kfd_pasid: Atomic<u32>,
+    /// By `mmap` offset.
     #[pin]
-    granted: Mutex<Map<u64, (Arc<GemObject>, usize)>>,
+    granted: Mutex<CountedMap<u64, Arc<GemObject>>>,
 }
 
 impl DrmFile {
     pub(crate) fn new(manager: &Arc<MemoryManager>) -> Result<Arc<Self>> {
         let file = pin_init!(Self {
             manager: manager.clone(),
-            vm: SetOnce::new(),
-            granted <- new_mutex!(Map::new()),
+            space: SetOnce::new(),
+            kfd_pasid: Atomic::new(0),
+            granted <- new_mutex!(CountedMap::new()),
         });
         Arc::pin_init(file, GFP_CHARGED)
     }
 
-    /// Ties the file to a process's address space for good.
-    pub(crate) fn acquire(&self, vm: &Arc<Vm>) -> Result {
-        if !Arc::ptr_eq(&self.manager.device, &vm.device) {
-            return Err(reject!(EINVAL, "drm_fd is the render node of another GPU"));
-        } else if !self.vm.populate(vm.clone()) {
-            return Err(reject!(EINVAL, "drm_fd was acquired by another process"));
+    /// The address space, if anybody has needed it.
+    pub(crate) fn existing_vm(&self) -> Option<&Arc<Vm>> {
+        self.space.as_ref().map(|(vm, _)| vm)
+    }
+
+    /// The address space, for the process that owns the file or thereby comes to own it.
+    pub(crate) fn vm(&self) -> Result<&Arc<Vm>> {
+        if self.existing_vm().is_none() {
+            let task = current!();
+            let account = self.manager.account(task.mm().ok_or(ESRCH)?)?;
+            let vm = Vm::new(Tables::new(&self.manager.device, account.clone())?)?;
+            // Of two threads that race, the loser has to find the winner's.
+            let _serial = self.granted.lock();
+            self.space.populate((vm, account));
         }
-        Ok(())
+        self.check_caller()?;
+        self.existing_vm().ok_or(ESRCH)
+    }
+
+    /// Notes whose queues of `/dev/kfd` run in the address space.
+    pub(crate) fn set_kfd_client(&self, client: &Client) {
+        self.kfd_pasid.store(client.pasid().into(), Relaxed);
+    }
+
+    /// That client, until its process has gone.
+    pub(crate) fn kfd_client(&self) -> Option<Arc<Client>> {
+        self.existing_vm()?
+            .client(self.kfd_pasid.load(Relaxed).try_into().ok()?)
     }
 
     /// Fails with `EACCES` if the file belongs to a process other than the caller, as after a fork.
     pub(crate) fn check_caller(&self) -> Result {
-        let (task, owner) = (current!(), self.vm.as_ref().map(|vm| &*vm.account.mm));
+        let (task, owner) = (current!(), self.existing_vm().map(|vm| &*vm.account.mm));
         if owner.is_some_and(|owner| !task.mm().is_some_and(|mm| ptr::eq::<Mm>(&**mm, owner))) {
-            return Err(reject!(EACCES, "another process acquired the render node"));
+            return Err(reject!(
+                EACCES,
+                "the render node's file is another process's"
+            ));
         }
         Ok(())
     }
@@ -85,12 +119,12 @@ impl DrmFile {
             return Ok(None);
         }
         let (offset, mut granted) = (object.mmap_offset(), self.granted.lock());
-        match granted.get_mut(&offset) {
-            Some((same, count)) if Arc::ptr_eq(same, object) => *count += 1,
+        match granted.get(&offset) {
+            Some(same) if Arc::ptr_eq(same, object) => drop(granted.hold(&offset)),
             // Offsets repeat only after an exbibyte has been allocated.
             Some(_) => return Err(EAGAIN),
             None => {
-                granted.insert(offset, (object.clone(), 1))?;
+                granted.insert_node(CountedMap::node(offset, object.clone())?);
                 object.files.add(1, Relaxed);
             }
         }
@@ -102,7 +136,7 @@ impl DrmFile {
         self.check_caller()?;
         let offset = mmap::offset(vma);
         match self.granted.lock().get(&offset) {
-            Some((object, _)) if object.user_range.is_none() => object.mmap(vma),
+            Some(object) if object.kind.has_own_memory() => object.mmap(vma),
             _ if Bo::was_issued(offset) => Err(reject!(
                 EACCES,
                 "mmap offset {offset:#x} is not of this file"
@@ -114,7 +148,7 @@ impl DrmFile {
     /// The reader does the counting, so that allocating need not.
     pub(crate) fn stats(&self) -> MemoryStats {
         let mut stats = MemoryStats::default();
-        for (_, (object, _)) in self.granted.lock().iter() {
+        for (_, object) in self.granted.lock().iter() {
             let size_if = |condition| if condition { object.size } else { 0 };
             stats.userptr += size_if(object.user_range.is_some());
             let amount = match object.kind {
@@ -122,11 +156,12 @@ impl DrmFile {
                     stats.evicted += size_if(!object.is_in_vram());
                     &mut stats.vram
                 }
-                Kind::System => &mut stats.gtt,
+                Kind::System | Kind::Foreign => &mut stats.gtt,
                 Kind::User(_) | Kind::Doorbells | Kind::FlushPage => continue,
             };
             amount.total += object.size;
-            amount.shared += size_if(object.files.load(Relaxed) > 1);
+            amount.shared +=
+                size_if(object.files.load(Relaxed) > 1 || object.kind == Kind::Foreign);
         }
         stats
     }
@@ -137,14 +172,9 @@ pub(crate) struct Grant(Arc<DrmFile>, u64);
 
 impl Drop for Grant {
     fn drop(&mut self) {
-        let mut granted = self.0.granted.lock();
-        match granted.get_mut(&self.1) {
-            Some((_, count @ 2..)) => *count -= 1,
-            _ => {
-                if let Some((object, _)) = granted.remove(&self.1) {
-                    object.files.fetch_sub(1, Relaxed);
-                }
-            }
+        let released = self.0.granted.lock().release(&self.1);
+        if let Some(object) = released {
+            object.files.fetch_sub(1, Relaxed);
         }
     }
 }

@@ -7,10 +7,7 @@ use kernel::{
     mm::virt::VmaNew,
     new_mutex,
     prelude::*,
-    sync::{
-        atomic::{Atomic, AtomicFlag, Relaxed},
-        Arc, Mutex,
-    },
+    sync::{atomic::Atomic, Arc, Mutex, SetOnce},
 };
 use zerocopy::FromZeros;
 
@@ -18,20 +15,23 @@ use super::{
     account::VramCharge,
     bo::{Bo, Kind},
     manager::{ManagedBo, MemoryManager},
+    revalidate::UserMemory,
     storage::Storage,
-    userptr::UserRange,
+    userptr::UserRequest,
     vm::{self, Vm},
 };
 use crate::{
-    abi::Metadata,
+    abi::{drm_amdgpu_gem_create_in, Metadata, AMDGPU_GEM_CREATE_VM_ALWAYS_VALID},
+    gpu::Client,
     hw::nbio,
     log::reject,
+    logic::va::PAGE_SIZE,
     sys::{
-        bar::IoMemory,
         cgroup::{self, GFP_CHARGED},
         dmabuf::{self, DmaBuf},
-        mirror::{Holes, Walk},
+        mirror::Walk,
         mmap,
+        resv::Resv,
         runs::Transfer,
     },
 };
@@ -43,68 +43,166 @@ pub(crate) struct GemObject {
     bo: ManagedBo,
     /// The files of render nodes that it has been granted to.
     pub(super) files: Atomic<u32>,
-    _vram: Option<(VramCharge, cgroup::Charge)>,
+    /// What `GEM_CREATE` was asked for, if that made it.
+    pub(crate) creation: SetOnce<drm_amdgpu_gem_create_in>,
+    origin: Origin,
+    #[pin]
+    resv: Resv,
     #[pin]
     metadata: Mutex<Option<KBox<Metadata>>>,
 }
 
+/// Where a buffer's memory came from.
+enum Origin {
+    Vram(#[allow(dead_code)] (VramCharge, cgroup::Charge)),
+    User(Arc<UserMemory>),
+    Foreign(DmaBuf),
+    Other,
+}
+
 impl GemObject {
-    /// Makes a buffer of any `kind` but `User`, for the owner of `vm`. New memory is zero.
+    /// Makes a buffer of VRAM or GTT, which is zero, or of the flush page, for the owner of `vm`.
     pub(crate) fn new(
         manager: &Arc<MemoryManager>,
         vm: &Vm,
         kind: Kind,
         size: u64,
     ) -> Result<Arc<Self>> {
-        let io = |bar, offset, client| {
-            let memory = IoMemory::new(&vm.device.hardware.function, bar, offset, size)?;
-            Storage::Io(memory, client).shared()
-        };
-        let mut vram = None;
+        let mut origin = Origin::Other;
         let storage = match kind {
             Kind::Vram { .. } => {
-                vram = Some((vm.account.charge_vram(size)?, manager.charge_dmem(size)?));
+                origin = Origin::Vram((vm.account.charge_vram(size)?, manager.charge_dmem(size)?));
                 manager.find_room(&vm.account, size)
             }
             Kind::System => Storage::system(&vm.device, &vm.account, size),
-            Kind::Doorbells | Kind::FlushPage if Some(size) != kind.fixed_size() => Err(EINVAL),
-            Kind::Doorbells => {
-                let client = vm.client().ok_or(ESRCH)?;
-                io(nbio::DOORBELL_BAR, client.doorbell_offset(), Some(client))
+            Kind::FlushPage if Some(size) == kind.fixed_size() => {
+                let offset = nbio::HDP_FLUSH_PAGE.into();
+                Storage::io(&vm.device, nbio::REGISTER_BAR, offset, size, None)
             }
-            Kind::FlushPage => io(nbio::REGISTER_BAR, nbio::HDP_FLUSH_PAGE.into(), None),
-            Kind::User(_) => Err(EINVAL),
+            _ => Err(EINVAL),
         };
-        Self::wrap(manager, Bo::new(vm, kind, size, storage?, None)?, vram)
+        Self::wrap(manager, Bo::new(vm, kind, size, storage?, None)?, origin)
     }
 
-    /// Wraps a range of the calling process, all of which must be mapped.
+    /// Wraps the doorbells of `client`.
+    pub(crate) fn doorbells(
+        manager: &Arc<MemoryManager>,
+        vm: &Vm,
+        client: &Arc<Client>,
+    ) -> Result<Arc<Self>> {
+        let (offset, size) = (
+            client.doorbell_offset(),
+            nbio::PROCESS_DOORBELLS_SIZE.into(),
+        );
+        let storage = Storage::io(
+            &vm.device,
+            nbio::DOORBELL_BAR,
+            offset,
+            size,
+            Some(client.clone()),
+        )?;
+        Self::wrap(
+            manager,
+            Bo::new(vm, Kind::Doorbells, size, storage, None)?,
+            Origin::Other,
+        )
+    }
+
+    /// Wraps a range of the calling process.
     pub(crate) fn user(
         manager: &Arc<MemoryManager>,
         vm: &Vm,
-        range: UserRange,
-        size: u64,
+        memory: &Arc<UserMemory>,
+        request: &UserRequest,
     ) -> Result<Arc<Self>> {
-        let (task, start) = (current!(), range.start());
-        let pages = range.pages(&Walk::new(task.mm().ok_or(EFAULT)?), Holes::Refuse);
-        let unusable = |error| reject!(error, "mmap_offset {start:#x}: no usable memory");
+        let (task, range) = (current!(), memory.tracker.watch(request)?);
+        let &UserRequest {
+            field,
+            start,
+            size,
+            holes,
+            ..
+        } = request;
+        let pages = range.pages(&Walk::new(task.mm().ok_or(EFAULT)?), holes);
+        let unusable = |error| reject!(error, "{field} {start:#x}: no usable memory");
         let storage = Storage::User(pages.map_err(unusable)?).shared()?;
         let bo = Bo::new(vm, Kind::User(start), size, storage, Some(range))?;
-        Self::wrap(manager, bo, None)
+        Self::wrap(manager, bo, Origin::User(memory.clone()))
     }
 
-    fn wrap(
+    /// The buffer behind a dma-buf descriptor of the caller. Another driver's becomes one of `vm`'s
+    /// GPU, and is attached to each GPU that maps it.
+    pub(crate) fn import<'a>(
         manager: &Arc<MemoryManager>,
-        bo: Arc<Bo>,
-        vram: Option<(VramCharge, cgroup::Charge)>,
+        descriptor: u32,
+        vm: impl FnOnce() -> Result<&'a Arc<Vm>>,
     ) -> Result<Arc<Self>> {
+        let file = dma_buf(descriptor)?;
+        if let Some(object) = file.private::<Arc<Self>>() {
+            return Ok(object.clone());
+        }
+        let size = file.size();
+        if size == 0 || size % PAGE_SIZE != 0 {
+            return Err(reject!(
+                EINVAL,
+                "dma-buf {descriptor} is not of whole pages"
+            ));
+        }
+        let storage = Storage::Foreign(file.clone()).shared()?;
+        let bo = Bo::new(vm()?, Kind::Foreign, size, storage, None)?;
+        Self::wrap(manager, bo, Origin::Foreign(file))
+    }
+
+    /// As [`Self::import`], for a buffer that has to be rkfd's.
+    pub(crate) fn behind(descriptor: u32) -> Result<Arc<Self>> {
+        let object = dma_buf(descriptor)?.private::<Arc<Self>>().cloned();
+        object.ok_or_else(|| reject!(EINVAL, "dma-buf {descriptor} is another driver's"))
+    }
+
+    fn wrap(manager: &Arc<MemoryManager>, bo: Arc<Bo>, origin: Origin) -> Result<Arc<Self>> {
         let object = try_pin_init!(Self {
             bo: manager.add(bo)?,
             files: Atomic::new(0),
-            _vram: vram,
+            creation: SetOnce::new(),
+            origin,
+            resv <- Resv::new(),
             metadata <- new_mutex!(None),
         });
         Arc::pin_init(object, GFP_CHARGED)
+    }
+
+    pub(super) fn bo(&self) -> &Arc<Bo> {
+        &self.bo.bo
+    }
+
+    /// What keeps its pages up to date, if they are a process's own.
+    pub(super) fn user_memory(&self) -> Option<&Arc<UserMemory>> {
+        match &self.origin {
+            Origin::User(memory) => Some(memory),
+            _ => None,
+        }
+    }
+
+    fn foreign(&self) -> Option<&DmaBuf> {
+        match &self.origin {
+            Origin::Foreign(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    /// A number that only the objects of one buffer share. It is not for users.
+    pub(crate) fn identity(&self) -> u64 {
+        self.foreign().map_or(self.id, DmaBuf::identity)
+    }
+
+    /// The fences of the submissions that use it.
+    pub(crate) fn resv(&self) -> &Resv {
+        self.foreign().map_or(&self.resv, DmaBuf::resv)
+    }
+
+    /// Whether `GEM_CREATE` was given `flag`.
+    pub(crate) fn has_flag(&self, flag: u32) -> bool {
+        (self.creation.as_ref()).is_some_and(|asked| asked.domain_flags & u64::from(flag) != 0)
     }
 
     pub(super) fn manager(&self) -> &Arc<MemoryManager> {
@@ -119,16 +217,11 @@ impl GemObject {
 
     /// Gives the caller a dma-buf descriptor for the buffer.
     pub(crate) fn export(self: &Arc<Self>, writable: bool, close_on_exec: bool) -> Result<u32> {
+        if let Some(file) = self.foreign() {
+            return file.install(close_on_exec);
+        }
         self.check_shareable()?;
         DmaBuf::export(&self.device.node, self.size, writable, self.clone())?.install(close_on_exec)
-    }
-
-    /// The buffer behind a dma-buf descriptor of the caller.
-    pub(crate) fn import(descriptor: u32) -> Result<Arc<Self>> {
-        let file = DmaBuf::from_descriptor(descriptor)
-            .map_err(|error| reject!(error, "descriptor {} is no dma-buf", descriptor as i32))?;
-        let object = file.private::<Arc<Self>>().cloned();
-        object.ok_or_else(|| reject!(EINVAL, "dma-buf {descriptor} is another driver's"))
     }
 
     /// What was last given to [`Self::set_metadata`], or zeros.
@@ -145,10 +238,19 @@ impl GemObject {
 
     pub(super) fn check_shareable(&self) -> Result {
         match self.kind {
+            _ if self.has_flag(AMDGPU_GEM_CREATE_VM_ALWAYS_VALID) => Err(reject!(
+                EPERM,
+                "handle: a VM_ALWAYS_VALID buffer cannot be shared"
+            )),
             Kind::Vram { .. } | Kind::System => Ok(()),
             _ => Err(reject!(EPERM, "handle: only VRAM and GTT can be shared")),
         }
     }
+}
+
+fn dma_buf(descriptor: u32) -> Result<DmaBuf> {
+    DmaBuf::from_descriptor(descriptor)
+        .map_err(|error| reject!(error, "descriptor {} is no dma-buf", descriptor as i32))
 }
 
 impl Deref for GemObject {
@@ -175,36 +277,11 @@ impl dmabuf::Operations for Arc<GemObject> {
         mmap::attach(vma, self, |this| &this.window, mmap::offset(vma))
     }
 
+    fn resv(&self) -> &Resv {
+        &self.resv
+    }
+
     fn as_any(&self) -> &dyn Any {
         self
-    }
-}
-
-/// A GTT buffer as 64-bit slots.
-pub(crate) struct SignalPage {
-    storage: Arc<Storage>,
-    /// Set for as long as this lives.
-    pub(crate) in_use: Arc<AtomicFlag>,
-}
-
-impl SignalPage {
-    pub(crate) fn new(object: &GemObject) -> Result<Self> {
-        let storage = object.reservation.lock().storage.clone();
-        let in_use = Arc::new(AtomicFlag::new(true), GFP_CHARGED)?;
-        Ok(Self { storage, in_use })
-    }
-
-    /// A slot. Any context may call this.
-    pub(crate) fn slot(&self, index: usize) -> Option<&Atomic<u64>> {
-        match &*self.storage {
-            Storage::System(pages, _) => pages.word(index),
-            _ => None,
-        }
-    }
-}
-
-impl Drop for SignalPage {
-    fn drop(&mut self) {
-        self.in_use.store(false, Relaxed);
     }
 }

@@ -10,7 +10,7 @@ use kernel::{
 
 use super::gem::GemObject;
 use crate::{
-    collections::Map,
+    collections::CountedMap,
     log::reject,
     logic::pagetable::Access,
     sys::random,
@@ -29,16 +29,16 @@ pub(crate) struct IpcObject {
     pub(crate) tag: u32,
 }
 
-/// The named buffers of one GPU, each with the number of its [`IpcHandle`]s.
+/// The named buffers of one GPU.
 #[pin_data]
 pub(crate) struct IpcTable {
     #[pin]
-    names: Mutex<Map<Secret, (IpcObject, usize, Counted)>>,
+    names: Mutex<CountedMap<Secret, (IpcObject, Counted)>>,
 }
 
 impl IpcTable {
     pub(crate) fn new() -> Result<Arc<Self>> {
-        let table = pin_init!(Self { names <- new_mutex!(Map::new()) });
+        let table = pin_init!(Self { names <- new_mutex!(CountedMap::new()) });
         Arc::pin_init(table, GFP_KERNEL)
     }
 
@@ -46,7 +46,8 @@ impl IpcTable {
     pub(crate) fn publish(self: &Arc<Self>, shared: IpcObject) -> Result<IpcHandle> {
         shared.object.check_shareable()?;
         let (secret, counted) = (random::secret()?, usage::IPC_HANDLES.count(1));
-        self.names.lock().insert(secret, (shared, 1, counted))?;
+        let node = CountedMap::node(secret, (shared, counted))?;
+        self.names.lock().insert_node(node);
         Ok(IpcHandle {
             table: self.clone(),
             secret,
@@ -55,9 +56,8 @@ impl IpcTable {
 
     pub(crate) fn look_up(self: &Arc<Self>, secret: Secret) -> Result<(IpcHandle, IpcObject)> {
         let mut names = self.names.lock();
-        let (shared, holders, _) = (names.get_mut(&secret))
-            .ok_or_else(|| reject!(EINVAL, "share_handle names no buffer"))?;
-        *holders += 1;
+        let (shared, _) =
+            (names.hold(&secret)).ok_or_else(|| reject!(EINVAL, "share_handle names no buffer"))?;
         let table = self.clone();
         Ok((IpcHandle { table, secret }, shared.clone()))
     }
@@ -71,10 +71,6 @@ pub(crate) struct IpcHandle {
 
 impl Drop for IpcHandle {
     fn drop(&mut self) {
-        let mut names = self.table.names.lock();
-        match names.get_mut(&self.secret) {
-            Some((_, holders @ 2.., _)) => *holders -= 1,
-            _ => drop(names.remove(&self.secret)),
-        }
+        self.table.names.lock().release(&self.secret);
     }
 }

@@ -14,12 +14,11 @@ use kernel::{
 };
 
 use super::{
-    account::{Account, SystemQuotas},
+    account::{Account, Accounts, OpenAccount, SystemQuotas},
     bo::{Bo, Kind, Reservation},
     device::BoDevice,
+    peer::PeerLinks,
     storage::Storage,
-    tables::Tables,
-    vm::Vm,
 };
 use crate::{
     gpu::{Copier, Engine, Hardware, Running, Vram},
@@ -44,7 +43,7 @@ fn key(bo: &Bo) -> Option<Key> {
 #[pin_data]
 pub(crate) struct MemoryManager {
     pub(crate) device: Arc<BoDevice>,
-    quotas: SystemQuotas,
+    accounts: Arc<Accounts>,
     restore_work: Arc<Work>,
     /// It bears the device's name, so it goes at unbind.
     #[pin]
@@ -55,12 +54,14 @@ pub(crate) struct MemoryManager {
     pressure: Mutex<bool>,
     #[pin]
     ledger: Mutex<Ledger<Arc<Bo>>>,
+    pub(super) peers: Arc<PeerLinks>,
 }
 
 impl Engine for MemoryManager {
     /// Buffers stay, so that their owners can still free them.
     fn shut_down(&self) {
         *self.dmem.lock() = None;
+        self.peers.revoke();
         self.device.dma.revoke();
     }
 }
@@ -80,11 +81,12 @@ impl MemoryManager {
         };
         let manager = try_pin_init!(Self {
             device: Arc::new(device, GFP_KERNEL)?,
-            quotas: quotas.clone(),
+            accounts: Accounts::new(quotas, hardware.vram_size)?,
             restore_work: Work::new()?,
             dmem <- new_mutex!(Some(cgroup::Region::new(hardware.device(), hardware.vram_size)?)),
             pressure <- new_mutex!(false),
             ledger <- new_mutex!(Ledger::new()),
+            peers: PeerLinks::new()?,
         });
         let manager = Arc::pin_init(manager, GFP_KERNEL)?;
         let mut running = Running::new(manager.clone());
@@ -95,16 +97,20 @@ impl MemoryManager {
         Ok(running)
     }
 
-    /// Makes an empty address space, for which the calling process, that of `mm`, pays.
-    pub(crate) fn new_vm(&self, mm: &Mm) -> Result<Arc<Vm>> {
-        let account = Account::new(mm, &self.quotas, self.device.hardware.vram_size)?;
-        Vm::new(Tables::new(&self.device, account)?)
+    /// The account of the calling process, whose address space is `mm`.
+    pub(crate) fn account(&self, mm: &Mm) -> Result<OpenAccount> {
+        self.accounts.open(mm)
     }
 
     /// The bytes of VRAM that no buffer is in.
     pub(crate) fn free_vram(&self) -> u64 {
         let resident = self.ledger.lock().resident_bytes();
         self.device.hardware.vram_size.saturating_sub(resident)
+    }
+
+    /// The bytes that GTT buffers and evicted VRAM may take, and do, on all GPUs together.
+    pub(crate) fn gtt_size_and_use(&self) -> (u64, u64) {
+        self.accounts.quotas.buffers.size_and_use()
     }
 
     /// Charges `size` bytes of VRAM to the caller's dmem cgroup.
@@ -174,7 +180,7 @@ impl MemoryManager {
         Ok(ManagedBo { manager, bo })
     }
 
-    pub(super) fn restore_soon(&self) {
+    fn restore_soon(&self) {
         self.restore_work.run_after(RESTORE_DELAY);
     }
 
@@ -198,7 +204,7 @@ impl MemoryManager {
     }
 
     /// Moves a buffer, if it is in VRAM, to system memory that its owner pays for.
-    pub(super) fn evict(&self, bo: &Bo, reservation: &mut Reservation) -> Result {
+    fn evict(&self, bo: &Bo, reservation: &mut Reservation) -> Result {
         if let (Some(memcg), true) = (&bo.memcg, reservation.storage.is_vram()) {
             memcg.scope(|| {
                 let storage = Storage::system(&self.device, &bo.account, bo.size)?;
@@ -210,8 +216,7 @@ impl MemoryManager {
     }
 
     fn restore(&self, bo: &Bo, reservation: &mut Reservation) -> Result {
-        let has_peer = reservation.links.iter().any(|(vm, _)| bo.is_peer(vm));
-        if !reservation.storage.is_vram() && !has_peer {
+        if !reservation.storage.is_vram() {
             let blocks = self.device.vram.allocate(bo.size)?.ok_or(ENOSPC)?;
             self.move_to(bo, reservation, Storage::Vram(blocks).shared()?)?;
             usage::RESTORES.increment();

@@ -13,6 +13,7 @@ use crate::{
     sys::{
         bar::IoMemory,
         cgroup::GFP_CHARGED,
+        dmabuf::DmaBuf,
         mirror::UserPages,
         mmap::Backing,
         pages::Pages,
@@ -33,6 +34,8 @@ pub(crate) enum Storage {
     User(UserPages),
     /// Registers or doorbells. The latter stay their client's for as long as this lives.
     Io(IoMemory, #[allow(dead_code)] Option<Arc<Client>>),
+    /// Another driver's memory.
+    Foreign(DmaBuf),
 }
 
 impl Storage {
@@ -59,13 +62,27 @@ impl Storage {
         Self::System(pages, (charge, usage::SYSTEM_BYTES.count(size))).shared()
     }
 
-    /// The memory as any device reaches it. One GPU cannot reach another's VRAM.
+    /// The `size` bytes from `offset` of a BAR.
+    pub(super) fn io(
+        device: &BoDevice,
+        bar: u32,
+        offset: u64,
+        size: u64,
+        client: Option<Arc<Client>>,
+    ) -> Result<Arc<Self>> {
+        Self::Io(
+            IoMemory::new(&device.hardware.function, bar, offset, size)?,
+            client,
+        )
+        .shared()
+    }
+
+    /// System memory, as any device reaches it.
     pub(super) fn for_dma(self: &Arc<Self>) -> Result<DmaRuns<'_>> {
         match &**self {
-            Self::Vram(_) => Err(EXDEV),
             Self::System(pages, _) => Ok(pages.for_dma()),
             Self::User(pages) => Ok(pages.for_dma()),
-            Self::Io(memory, _) => Ok(memory.for_dma()),
+            Self::Vram(_) | Self::Io(..) | Self::Foreign(_) => Err(EINVAL),
         }
     }
 
@@ -84,7 +101,7 @@ impl Backing for Arc<Storage> {
             Storage::Vram(blocks) => blocks.frames(offset),
             Storage::System(pages, _) => pages.frames(offset),
             Storage::Io(memory, _) => memory.frames(offset),
-            Storage::User(_) => None,
+            Storage::User(_) | Storage::Foreign(_) => None,
         }
     }
 
@@ -92,7 +109,7 @@ impl Backing for Arc<Storage> {
         match &**self {
             Storage::Vram(blocks) => blocks.transfer(offset, transfer),
             Storage::System(pages, _) => pages.transfer(offset, transfer),
-            Storage::User(_) | Storage::Io(..) => Err(EFAULT),
+            Storage::User(_) | Storage::Io(..) | Storage::Foreign(_) => Err(EFAULT),
         }
     }
 }

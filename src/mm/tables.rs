@@ -8,12 +8,16 @@ use core::borrow::{Borrow, BorrowMut};
 use kernel::{
     new_mutex,
     prelude::*,
-    sync::{atomic::Relaxed, Arc, Mutex, MutexGuard},
+    sync::{
+        atomic::{AtomicFlag, Relaxed},
+        Arc, Mutex, MutexGuard,
+    },
 };
 
 use super::{account::Account, device::BoDevice};
 use crate::{
-    gpu::{Client, EvictionTrigger, PauseGuard},
+    collections::Map,
+    gpu::{Client, ClientStats, EvictionTrigger, PauseGuard},
     logic::{
         pagetable::{Access, Domain, Extent, PageTable, Table},
         va::PAGE_SIZE,
@@ -63,12 +67,45 @@ impl Table for TablePage {
     }
 }
 
+/// Why the queues of an address space may have to wait. The first is no eviction.
+const REASONS: [Option<EvictionTrigger>; 3] = [
+    None,
+    Some(EvictionTrigger::Userptr),
+    Some(EvictionTrigger::Vram),
+];
+
+/// A client whose queues run in the address space.
+struct Attached {
+    client: Arc<Client>,
+    /// For each of the [`REASONS`].
+    pauses: [Option<PauseGuard>; REASONS.len()],
+}
+
+/// For how long the queues of an address space have had work.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct EngineTimes {
+    pub(crate) compute_ns: u64,
+    pub(crate) sdma_ns: u64,
+}
+
+impl EngineTimes {
+    fn plus(self, stats: ClientStats) -> Self {
+        Self {
+            compute_ns: self.compute_ns + stats.compute_ns,
+            sdma_ns: self.sdma_ns + stats.sdma_ns,
+        }
+    }
+}
+
 /// What the lock guards.
 pub(super) struct Commit {
     table: PageTable<TablePage>,
-    client: Option<Arc<Client>>,
-    /// Held while the table may name user pages that are gone.
-    stale: Option<PauseGuard>,
+    /// By PASID.
+    clients: Map<u16, Attached>,
+    /// How many hold the queues back, for each of the [`REASONS`].
+    pauses: [u32; REASONS.len()],
+    /// Of the clients that have left.
+    times: EngineTimes,
 }
 
 impl Borrow<PageTable<TablePage>> for Commit {
@@ -105,8 +142,25 @@ impl Commit {
 
     /// Ends the reservation of extents that were replaced or never written.
     pub(super) fn release(&mut self, extents: &[Extent]) {
-        let flush = || self.client.iter().for_each(|client| client.flush_tlb());
+        let flush = || (self.clients.iter()).for_each(|(_, attached)| attached.client.flush_tlb());
         self.table.release(extents, flush);
+    }
+
+    /// Counts one pause more or less, and returns once the clients have followed.
+    fn add_pause(&mut self, reason: Option<EvictionTrigger>, change: i32) {
+        for (count, _) in (self.pauses.iter_mut().zip(REASONS)).filter(|(_, r)| *r == reason) {
+            *count = count.saturating_add_signed(change);
+        }
+        self.apply_pauses();
+    }
+
+    fn apply_pauses(&mut self) {
+        for Attached { client, pauses } in self.clients.values_mut() {
+            for ((pause, count), reason) in pauses.iter_mut().zip(self.pauses).zip(REASONS) {
+                *pause =
+                    (count != 0).then(|| pause.take().unwrap_or_else(|| client.pause_for(reason)));
+            }
+        }
     }
 }
 
@@ -125,22 +179,58 @@ impl Tables {
         let tables = pin_init!(Self {
             device: device.clone(),
             account,
-            commit <- new_mutex!(Commit { table, client: None, stale: None }),
+            commit <- new_mutex!(Commit {
+                table,
+                clients: Map::new(),
+                pauses: Default::default(),
+                times: EngineTimes::default(),
+            }),
         });
         Arc::pin_init(tables, GFP_CHARGED)
     }
 
     /// Has the queues of `client` run in this address space while the result lives.
-    pub(crate) fn attach(self: &Arc<Self>, client: &Arc<Client>) -> VmAttachment {
+    pub(crate) fn attach(self: &Arc<Self>, client: &Arc<Client>) -> Result<VmAttachment> {
+        let attached = Attached {
+            client: client.clone(),
+            pauses: Default::default(),
+        };
+        let node = Map::node(client.pasid(), attached)?;
         let mut commit = self.lock();
         client.set_page_table(commit.table.root_entry());
-        commit.client = Some(client.clone());
-        VmAttachment(self.clone(), client.clone())
+        commit.clients.insert_node(node);
+        commit.apply_pauses();
+        Ok(VmAttachment(self.clone(), client.clone()))
     }
 
-    /// The client that is attached.
-    pub(crate) fn client(&self) -> Option<Arc<Client>> {
-        self.lock().client.clone()
+    /// The client with `pasid`, while it is attached.
+    pub(crate) fn client(&self, pasid: u16) -> Option<Arc<Client>> {
+        Some(self.lock().clients.get(&pasid)?.client.clone())
+    }
+
+    /// The clients that are attached, with the lock dropped in between.
+    pub(super) fn clients(&self) -> impl Iterator<Item = Arc<Client>> + '_ {
+        let mut next = Some(0);
+        core::iter::from_fn(move || {
+            let commit = self.lock();
+            let pasid = commit.clients.ceiling(&next?)?;
+            next = pasid.checked_add(1);
+            Some(commit.clients.get(&pasid)?.client.clone())
+        })
+    }
+
+    /// The sums over all clients, past and present.
+    pub(crate) fn engine_times(&self) -> EngineTimes {
+        let commit = self.lock();
+        (commit.clients.iter()).fold(commit.times, |sum, (_, attached)| {
+            sum.plus(attached.client.stats())
+        })
+    }
+
+    /// Keeps all queues off the hardware while the result lives, those of later clients too.
+    pub(super) fn pause(&self, reason: Option<EvictionTrigger>) -> VmPause<'_> {
+        self.lock().add_pause(reason, 1);
+        VmPause(self, reason)
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Commit> {
@@ -152,18 +242,52 @@ impl Tables {
         let allocate = || TablePage::new(&self.device, &self.account);
         PageTable::reserve(|| self.lock(), extents, allocate)
     }
+}
 
-    /// Stops the queues until [`Self::resume_if`], because user pages are about to go.
-    pub(super) fn invalidate(&self) {
-        let commit = &mut *self.lock();
-        if let (Some(client), None) = (&commit.client, &commit.stale) {
-            commit.stale = Some(client.evict(EvictionTrigger::Userptr));
+/// Keeps the queues of an address space off the hardware.
+pub(super) struct VmPause<'a>(&'a Tables, Option<EvictionTrigger>);
+
+impl Drop for VmPause<'_> {
+    fn drop(&mut self) {
+        self.0.lock().add_pause(self.1, -1);
+    }
+}
+
+/// Says whether a page table may name user pages that are gone. While it does, no queue runs there.
+pub(super) struct StaleMark {
+    pub(super) tables: Arc<Tables>,
+    /// It changes only under their lock.
+    is_set: AtomicFlag,
+}
+
+impl StaleMark {
+    pub(super) fn new(tables: &Arc<Tables>) -> Self {
+        Self {
+            tables: tables.clone(),
+            is_set: AtomicFlag::new(false),
         }
     }
 
-    /// Lets the queues go on if all `is_valid`, which no [`Self::invalidate`] can overtake.
-    pub(super) fn resume_if(&self, is_valid: impl FnOnce() -> bool) {
-        self.lock().stale.take_if(|_| is_valid());
+    /// Returns once the queues have stopped.
+    pub(super) fn set(&self) {
+        let mut commit = self.tables.lock();
+        if !self.is_set.xchg(true, Relaxed) {
+            commit.add_pause(Some(EvictionTrigger::Userptr), 1);
+        }
+    }
+
+    /// Lets the queues go on if all `is_valid`, which no [`Self::set`] can overtake.
+    pub(super) fn clear_if(&self, is_valid: impl FnOnce() -> bool) {
+        let mut commit = self.tables.lock();
+        if is_valid() && self.is_set.xchg(false, Relaxed) {
+            commit.add_pause(Some(EvictionTrigger::Userptr), -1);
+        }
+    }
+}
+
+impl Drop for StaleMark {
+    fn drop(&mut self) {
+        self.clear_if(|| true);
     }
 }
 
@@ -172,8 +296,10 @@ pub(crate) struct VmAttachment(Arc<Tables>, Arc<Client>);
 
 impl Drop for VmAttachment {
     fn drop(&mut self) {
-        self.1.halt_and_wait();
-        let commit = &mut *self.0.lock();
-        (commit.client, commit.stale) = (None, None);
+        let Self(tables, client) = self;
+        client.halt_and_wait();
+        let mut commit = tables.lock();
+        commit.times = commit.times.plus(client.last_stats());
+        commit.clients.remove(&client.pasid());
     }
 }

@@ -11,13 +11,14 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{Atomic, AtomicFlag, Full, Relaxed},
-        Arc, SpinLock,
+        Arc, SetOnce, SpinLock,
     },
     time::{delay::fsleep, Delta, Msecs},
 };
 
-use super::{tables::Tables, vm::Vm};
+use super::{tables::StaleMark, vm::Vm};
 use crate::{
+    gpu::Client,
     log::reject,
     logic::{
         stale::{RetryDelays, Stale, Starvation},
@@ -26,7 +27,7 @@ use crate::{
     sys::{
         cgroup::GFP_CHARGED,
         clock::monotonic_ns,
-        mirror::{Mirror, Observer},
+        mirror::{Holes, Mirror, Observer},
         pages::total_ram,
         task,
         work::Work,
@@ -40,12 +41,23 @@ const BATCH_DELAY: Msecs = 1;
 const POLL: Delta = Delta::from_millis(2);
 
 /// The user's range behind a buffer.
-pub(crate) type UserRange = Pin<KBox<Mirror<Watcher>>>;
+pub(super) type UserRange = Pin<KBox<Mirror<Watcher>>>;
+
+/// A range of the calling process that is to become a buffer.
+pub(crate) struct UserRequest {
+    /// The argument that gave `start`, for messages.
+    pub(crate) field: &'static str,
+    pub(crate) start: u64,
+    pub(crate) size: u64,
+    pub(crate) writable: bool,
+    pub(crate) holes: Holes,
+}
 
 /// Tells a process's tracker about one range.
 pub(crate) struct Watcher {
     tracker: Arc<UserptrTracker>,
-    handle: u64,
+    /// What the tracker knows it by.
+    pub(super) key: u64,
     /// Counted in [`UserptrTracker::watched`].
     size: u64,
     /// A GPU may have the range mapped. While none has, its pages may go unannounced.
@@ -54,7 +66,7 @@ pub(crate) struct Watcher {
 
 impl Watcher {
     /// Says whether a GPU has, or is about to have, the range mapped.
-    pub(crate) fn set_in_use(&self, in_use: bool) {
+    pub(super) fn set_in_use(&self, in_use: bool) {
         self.in_use.xchg(in_use, Full);
     }
 }
@@ -76,7 +88,13 @@ impl Observer for Watcher {
     fn invalidate(&self) {
         if self.in_use.load(Relaxed) {
             usage::USERPTR_INVALIDATIONS.increment();
-            self.tracker.note(self.handle);
+            self.tracker.note(self.key);
+        }
+    }
+
+    fn release(&self) {
+        if self.in_use.load(Relaxed) && !self.tracker.has_ended.xchg(true, Relaxed) {
+            (self.tracker.clients()).for_each(|client| client.halt_and_wait());
         }
     }
 }
@@ -93,11 +111,14 @@ struct State {
     retry_delays: RetryDelays,
 }
 
-/// What is stale of one process's ranges.
+/// What is stale of the ranges of one process, or of one file of a render node.
 #[pin_data]
-pub(crate) struct UserptrTracker {
-    /// One for each GPU, since a queue on one may wait for another.
-    tables: KVec<Arc<Tables>>,
+pub(super) struct UserptrTracker {
+    /// A place for each GPU. All stop together, since a queue on one may wait for another.
+    marks: KVec<SetOnce<StaleMark>>,
+    last_key: Atomic<u64>,
+    /// The process's memory is gone, and the queues have been stopped for good.
+    has_ended: AtomicFlag,
     /// The bytes of all ranges, whether or not they overlap.
     watched: Atomic<u64>,
     /// Until when the invalidations that the process asks for have to wait.
@@ -109,15 +130,16 @@ pub(crate) struct UserptrTracker {
 }
 
 impl UserptrTracker {
-    pub(crate) fn new<'a>(vms: impl Iterator<Item = &'a Vm>) -> Result<Arc<Self>> {
-        let mut tables = KVec::new();
-        for vm in vms {
-            tables.push(vm.tables.clone(), GFP_CHARGED)?;
-        }
+    /// Makes a tracker with room for `count` address spaces.
+    pub(crate) fn new(count: usize) -> Result<Arc<Self>> {
+        let mut marks = KVec::with_capacity(count, GFP_CHARGED)?;
+        (0..count).try_for_each(|_| marks.push_within_capacity(SetOnce::new()))?;
         let (stale, starvation, retry_delays) =
             (Stale::new(), Starvation::default(), RetryDelays::new());
         let tracker = try_pin_init!(Self {
-            tables,
+            marks,
+            last_key: Atomic::new(0),
+            has_ended: AtomicFlag::new(false),
             watched: Atomic::new(0),
             delay_until: Atomic::new(0),
             work: Work::new()?,
@@ -126,14 +148,29 @@ impl UserptrTracker {
         Arc::pin_init(tracker, GFP_CHARGED)
     }
 
-    /// Starts to follow a range of the calling process, for the buffer with `handle`.
-    pub(crate) fn watch(
-        self: &Arc<Self>,
-        handle: u64,
-        start: u64,
-        size: u64,
-        writable: bool,
-    ) -> Result<UserRange> {
+    /// Has the queues of `vm` stop when a range is stale. None may be mapped there before.
+    pub(crate) fn add(&self, vm: &Vm) -> Result {
+        let added = (self.marks.iter()).any(|place| place.populate(StaleMark::new(&vm.tables)));
+        added.then_some(()).ok_or(ENOSPC)
+    }
+
+    fn marks(&self) -> impl Iterator<Item = &StaleMark> {
+        self.marks.iter().filter_map(SetOnce::as_ref)
+    }
+
+    fn clients(&self) -> impl Iterator<Item = Arc<Client>> + '_ {
+        self.marks().flat_map(|mark| mark.tables.clients())
+    }
+
+    /// Starts to follow a range of the calling process.
+    pub(crate) fn watch(self: &Arc<Self>, request: &UserRequest) -> Result<UserRange> {
+        let &UserRequest {
+            field,
+            start,
+            size,
+            writable,
+            ..
+        } = request;
         // The pages are faulted in, and come back whenever they are reclaimed. So a program that
         // allocates until it is refused has to be refused while RAM is left, or it is killed.
         let ram = total_ram();
@@ -142,7 +179,7 @@ impl UserptrTracker {
         let others = self.watched.fetch_add(counted, Relaxed);
         let watcher = Watcher {
             tracker: self.clone(),
-            handle,
+            key: self.last_key.fetch_add(1, Relaxed),
             size: counted,
             in_use: AtomicFlag::new(false),
         };
@@ -152,24 +189,24 @@ impl UserptrTracker {
                 "size {size} does not fit in RAM beside {others} bytes of USERPTR"
             ))
         } else if start == 0 || start % PAGE_SIZE != 0 {
-            Err(reject!(EINVAL, "mmap_offset {start:#x} is not a page"))
+            Err(reject!(EINVAL, "{field} {start:#x} is not a page"))
         } else if !task::is_user_range(start, size as usize) {
-            Err(reject!(EFAULT, "mmap_offset {start:#x} is no user address"))
+            Err(reject!(EFAULT, "{field} {start:#x} is no user address"))
         } else {
             Mirror::new(start, size, writable, watcher)
         }
     }
 
-    /// Stops the process's queues until a pass has brought the buffer with `handle` up to date.
-    pub(crate) fn note(&self, handle: u64) {
+    /// Stops the process's queues until a pass has brought the range with `key` up to date.
+    pub(crate) fn note(&self, key: u64) {
         let mut state = self.state.lock();
         let first = state.stale.is_empty();
-        state.stale.insert(handle);
+        state.stale.insert(key);
         if state.starvation.pause(monotonic_ns()) {
             usage::USERPTR_PAUSES.increment();
         }
         drop(state);
-        self.tables.iter().for_each(|tables| tables.invalidate());
+        self.marks().for_each(StaleMark::set);
         if first {
             self.work.run_after(BATCH_DELAY);
         } else {
@@ -186,8 +223,8 @@ impl UserptrTracker {
     ///
     /// If the pass `failed` or left `holes`, another follows, each time a little later.
     pub(crate) fn finish_pass(&self, failed: bool, holes: bool) -> bool {
-        for tables in &self.tables {
-            tables.resume_if(|| self.state.lock().stale.is_empty());
+        for mark in self.marks() {
+            mark.clear_if(|| self.state.lock().stale.is_empty());
         }
         let mut state = self.state.lock();
         let resumed = state.stale.is_empty();
@@ -224,7 +261,6 @@ impl UserptrTracker {
     }
 
     fn has_work(&self) -> bool {
-        let mut clients = self.tables.iter().filter_map(|tables| tables.client());
-        clients.any(|client| client.has_work())
+        self.clients().any(|client| client.has_work())
     }
 }

@@ -19,6 +19,7 @@ use kernel::{
 };
 
 use super::{
+    placement::{Pages, Placement},
     storage::Storage,
     tables::{Commit, Tables},
 };
@@ -26,14 +27,13 @@ use crate::{
     collections::{Map, SmallVec},
     log::reject,
     logic::{
-        pagetable::{Access, Domain, Extent},
+        pagetable::Access,
         va::{Ranges, Refusal},
     },
     quota::Charge,
     sys::{
         cgroup::{Memcg, GFP_CHARGED},
-        dma,
-        runs::{Runs, Transfer},
+        runs::Transfer,
         task::breathe,
     },
     usage::{self, Counted},
@@ -49,53 +49,6 @@ pub(super) trait Object: Send + Sync {
 
     /// Runs `change` with the object's reservation held.
     fn reserved(&self, change: &dyn Fn() -> Result) -> Result;
-}
-
-/// Where an object's pages are for this GPU. It keeps them there.
-enum Placement {
-    /// The GPU's own VRAM or BARs, which it decodes itself, with no IOMMU on the way.
-    Local(Arc<Storage>),
-    Dma(dma::Mapping<Arc<Storage>>),
-}
-
-impl Placement {
-    fn new(vm: &Vm, storage: &Arc<Storage>, is_peer: bool) -> Result<Self> {
-        match **storage {
-            Storage::Vram(_) | Storage::Io(..) if !is_peer => Ok(Self::Local(storage.clone())),
-            _ => (vm.device.dma.map(storage.clone(), Storage::for_dma)).map(Self::Dma),
-        }
-    }
-
-    fn runs(&self) -> Result<(Domain, &Runs)> {
-        match self {
-            Self::Dma(mapping) => Ok((Domain::Bus, mapping.runs())),
-            Self::Local(storage) => match &**storage {
-                Storage::Vram(blocks) => Ok((Domain::Vram, blocks.runs())),
-                Storage::Io(memory, _) => Ok((Domain::Bus, memory.runs())),
-                _ => Err(EINVAL),
-            },
-        }
-    }
-
-    /// The pages from byte `offset` on, at the GPU addresses of `range`.
-    fn pages(&self, range: &Range<u64>, offset: u64) -> Result<Pages> {
-        let (domain, runs) = self.runs()?;
-        let shown = || runs.within(offset..offset + (range.end - range.start));
-        let mut extents = SmallVec::default();
-        extents.reserve(shown().count())?;
-        for run in shown() {
-            let (va, address, size) = (range.start + (run.offset - offset), run.address, run.size);
-            extents.push_within_capacity(Extent { va, address, size })?;
-        }
-        Ok(Pages { domain, extents })
-    }
-}
-
-/// What the page table says of one range.
-#[derive(Default)]
-struct Pages {
-    domain: Domain,
-    extents: SmallVec<Extent>,
 }
 
 /// An object in the address space.
@@ -172,7 +125,7 @@ impl Vm {
         self.device.check_bound()?;
         let link = Link {
             object,
-            placement: Placement::new(self, storage, is_peer)?,
+            placement: Placement::new(&self.device, storage, is_peer)?,
             starts: SmallVec::default(),
         };
         let mut mappings = self.mappings.lock();
@@ -190,6 +143,33 @@ impl Vm {
         for mapping in starts.filter_map(|&start| ranges.remove(start)) {
             self.lock().unmap(&mapping.pages.extents);
         }
+    }
+
+    /// Takes an object's memory from the GPU for good. Its ranges stay, and fault.
+    pub(super) fn revoke(&self, key: u64) {
+        let Mappings { links, ranges, .. } = &mut *self.mappings.lock();
+        let Some(link) = links.get_mut(&key) else {
+            return;
+        };
+        for &start in link.starts.iter() {
+            if let Some((_, mapping)) = ranges.get_mut(start) {
+                self.lock().unmap(&mem::take(&mut mapping.pages).extents);
+            }
+        }
+        link.placement = Placement::Nowhere;
+    }
+
+    /// Calls `visit` with each range of an object, its offset in the object, and its rights.
+    pub(super) fn try_for_each_range(
+        &self,
+        key: u64,
+        mut visit: impl FnMut(Range<u64>, u64, Access) -> Result,
+    ) -> Result {
+        let Mappings { links, ranges, .. } = &mut *self.mappings.lock();
+        (links.get(&key).ok_or(EINVAL)?.starts.iter()).try_for_each(|&start| {
+            let (range, mapping) = ranges.get_mut(start).ok_or(EINVAL)?;
+            visit(range, mapping.offset, mapping.access)
+        })
     }
 
     /// Maps an object from `offset` on, which the caller has checked, at `range`.
@@ -247,6 +227,11 @@ impl Vm {
             .try_for_each(|&start| ranges.get_mut(start).ok_or(EINVAL)?.1.check_not_held(start))
     }
 
+    /// Whether anything is mapped in `range`.
+    pub(crate) fn has_any(&self, range: Range<u64>) -> bool {
+        self.mappings.lock().ranges.last_touching(range).is_some()
+    }
+
     /// Unmaps all that lies in `range`, and keeps the rest of a mapping that reaches outside it.
     pub(crate) fn clear(&self, range: Range<u64>) -> Result {
         loop {
@@ -279,7 +264,7 @@ impl Vm {
         let mut upper = self.new_mapping(key, link, &(address..range.end), offset, access)?;
         let lower = (link.placement).pages(&(range.start..address), whole.offset)?;
         // A large page becomes small ones, and for a moment neither is there.
-        let _pause = self.client().map(|client| client.pause());
+        let _pause = self.pause(None);
         let halves = [
             (range.start, Reserved::new(self, lower)?),
             (address, Reserved::new(self, mem::take(&mut upper.pages))?),
@@ -327,7 +312,7 @@ impl Vm {
         let Mappings { links, ranges, .. } = &mut *self.mappings.lock();
         let starts = &links.get(&key).ok_or(EINVAL)?.starts;
         Memcg::of(&self.account.mm).scope(|| {
-            let placement = Placement::new(self, storage, is_peer)?;
+            let placement = Placement::new(&self.device, storage, is_peer)?;
             let mut pages = KVVec::with_capacity(starts.len(), GFP_CHARGED)?;
             for &start in starts.iter() {
                 let (range, mapping) = ranges.get_mut(start).ok_or(EINVAL)?;

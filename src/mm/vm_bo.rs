@@ -5,12 +5,14 @@
 use core::ops::Range;
 use kernel::{prelude::*, sync::Arc};
 
-use super::{gem::GemObject, vm::Vm};
+use super::{gem::GemObject, peer::PeerLink, revalidate::Followed, vm::Vm};
 use crate::logic::pagetable::Access;
 
 /// Makes a buffer and an address space know each other, so that its ranges there follow its moves.
 /// Once this is dropped the GPU cannot reach the buffer, even from its TLB.
 pub(crate) struct VmBo {
+    _followed: Option<Followed>,
+    _peer: Option<PeerLink>,
     vm: Arc<Vm>,
     object: Arc<GemObject>,
     key: u64,
@@ -19,17 +21,21 @@ pub(crate) struct VmBo {
 impl VmBo {
     /// Adds `object` to `vm`, with no range yet.
     pub(crate) fn new(vm: &Arc<Vm>, object: &Arc<GemObject>) -> Result<Self> {
-        let mut reservation = object.reservation.lock();
+        let user_memory = object.user_memory();
+        let _followed = user_memory
+            .map(|memory| memory.follow(object.bo()))
+            .transpose()?;
+        let (mut reservation, is_peer) = (object.reservation.lock(), object.is_peer(vm));
         reservation.links.reserve(1)?;
-        let is_peer = object.is_peer(vm);
-        if is_peer {
-            // GPUs cannot reach each other's VRAM, so they meet in system memory.
-            object.manager().evict(object, &mut reservation)?;
-        }
-        let key = vm.link(object.clone(), &reservation.storage, is_peer);
-        let key = key.inspect_err(|_| object.manager().restore_soon())?;
+        let is_behind_bars = is_peer && object.kind.is_on_the_gpu();
+        let _peer = is_behind_bars
+            .then(|| object.manager().peers.add(object.bo()))
+            .transpose()?;
+        let key = vm.link(object.clone(), &reservation.storage, is_peer)?;
         reservation.links.push_within_capacity((vm.clone(), key))?;
         Ok(Self {
+            _followed,
+            _peer,
             vm: vm.clone(),
             object: object.clone(),
             key,
@@ -41,7 +47,8 @@ impl VmBo {
     }
 
     /// Maps the part of the buffer from `offset` on, which the caller has checked, at `range`.
-    pub(crate) fn map(&self, range: Range<u64>, offset: u64, access: Access) -> Result {
+    pub(crate) fn map(&self, range: Range<u64>, offset: u64, mut access: Access) -> Result {
+        access.write &= self.object.is_writable();
         let _reservation = self.object.reservation.lock();
         self.vm.map(self.key, range, offset, access)
     }
@@ -50,6 +57,14 @@ impl VmBo {
     pub(crate) fn unmap(&self, start: u64) -> Result<bool> {
         let _reservation = self.object.reservation.lock();
         self.vm.unmap(self.key, start)
+    }
+
+    /// Calls `visit` with each range, its offset in the buffer, and its rights.
+    pub(crate) fn try_for_each_range(
+        &self,
+        visit: impl FnMut(Range<u64>, u64, Access) -> Result,
+    ) -> Result {
+        self.vm.try_for_each_range(self.key, visit)
     }
 
     /// Fails with `EBUSY` if a queue depends on any of the ranges.
@@ -63,8 +78,5 @@ impl Drop for VmBo {
         let mut reservation = self.object.reservation.lock();
         self.vm.unlink(self.key);
         (reservation.links).retain(|(vm, key)| !(self.is_in(vm) && *key == self.key));
-        if self.object.is_peer(&self.vm) {
-            self.object.manager().restore_soon();
-        }
     }
 }

@@ -11,13 +11,16 @@ use kernel::{
     },
 };
 
-use super::context::Context;
+use super::context::{Acquired, Context};
 use crate::{
     collections::{Map, SmallVec},
     log::reject,
     logic::{pagetable::Access, va},
-    mm::{GemObject, Grant, IpcHandle, IpcObject, Kind, Secret, SignalPage, UserptrTracker, VmBo},
-    sys::{cgroup::GFP_CHARGED, mirror::Walk},
+    mm::{
+        GemObject, Grant, IpcHandle, IpcObject, Kind, Secret, SignalPage, UserMemory, UserRequest,
+        Vm, VmBo,
+    },
+    sys::{cgroup::GFP_CHARGED, mirror::Holes},
 };
 
 /// The most handles that one process may have.
@@ -44,9 +47,9 @@ impl Mapping {
 }
 
 /// What a handle stands for. The GPUs let go first.
-pub(super) struct Allocation {
-    pub(super) mapped: SmallVec<VmBo>,
-    pub(super) object: Arc<GemObject>,
+struct Allocation {
+    mapped: SmallVec<VmBo>,
+    object: Arc<GemObject>,
     mapping: Mapping,
     ipc: Option<IpcHandle>,
     signal_page: Option<Arc<AtomicFlag>>,
@@ -58,23 +61,15 @@ impl Allocation {
         (self.signal_page.as_ref()).is_some_and(|in_use| in_use.load(Relaxed))
     }
 
-    fn mapping_on(&self, context: &Context) -> Option<&VmBo> {
-        self.mapped.iter().find(|mapped| mapped.is_in(&context.vm))
+    fn mapping_on(&self, vm: &Arc<Vm>) -> Option<&VmBo> {
+        self.mapped.iter().find(|mapped| mapped.is_in(vm))
     }
 
-    fn set_in_use(&self, in_use: bool) {
-        if let Some(range) = &self.object.user_range {
-            range.observer().set_in_use(in_use);
-        }
-    }
-
-    /// Maps the buffer on a GPU that does not have it, wholly or not at all. Returns the bytes of
-    /// it that have no memory.
-    fn map(&mut self, context: &Context) -> Result<u64> {
-        let (mapping, size, task) = (self.mapping, self.object.size, current!());
+    /// Maps the buffer on a GPU that does not have it, wholly or not at all.
+    fn map(&mut self, vm: &Arc<Vm>) -> Result {
+        let (mapping, size) = (self.mapping, self.object.size);
         self.mapped.reserve(1)?;
-        let missing = self.object.refresh(&Walk::new(task.mm().ok_or(ESRCH)?))?;
-        let mapped = VmBo::new(&context.vm, &self.object)?;
+        let mapped = VmBo::new(vm, &self.object)?;
         for copy in 0..=u64::from(mapping.twice) {
             let start = mapping.address.saturating_add(copy * size);
             let range = va::pages_within(va::USER_ADDRESSES, start, size).ok_or_else(|| {
@@ -82,13 +77,12 @@ impl Allocation {
             })?;
             mapped.map(range, 0, mapping.access)?;
         }
-        self.mapped.push_within_capacity(mapped)?;
-        Ok(missing)
+        self.mapped.push_within_capacity(mapped)
     }
 }
 
-pub(super) struct Handles {
-    pub(super) table: Map<u64, Allocation>,
+struct Handles {
+    table: Map<u64, Allocation>,
     count: usize,
     last_index: u32,
 }
@@ -118,18 +112,18 @@ impl Handles {
 #[pin_data]
 pub(crate) struct Allocations {
     #[pin]
-    pub(super) handles: Mutex<Handles>,
-    pub(super) tracker: Arc<UserptrTracker>,
+    handles: Mutex<Handles>,
+    pub(super) user_memory: Arc<UserMemory>,
 }
 
 impl Allocations {
-    pub(super) fn new(tracker: Arc<UserptrTracker>) -> Result<Arc<Self>> {
+    pub(super) fn new(user_memory: Arc<UserMemory>) -> Result<Arc<Self>> {
         let handles = Handles {
             table: Map::new(),
             count: 0,
             last_index: 0,
         };
-        let allocations = pin_init!(Self { handles <- new_mutex!(handles), tracker });
+        let allocations = pin_init!(Self { handles <- new_mutex!(handles), user_memory });
         Arc::pin_init(allocations, GFP_CHARGED)
     }
 
@@ -141,14 +135,18 @@ impl Allocations {
         size: u64,
         mapping: Mapping,
     ) -> Result<(u64, u64)> {
-        let (manager, vm) = (&context.gpu.memory, &context.vm);
-        self.add(context, mapping, None, |handle| match kind {
+        self.add(context, mapping, None, |vm| match kind {
             Kind::User(start) => {
-                let writable = mapping.access.write;
-                let range = self.tracker.watch(handle, start, size, writable)?;
-                GemObject::user(manager, vm, range, size)
+                let request = UserRequest {
+                    field: "mmap_offset",
+                    start,
+                    size,
+                    writable: mapping.access.write,
+                    holes: Holes::Refuse,
+                };
+                GemObject::user(&context.gpu.memory, vm, &self.user_memory, &request)
             }
-            _ => GemObject::new(manager, vm, kind, size),
+            _ => context.new_buffer(vm, kind, size),
         })
     }
 
@@ -158,14 +156,14 @@ impl Allocations {
         context: &Context,
         mapping: Mapping,
         ipc: Option<IpcHandle>,
-        make: impl FnOnce(u64) -> Result<Arc<GemObject>>,
+        make: impl FnOnce(&Arc<Vm>) -> Result<Arc<GemObject>>,
     ) -> Result<(u64, u64)> {
-        context.vm.device.check_bound()?;
-        let file = context.need_drm_file(ENODEV)?;
+        context.gpu.memory.device.check_bound()?;
+        let Acquired { vm, memory, .. } = context.acquired(ENODEV)?;
         let handle = self.handles.lock().next(context.gpu.id)?;
         // This may take long, and other threads need not wait for it.
-        let object = make(handle)?;
-        let (offset, _grant) = (object.mmap_offset(), file.grant(&object)?);
+        let object = make(vm)?;
+        let (offset, _grant) = (object.mmap_offset(), memory.grant(&object)?);
         let allocation = Allocation {
             mapped: SmallVec::default(),
             object,
@@ -206,29 +204,25 @@ impl Allocations {
     pub(crate) fn map(&self, handle: u64, context: &Context) -> Result {
         let mut handles = self.handles.lock();
         let allocation = handles.get(handle, ENOMEM)?;
-        context.need_drm_file(ENODEV)?;
-        if allocation.mapping_on(context).is_some() {
-            return Ok(());
+        let vm = &context.acquired(ENODEV)?.vm;
+        match allocation.mapping_on(vm) {
+            Some(_) => Ok(()),
+            None => allocation.map(vm),
         }
-        // From here on the notifier stops the queues, so the pages seen next are safe to map.
-        allocation.set_in_use(true);
-        let missing = allocation.map(context);
-        if missing.inspect_err(|_| allocation.set_in_use(!allocation.mapped.is_empty()))? != 0 {
-            self.tracker.note(handle);
-        }
-        Ok(())
     }
 
     /// Unmaps a buffer from a GPU, whose TLB no longer has it when this returns.
     pub(crate) fn unmap(&self, handle: u64, context: &Context) -> Result {
         let mut handles = self.handles.lock();
         let allocation = handles.get(handle, ENOMEM)?;
-        let Some(mapped) = allocation.mapping_on(context) else {
+        let found = context
+            .vm()
+            .and_then(|vm| Some((vm, allocation.mapping_on(vm)?)));
+        let Some((vm, mapped)) = found else {
             return Err(reject!(EINVAL, "handle {handle:#x} is not mapped there"));
         };
         mapped.check_not_held()?;
-        (allocation.mapped).retain(|mapped| !mapped.is_in(&context.vm));
-        allocation.set_in_use(!allocation.mapped.is_empty());
+        (allocation.mapped).retain(|mapped| !mapped.is_in(vm));
         Ok(())
     }
 
@@ -244,7 +238,7 @@ impl Allocations {
         let mut handles = self.handles.lock();
         let allocation = handles.get(handle, EINVAL)?;
         let (object, access) = (allocation.object.clone(), allocation.mapping.access);
-        if !Arc::ptr_eq(&object.device, &context.vm.device) {
+        if !Arc::ptr_eq(&object.device, &context.gpu.memory.device) {
             return Err(reject!(EINVAL, "gpu_id is not that of handle {handle:#x}"));
         } else if let Some(ipc) = &allocation.ipc {
             return Ok(ipc.secret);

@@ -3,7 +3,7 @@
 //! One process on one GPU.
 
 use kernel::{
-    mm::{virt::VmaNew, Mm},
+    mm::virt::VmaNew,
     new_mutex,
     prelude::*,
     sync::{
@@ -26,14 +26,17 @@ use crate::{
         pagetable::{Access, LARGE_PAGE_SIZE},
         va::PAGE_SIZE,
     },
-    mm::{DrmFile, GemObject, Kind, Vm, VmAttachment, VmBo},
+    mm::{DrmFile, GemObject, Kind, UserMemory, Vm, VmAttachment, VmBo},
     sys::{cgroup::GFP_CHARGED, drm, mmap, runs::Transfer},
 };
 
-/// The file of the render node that `ACQUIRE_VM` was given.
-struct Acquired {
+/// The file of the render node that `ACQUIRE_VM` was given, in whose address space the queues run.
+pub(crate) struct Acquired {
+    _attachment: VmAttachment,
+    trap_page: (VmBo, Arc<GemObject>),
+    pub(crate) vm: Arc<Vm>,
+    pub(crate) memory: Arc<DrmFile>,
     file: drm::OpenFile,
-    memory: Arc<DrmFile>,
     client: Arc<Client>,
 }
 
@@ -47,36 +50,30 @@ impl Drop for Acquired {
 /// queues stop, then go with what they could reach, and the PASID is free last.
 #[pin_data]
 pub(crate) struct Context {
-    _attachment: VmAttachment,
+    acquired: SetOnce<Acquired>,
     /// By the numbers that the process knows them by. It also orders the rare changes to the rest.
     #[pin]
     pub(crate) queues: Mutex<Map<u32, UserQueue>>,
-    trap_page: (VmBo, Arc<GemObject>),
     _interrupts: InterruptRegistration,
-    acquired: SetOnce<Acquired>,
     /// It has had a queue or VRAM here, and so loses by a reset.
     active: AtomicFlag,
     events: Arc<Events>,
-    pub(crate) vm: Arc<Vm>,
     /// Its PASID and doorbells.
     pub(crate) client: Arc<Client>,
     pub(crate) gpu: Arc<Gpu>,
 }
 
 impl Context {
-    /// Makes the context of the calling process, whose address space is `mm`.
-    pub(super) fn new(gpu: &Arc<Gpu>, mm: &Mm, events: &Arc<Events>) -> Result<Pin<KBox<Self>>> {
-        let (client, vm) = (Client::new(&gpu.scheduler)?, gpu.memory.new_vm(mm)?);
+    /// Makes the context of the calling process.
+    pub(super) fn new(gpu: &Arc<Gpu>, events: &Arc<Events>) -> Result<Pin<KBox<Self>>> {
+        let client = Client::new(&gpu.scheduler)?;
         events.add_gpu(gpu.id, gpu.interrupts.watchdog())?;
         let context = try_pin_init!(Self {
-            _attachment: vm.attach(&client),
             queues <- new_mutex!(Map::new()),
-            trap_page: Self::map_trap_page(gpu, &vm)?,
             _interrupts: gpu.interrupts.register(&client, events.clone())?,
             acquired: SetOnce::new(),
             active: AtomicFlag::new(false),
             events: events.clone(),
-            vm,
             client,
             gpu: gpu.clone(),
         });
@@ -100,32 +97,54 @@ impl Context {
     pub(crate) fn set_trap_handler(&self, handler: u64, data: u64) -> Result {
         // No wave may see half of the change.
         let (_serial, _pause) = (self.queues.lock(), self.client.pause());
-        let (_, page) = &self.trap_page;
+        let (_, page) = &self.acquired(ESRCH)?.trap_page;
         page.transfer(
             trap::LINK_OFFSET,
             Transfer::Write([handler, data].as_bytes()),
         )
     }
 
-    /// Serves `ACQUIRE_VM`, for which `file` is `None` if it is no render node of this driver.
-    pub(crate) fn acquire(&self, file: Option<(drm::OpenFile, Arc<DrmFile>)>) -> Result {
+    /// Serves `ACQUIRE_VM`. What the file has mapped already stays, for the queues too.
+    pub(super) fn acquire(
+        &self,
+        file: Option<(drm::OpenFile, Arc<DrmFile>)>,
+        user_memory: &UserMemory,
+    ) -> Result {
         let _serial = self.queues.lock();
-        match (self.drm_file(), file) {
-            (Some(old), Some((_, new))) if Arc::ptr_eq(old, &new) => Ok(()),
-            (Some(_), _) => Err(reject!(EBUSY, "drm_fd is not the one acquired before")),
-            (None, None) => Err(reject!(EINVAL, "drm_fd is not a render node of rkfd")),
-            (None, Some((file, memory))) => {
-                memory.acquire(&self.vm)?;
-                let client = self.client.clone();
-                self.acquired.populate(Acquired {
-                    file,
-                    memory,
-                    client,
-                });
-                self.client.announce(SmiEvent::Start);
-                Ok(())
-            }
+        let (file, memory) = match (self.drm_file(), file) {
+            (Some(old), Some((_, new))) if Arc::ptr_eq(old, &new) => return Ok(()),
+            (Some(_), _) => return Err(reject!(EBUSY, "drm_fd is not the one acquired before")),
+            (None, None) => return Err(reject!(EINVAL, "drm_fd is not a render node of rkfd")),
+            (None, Some(both)) => both,
+        };
+        if !Arc::ptr_eq(&memory.manager, &self.gpu.memory) {
+            return Err(reject!(EINVAL, "drm_fd is the render node of another GPU"));
         }
+        let vm = memory
+            .vm()
+            .map_err(|error| if error == EACCES { EINVAL } else { error })?
+            .clone();
+        let trap_page = Self::map_trap_page(&self.gpu, &vm)?;
+        // Undoing this would stop the client for good, so nothing that can fail comes later.
+        let _attachment = vm.attach(&self.client)?;
+        user_memory.serve(&vm)?;
+        memory.set_kfd_client(&self.client);
+        self.acquired.populate(Acquired {
+            _attachment,
+            trap_page,
+            vm,
+            memory,
+            file,
+            client: self.client.clone(),
+        });
+        self.client.announce(SmiEvent::Start);
+        Ok(())
+    }
+
+    /// What `ACQUIRE_VM` has brought, for an ioctl that fails with `too_early` without it.
+    pub(crate) fn acquired(&self, too_early: Error) -> Result<&Acquired> {
+        (self.acquired.as_ref())
+            .ok_or_else(|| reject!(too_early, "gpu_id {:#x} needs ACQUIRE_VM", self.gpu.id))
     }
 
     /// The render node's file, once it has been acquired.
@@ -133,16 +152,25 @@ impl Context {
         self.acquired.as_ref().map(|acquired| &acquired.memory)
     }
 
-    /// As [`Self::drm_file`], for an ioctl that fails with `too_early` without it.
-    pub(crate) fn need_drm_file(&self, too_early: Error) -> Result<&Arc<DrmFile>> {
-        (self.drm_file())
-            .ok_or_else(|| reject!(too_early, "gpu_id {:#x} needs ACQUIRE_VM", self.gpu.id))
+    /// That file's address space.
+    pub(crate) fn vm(&self) -> Option<&Arc<Vm>> {
+        self.acquired.as_ref().map(|acquired| &acquired.vm)
     }
 
-    /// The VRAM that the process can allocate without anything being evicted.
-    pub(crate) fn available_vram(&self) -> u64 {
-        let bytes = self.vm.account.vram_left().min(self.gpu.memory.free_vram());
-        bytes - bytes % LARGE_PAGE_SIZE
+    /// The VRAM that the calling process can allocate without anything being evicted.
+    pub(crate) fn available_vram(&self) -> Result<u64> {
+        let (task, manager) = (current!(), &self.gpu.memory);
+        let own = manager.account(task.mm().ok_or(ESRCH)?)?.vram_left();
+        let bytes = own.min(manager.free_vram());
+        Ok(bytes - bytes % LARGE_PAGE_SIZE)
+    }
+
+    /// Makes a buffer whose memory the driver provides.
+    pub(super) fn new_buffer(&self, vm: &Vm, kind: Kind, size: u64) -> Result<Arc<GemObject>> {
+        match kind {
+            Kind::Doorbells => GemObject::doorbells(&self.gpu.memory, vm, &self.client),
+            _ => GemObject::new(&self.gpu.memory, vm, kind, size),
+        }
     }
 
     /// Makes a new CPU mapping show the doorbells or the page that flushes the HDP.
@@ -154,10 +182,10 @@ impl Context {
                 "mmap length {size} is wrong for the offset"
             ));
         }
-        self.need_drm_file(ENODEV)?;
+        let Acquired { file, vm, .. } = self.acquired(ENODEV)?;
         // As a mapping of the render node, it is emptied when the GPU is unbound.
-        mmap::redirect(vma, self.acquired.as_ref().ok_or(ENODEV)?.file.file());
-        GemObject::new(&self.gpu.memory, &self.vm, kind, size)?.mmap(vma)
+        mmap::redirect(vma, file.file());
+        self.new_buffer(vm, kind, size)?.mmap(vma)
     }
 
     /// Counts the process among those that lose by a reset, before it gets a queue or VRAM here.

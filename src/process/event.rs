@@ -2,10 +2,12 @@
 
 //! A process's events: the lock around their table, the signal page, and those who sleep on them.
 
+mod exception;
 mod file;
+mod reporter;
 mod wait;
 
-pub(crate) use file::EventFile;
+pub(crate) use self::{file::EventFile, reporter::ExceptionRoute};
 
 use kernel::{
     new_condvar,
@@ -19,6 +21,7 @@ use kernel::{
 };
 use zerocopy::FromZeros;
 
+use self::exception::Exceptions;
 use crate::{
     abi,
     gpu::{InterruptHandler, Watchdog},
@@ -28,7 +31,7 @@ use crate::{
             BadEvent, ChannelSet, CreateError, EventId, Kind, Sighting, Slots, Spare, Table, Waker,
             CHANNELS,
         },
-        ih::{Fault, FaultCause},
+        ih::{Fault, FaultCause, QueueException},
     },
     mm::SignalPage,
     sys::{
@@ -109,6 +112,7 @@ struct State {
     /// What events of these kinds report. All events of a kind fire together, so they share it.
     memory_exception: abi::kfd_hsa_memory_exception_data,
     hardware_exception: abi::kfd_hsa_hw_exception_data,
+    exceptions: Exceptions,
 }
 
 impl State {
@@ -137,6 +141,7 @@ pub(crate) struct Events {
 impl Events {
     /// Makes the events of the calling process.
     pub(crate) fn new() -> Result<Arc<Self>> {
+        let exceptions = Exceptions::new()?;
         let events = pin_init!(Self {
             tgid: current_tgid(),
             state <- new_spinlock_irq!(State {
@@ -151,6 +156,7 @@ impl Events {
                 reported_full: false,
                 memory_exception: FromZeros::new_zeroed(),
                 hardware_exception: FromZeros::new_zeroed(),
+                exceptions,
             }),
             channels <- pin_init::pin_init_array_from_fn(|_| new_condvar!("Events::channels")),
             _counted: usage::EVENT_TABLES.count(1),
@@ -363,6 +369,10 @@ impl InterruptHandler for Events {
         self.with_table(&mut state, gpu_id, |table, sleepers| {
             table.raise(Kind::Memory, sleepers)
         });
+    }
+
+    fn queue_exception(&self, gpu_id: u32, exception: QueueException) -> bool {
+        self.state.lock().exceptions.raise(gpu_id, exception)
     }
 
     /// With the last GPU gone, waits fail rather than sleep.

@@ -14,17 +14,15 @@ use kernel::{
     types::ScopeGuard,
 };
 
-use super::{
-    allocation::Allocations, context::Context, event::Events, queue::UserQueue, revalidate,
-};
+use super::{allocation::Allocations, context::Context, event::Events, queue::UserQueue};
 use crate::{
     collections::Map,
     device::Gpu,
     log::reject,
     logic::ids::IdSet,
-    mm::{GemObject, Kind, UserptrTracker},
+    mm::{DrmFile, GemObject, Kind, UserMemory},
     module_parameters,
-    sys::{cgroup::GFP_CHARGED, compat::parameter, task::current_tgid, work::Worker},
+    sys::{cgroup::GFP_CHARGED, compat::parameter, drm, task::current_tgid, work::Worker},
     usage,
 };
 
@@ -37,6 +35,7 @@ pub(crate) struct Process {
     /// In the initial PID namespace.
     pub(crate) pid: Pid,
     _revalidator: Worker,
+    _reporter: Worker,
     /// One for each GPU that the process could use when it first opened the device.
     pub(crate) contexts: KVec<Pin<KBox<Context>>>,
     pub(crate) allocations: Arc<Allocations>,
@@ -51,15 +50,15 @@ impl Process {
     pub(super) fn new(mm: &Mm, gpus: &[Arc<Gpu>]) -> Result<Pin<KBox<Self>>> {
         let (events, mut contexts) = (Events::new()?, KVec::new());
         for gpu in gpus {
-            contexts.push(Context::new(gpu, mm, &events)?, GFP_CHARGED)?;
+            contexts.push(Context::new(gpu, &events)?, GFP_CHARGED)?;
         }
-        let tracker = UserptrTracker::new(contexts.iter().map(|context| &*context.vm))?;
-        let allocations = Allocations::new(tracker)?;
+        let (user_memory, _revalidator) = UserMemory::start(mm, gpus.len())?;
         let process = try_pin_init!(Self {
             pid: current_tgid(),
-            _revalidator: revalidate::start(mm, &allocations)?,
+            _revalidator,
+            _reporter: events.start_reporter(mm)?,
             contexts,
-            allocations,
+            allocations: Allocations::new(user_memory)?,
             events: ScopeGuard::new_with_data(events, |events| events.close()),
             queue_ids <- new_spinlock!(IdSet::EMPTY),
             _counted: usage::PROCESSES.count(1),
@@ -81,7 +80,17 @@ impl Process {
     /// As [`Self::context`], for an ioctl that fails with `too_early` before `ACQUIRE_VM`.
     pub(crate) fn acquired_context(&self, gpu_id: u32, too_early: Error) -> Result<&Context> {
         let context = self.context(gpu_id)?;
-        context.need_drm_file(too_early).map(|_| context)
+        context.acquired(too_early).map(|_| context)
+    }
+
+    /// Serves `ACQUIRE_VM`, for which `file` is `None` if it is no render node of this driver.
+    pub(crate) fn acquire(
+        &self,
+        gpu_id: u32,
+        file: Option<(drm::OpenFile, Arc<DrmFile>)>,
+    ) -> Result {
+        self.context(gpu_id)?
+            .acquire(file, &self.allocations.user_memory)
     }
 
     /// Its part on `gpu`, and not on an earlier GPU that had the same ID.

@@ -7,7 +7,7 @@ use kernel::{bindings, prelude::*, sync::Arc};
 
 use super::{
     pci::Function,
-    physical::{Caching, DmaKind, DmaRuns, Frames},
+    physical::{Caching, Frames},
     runs::{Run, Runs, Transfer},
 };
 
@@ -50,6 +50,10 @@ impl Region {
         })
     }
 
+    pub(crate) fn start(self) -> u64 {
+        self.start
+    }
+
     pub(crate) fn frames(self) -> Frames<'static> {
         // SAFETY: A BAR is not RAM.
         unsafe { Frames::new(self.start, self.size, self.caching) }
@@ -82,13 +86,6 @@ impl IoMemory {
     pub(crate) fn frames(&self, offset: u64) -> Option<Frames<'_>> {
         let size = self.runs.at(offset)?.size;
         Some(self.region.part(offset, size).ok()?.frames())
-    }
-
-    pub(crate) fn for_dma(&self) -> DmaRuns<'_> {
-        DmaRuns {
-            runs: &self.runs,
-            kind: DmaKind::Bar,
-        }
     }
 }
 

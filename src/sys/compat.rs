@@ -66,6 +66,16 @@ pub(crate) fn not_supported() -> Error {
     Error::from_errno(-(bindings::EOPNOTSUPP as i32))
 }
 
+/// `ECANCELED`.
+pub(crate) fn cancelled() -> Error {
+    Error::from_errno(-(bindings::ECANCELED as i32))
+}
+
+/// `ETIME`.
+pub(crate) fn expired() -> Error {
+    Error::from_errno(-(bindings::ETIME as i32))
+}
+
 /// Waits for a grace period of RCU.
 pub(super) fn synchronize_rcu() {
     // SAFETY: It has no preconditions.

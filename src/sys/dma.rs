@@ -18,6 +18,7 @@ use kernel::{
 
 use super::{
     cgroup::GFP_CHARGED,
+    dmabuf::{Attachment, DmaBuf},
     pci::Function,
     physical::{DmaKind, DmaRuns},
     raw_device,
@@ -29,13 +30,14 @@ extern "C" {
 }
 
 fn direction_and_attributes(kind: DmaKind) -> (dma_data_direction, c_ulong) {
-    let both = DataDirection::Bidirectional.into();
-    let ram = bindings::DMA_ATTR_REQUIRE_COHERENT as c_ulong;
-    match kind {
-        DmaKind::Ram => (both, ram),
-        DmaKind::ReadOnlyRam => (DataDirection::ToDevice.into(), ram),
-        DmaKind::Bar => (both, bindings::DMA_ATTR_MMIO as c_ulong),
-    }
+    let direction = match kind {
+        DmaKind::Ram => DataDirection::Bidirectional,
+        DmaKind::ReadOnlyRam => DataDirection::ToDevice,
+    };
+    (
+        direction.into(),
+        bindings::DMA_ATTR_REQUIRE_COHERENT as c_ulong,
+    )
 }
 
 /// # Safety
@@ -50,13 +52,19 @@ unsafe fn unmap(device: &Device<Bound>, runs: &[Run], kind: DmaKind) {
     }
 }
 
-type Entry = (KVVec<Run>, DmaKind);
+/// What has to be undone.
+enum Entry {
+    Runs(KVVec<Run>, DmaKind),
+    /// Dropping it does that.
+    Attachment(#[allow(dead_code)] Attachment),
+}
 
 /// All that is mapped for one PCI function.
 ///
 /// # Invariants
 ///
-/// Whoever takes an entry out of `mapped` owns its runs, which are mapped for `function`.
+/// Whoever takes an entry out of `mapped` owns what it has mapped for `function`, and undoes that
+/// while the function is bound.
 #[pin_data]
 pub(crate) struct Domain {
     function: Arc<Function>,
@@ -98,7 +106,12 @@ impl Domain {
         // SAFETY: The device is bound, and the runs have been mapped.
         let needs_unmap = unsafe { bindings::dma_need_unmap(raw_device(device)) };
         let needs_unmap = needs_unmap && !bus.is_empty();
-        let domain = result.and_then(|()| needs_unmap.then(|| self.record(&bus, kind)).transpose());
+        let record = || {
+            let mut copy = KVVec::new();
+            copy.extend_from_slice(&bus, GFP_CHARGED)?;
+            self.record(&bus, Entry::Runs(copy, kind))
+        };
+        let domain = result.and_then(|()| needs_unmap.then(record).transpose());
         // SAFETY: These runs were just mapped, and have no other owner.
         let domain = domain.inspect_err(|_| unsafe { unmap(device, &bus, kind) })?;
         Ok(Mapping {
@@ -108,10 +121,23 @@ impl Domain {
         })
     }
 
-    fn record(self: &Arc<Self>, runs: &[Run], kind: DmaKind) -> Result<Arc<Self>> {
-        let mut copy = KVVec::new();
-        copy.extend_from_slice(runs, GFP_CHARGED)?;
-        let node = RBTreeNode::new(runs.as_ptr().addr(), (copy, kind), GFP_CHARGED)?;
+    /// Has the exporter of `buffer` give the function bus addresses for all of it.
+    pub(crate) fn attach(self: &Arc<Self>, buffer: &DmaBuf) -> Result<Mapping<DmaBuf>> {
+        let bound = self.function.enter()?;
+        // SAFETY: It is dropped here, or else by the type invariant.
+        let (attachment, runs) = unsafe { Attachment::new(buffer, bound.as_ref()) }?;
+        if runs.is_empty() || runs.size() < buffer.size() {
+            return Err(EINVAL);
+        }
+        Ok(Mapping {
+            domain: Some(self.record(&runs, Entry::Attachment(attachment))?),
+            runs,
+            memory: buffer.clone(),
+        })
+    }
+
+    fn record(self: &Arc<Self>, runs: &[Run], entry: Entry) -> Result<Arc<Self>> {
+        let node = RBTreeNode::new(runs.as_ptr().addr(), entry, GFP_CHARGED)?;
         (*self.mapped.lock()).as_mut().ok_or(ENODEV)?.insert(node);
         Ok(self.clone())
     }
@@ -123,9 +149,11 @@ impl Domain {
         };
         self.function.stop_dma();
         let mapped = self.mapped.lock().take();
-        for (runs, kind) in mapped.iter().flat_map(RBTree::values) {
-            // SAFETY: By the type invariant.
-            unsafe { unmap(bound.as_ref(), runs, *kind) };
+        for entry in mapped.iter().flat_map(RBTree::values) {
+            if let Entry::Runs(runs, kind) = entry {
+                // SAFETY: By the type invariant.
+                unsafe { unmap(bound.as_ref(), runs, *kind) };
+            }
         }
     }
 }
@@ -157,7 +185,7 @@ impl<M> Drop for Mapping<M> {
         };
         let key = self.runs.as_ptr().addr();
         let entry = ((*domain.mapped.lock()).as_mut()).and_then(|mapped| mapped.remove(&key));
-        if let Some((runs, kind)) = entry {
+        if let Some(Entry::Runs(runs, kind)) = entry {
             // SAFETY: By the invariant of `Domain`.
             unsafe { unmap(bound.as_ref(), &runs, kind) };
         }

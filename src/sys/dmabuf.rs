@@ -1,29 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! This module's buffers as dma-buf files, for other processes. Other drivers cannot attach.
+//! dma-buf files: this module's for other processes, and other drivers' for its devices.
+//!
+//! Other drivers cannot attach to this module's, whose memory moves.
 
 use core::{any::Any, ptr, ptr::NonNull};
 use kernel::{
     bindings,
+    device::{Bound, Device},
     error::{from_err_ptr, from_result},
     fs::{
         file::{flags, FileDescriptorReservation},
         File,
     },
     mm::virt::VmaNew,
+    page::PAGE_SIZE,
     prelude::*,
+    scatterlist::SGTable,
     sync::aref::ARef,
 };
 
 use super::{
     compat::not_supported,
     drm::{self, Table},
+    raw_device,
+    resv::Resv,
+    runs::{Run, Runs},
     this_module,
 };
 
 /// What a dma-buf file refers to.
 pub(crate) trait Operations: Send + Sync {
     fn mmap(&self, vma: &VmaNew) -> Result;
+
+    fn resv(&self) -> &Resv;
 
     fn as_any(&self) -> &dyn Any;
 }
@@ -50,6 +60,11 @@ static OPERATIONS: Table<bindings::dma_buf_ops> = Table(bindings::dma_buf_ops {
 /// The pointer owns a reference. If the buffer has `OPERATIONS`, `priv_` is a boxed `Private`.
 pub(crate) struct DmaBuf(NonNull<bindings::dma_buf>);
 
+// SAFETY: The last reference can be dropped from any thread.
+unsafe impl Send for DmaBuf {}
+// SAFETY: Only fields that never change are read.
+unsafe impl Sync for DmaBuf {}
+
 impl DmaBuf {
     /// Creates a file of `size` bytes, whose mappings count as those of `device`.
     pub(crate) fn export(
@@ -59,6 +74,7 @@ impl DmaBuf {
         operations: impl Operations + 'static,
     ) -> Result<Self> {
         let operations: KBox<dyn Operations> = KBox::new(operations, GFP_KERNEL)?;
+        let resv = operations.resv().as_raw();
         let private = KBox::new(
             Private {
                 operations,
@@ -77,11 +93,11 @@ impl DmaBuf {
             } else {
                 flags::O_RDONLY
             } as c_int,
+            resv,
             priv_: private.cast(),
-            ..pin_init::zeroed()
         };
-        // SAFETY: `info` is complete. The buffer owns `private` if there is one, and nothing else
-        // can reach its file yet.
+        // SAFETY: `info` is complete. The buffer owns `private` if there is one, and through it
+        // `resv`. Nothing else can reach its file yet.
         unsafe {
             let buffer = from_err_ptr(bindings::dma_buf_export(&info))
                 .inspect_err(|_| drop(KBox::from_raw(private)))?;
@@ -98,15 +114,32 @@ impl DmaBuf {
     }
 
     /// Gives the caller a descriptor.
-    pub(crate) fn install(self, close_on_exec: bool) -> Result<u32> {
+    pub(crate) fn install(&self, close_on_exec: bool) -> Result<u32> {
         let flags = if close_on_exec { flags::O_CLOEXEC } else { 0 };
         let reservation = FileDescriptorReservation::get_unused_fd_flags(flags)?;
         let descriptor = reservation.reserved_fd();
-        // SAFETY: The buffer keeps its file, whose position nothing uses.
-        reservation.fd_install(ARef::from(unsafe {
-            File::from_raw_file((*self.0.as_ptr()).file)
-        }));
+        reservation.fd_install(self.file());
         Ok(descriptor)
+    }
+
+    fn file(&self) -> ARef<File> {
+        // SAFETY: The buffer keeps its file, whose position nothing uses.
+        unsafe { File::from_raw_file((*self.0.as_ptr()).file) }.into()
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        // SAFETY: By the type invariant.
+        unsafe { (*self.0.as_ptr()).size as u64 }
+    }
+
+    /// A number above 2^63 that no other buffer has while this one lives. It is not for users.
+    pub(crate) fn identity(&self) -> u64 {
+        self.0.as_ptr().addr() as u64
+    }
+
+    pub(crate) fn resv(&self) -> &Resv {
+        // SAFETY: `Resv` is transparent, and a buffer has one for life.
+        unsafe { &*(*self.0.as_ptr()).resv.cast() }
     }
 
     /// What was exported, if this module did so and it is a `T`.
@@ -120,10 +153,85 @@ impl DmaBuf {
     }
 }
 
+impl Clone for DmaBuf {
+    fn clone(&self) -> Self {
+        // INVARIANT: A reference to a buffer is one to its file.
+        core::mem::forget(self.file());
+        Self(self.0)
+    }
+}
+
 impl Drop for DmaBuf {
     fn drop(&mut self) {
         // SAFETY: By the type invariant.
         unsafe { bindings::dma_buf_put(self.0.as_ptr()) };
+    }
+}
+
+/// A buffer whose exporter keeps it in place, and has mapped it for a device.
+///
+/// # Invariants
+///
+/// `raw` is an owned attachment to `buffer`, and `table` is null or its mapping.
+pub(super) struct Attachment {
+    buffer: DmaBuf,
+    raw: *mut bindings::dma_buf_attachment,
+    table: *mut bindings::sg_table,
+}
+
+// SAFETY: An attachment can be undone from any thread.
+unsafe impl Send for Attachment {}
+
+impl Attachment {
+    const DIRECTION: bindings::dma_data_direction = bindings::dma_data_direction::DMA_BIDIRECTIONAL;
+
+    /// Returns the bus addresses too.
+    ///
+    /// # Safety
+    ///
+    /// The result is dropped while `device` is bound.
+    pub(super) unsafe fn new(buffer: &DmaBuf, device: &Device<Bound>) -> Result<(Self, Runs)> {
+        // SAFETY: Both are valid, and the result keeps the buffer.
+        let raw = unsafe { bindings::dma_buf_attach(buffer.0.as_ptr(), raw_device(device)) };
+        let mut this = Self {
+            buffer: buffer.clone(),
+            raw: from_err_ptr(raw)?,
+            table: ptr::null_mut(),
+        };
+        // SAFETY: The attachment is valid, and the table stays as it is while it is mapped.
+        let table = unsafe {
+            this.table = from_err_ptr(bindings::dma_buf_map_attachment_unlocked(
+                raw,
+                Self::DIRECTION,
+            ))?;
+            SGTable::from_raw(this.table)
+        };
+        let (mut runs, mut offset) = (Runs::new(), 0);
+        for entry in table.iter() {
+            let (address, size) = (entry.dma_address(), entry.dma_len());
+            if (address | size) % PAGE_SIZE as u64 != 0 {
+                return Err(EINVAL);
+            }
+            runs.extend(Run {
+                offset,
+                address,
+                size,
+            })?;
+            offset += size;
+        }
+        Ok((this, runs))
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant.
+        unsafe {
+            if !self.table.is_null() {
+                bindings::dma_buf_unmap_attachment_unlocked(self.raw, self.table, Self::DIRECTION);
+            }
+            bindings::dma_buf_detach(self.buffer.0.as_ptr(), self.raw);
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use kernel::{
         atomic::{cmpxchg, Full},
         Arc,
     },
-    types::NotThreadSafe,
+    types::{NotThreadSafe, Opaque},
 };
 
 use super::{raw_device, this_module};
@@ -29,7 +29,7 @@ pub(crate) trait Driver: Send + Sync {
 /// What an open file of a node refers to.
 pub(crate) trait Operations: Send + Sync {
     /// Serves an ioctl, or returns `None` to leave it to the DRM core.
-    fn ioctl(&self, command: u32, argument: UserPtr) -> Option<Result>;
+    fn ioctl(&self, caller: Caller<'_>, command: u32, argument: UserPtr) -> Option<Result>;
 
     fn mmap(&self, vma: &VmaNew) -> Result;
 
@@ -37,6 +37,15 @@ pub(crate) trait Operations: Send + Sync {
     fn show_fdinfo(&self, out: &SeqFile);
 
     fn as_any(&self) -> &dyn Any;
+}
+
+/// The DRM core's part of the file that an ioctl is made on.
+pub(crate) struct Caller<'a>(&'a Opaque<bindings::drm_file>);
+
+impl Caller<'_> {
+    pub(super) fn as_raw(&self) -> *mut bindings::drm_file {
+        self.0.get()
+    }
 }
 
 /// A table of callbacks that has one address, by which its users are recognised.
@@ -69,7 +78,9 @@ impl Description {
             minor: version.1,
             name: as_char_ptr_in_const_context(name).cast_mut(),
             desc: as_char_ptr_in_const_context(text).cast_mut(),
-            driver_features: bindings::drm_driver_feature_DRIVER_RENDER,
+            driver_features: bindings::drm_driver_feature_DRIVER_RENDER
+                | bindings::drm_driver_feature_DRIVER_SYNCOBJ
+                | bindings::drm_driver_feature_DRIVER_SYNCOBJ_TIMELINE,
             fops: &FILE_OPERATIONS.0,
             ..pin_init::zeroed()
         }))
@@ -273,8 +284,9 @@ unsafe extern "C" fn ioctl(
     command: c_uint,
     argument: c_ulong,
 ) -> c_long {
-    // SAFETY: By the caller's promise.
-    match unsafe { operations(file) }.ioctl(command, UserPtr::from_addr(argument)) {
+    // SAFETY: By the caller's promise. The file stays open during the call.
+    let (operations, caller) = unsafe { (operations(file), Caller(&*(*file).private_data.cast())) };
+    match operations.ioctl(caller, command, UserPtr::from_addr(argument)) {
         Some(result) => from_result(|| result.map(|()| 0)),
         // SAFETY: The file is a DRM file.
         None => unsafe { bindings::drm_ioctl(file, command, argument) },

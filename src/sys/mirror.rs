@@ -59,9 +59,10 @@ pub(crate) trait Observer: Send + Sync + 'static {
     fn prepare(&self, asked: bool);
 
     /// The pages go when this returns. It may sleep but, running in reclaim, must not allocate.
-    ///
-    /// The end of the whole address space is not reported here.
     fn invalidate(&self);
+
+    /// As [`Self::invalidate`], when the whole address space ends.
+    fn release(&self);
 }
 
 /// What to do about addresses with no usable memory behind them.
@@ -96,6 +97,14 @@ impl<'a> Walk<'a> {
         let (lock, yields) = (Some(mm.mmap_read_lock()), false);
         Self { mm, lock, yields }
     }
+}
+
+/// Whether `mm` has memory at `address` that is a mapping of a file.
+pub(crate) fn is_of_a_file(mm: &MmWithUser, address: u64) -> bool {
+    let locked = mm.mmap_read_lock();
+    // SAFETY: The lock keeps the area.
+    let has_file = |area: &VmaRef| unsafe { !(*area.as_ptr()).vm_file.is_null() };
+    locked.vma_lookup(address as usize).is_some_and(has_file)
 }
 
 /// The physical pages that were behind a range at one time.
@@ -188,6 +197,10 @@ impl<T: Observer> Mirror<T> {
 
     pub(crate) fn observer(&self) -> &T {
         &self.observer
+    }
+
+    pub(crate) fn is_writable(&self) -> bool {
+        self.writable
     }
 
     pub(crate) fn start(&self) -> u64 {
@@ -441,8 +454,9 @@ impl<T: Observer> Vtable<T> {
             unsafe { rkfd_interval_set_seq(notifier, sequence) };
             snapshot.current = false;
         }
-        if event != bindings::mmu_notifier_event_MMU_NOTIFY_RELEASE {
-            mirror.observer.invalidate();
+        match event {
+            bindings::mmu_notifier_event_MMU_NOTIFY_RELEASE => mirror.observer.release(),
+            _ => mirror.observer.invalidate(),
         }
         true
     }

@@ -148,6 +148,8 @@ impl<'bound> Enabled<'bound> {
         let enabled = Self { function, device };
         // SAFETY: Nothing is mapped for DMA yet.
         unsafe { device.dma_set_mask_and_coherent(mask) }?;
+        // SAFETY: As above. The device has page tables, so a segment may be of any length.
+        unsafe { device.dma_set_max_seg_size(u32::MAX) };
         reset(device)?;
         Ok(enabled)
     }

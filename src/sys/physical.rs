@@ -41,7 +41,6 @@ impl Frames<'_> {
 pub(super) enum DmaKind {
     Ram,
     ReadOnlyRam,
-    Bar,
 }
 
 /// Physical memory that a device may be given for `'a`.

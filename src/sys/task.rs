@@ -2,16 +2,18 @@
 
 //! Facts about the calling task.
 
-use kernel::{bindings, error::to_result, fmt, prelude::*, str::BStr, task::Pid};
+use kernel::{bindings, error::to_result, fmt, mm::MmWithUser, prelude::*, str::BStr, task::Pid};
 
 extern "C" {
     fn rkfd_in_compat_syscall() -> bool;
     fn rkfd_access_ok(address: c_ulong, size: usize) -> bool;
     fn rkfd_current_name(name: *mut c_char, size: usize);
     fn rkfd_fatal_signal_pending() -> bool;
+    fn rkfd_current_was_killed() -> bool;
     fn rkfd_cond_resched();
     fn rkfd_current_tgid() -> Pid;
     fn rkfd_capable(capability: c_int) -> bool;
+    fn rkfd_current_is_bare_kthread() -> bool;
     fn rkfd_current_user() -> u32;
     fn rkfd_devcgroup_check_char(major: u32, minor: u32) -> c_int;
 }
@@ -37,6 +39,32 @@ pub(crate) fn may_use_char_device(major: u32, minor: u32) -> Result {
 /// Whether the caller has `CAP_SYS_ADMIN` over the whole machine.
 pub(crate) fn is_administrator() -> bool {
     is_capable(bindings::CAP_SYS_ADMIN)
+}
+
+/// Whether the caller may put its work before that of others.
+pub(crate) fn may_raise_priority() -> bool {
+    is_capable(bindings::CAP_SYS_NICE)
+}
+
+/// Whether the caller is exiting because of a signal.
+pub(crate) fn was_killed() -> bool {
+    // SAFETY: It only reads the current task.
+    unsafe { rkfd_current_was_killed() }
+}
+
+/// Runs `access` with `mm` as the user memory of the caller, which has to be a kernel thread.
+pub(crate) fn with_address_space(mm: &MmWithUser, access: impl FnOnce() -> Result) -> Result {
+    // SAFETY: It only reads the current task.
+    if !unsafe { rkfd_current_is_bare_kthread() } {
+        return Err(EINVAL);
+    }
+    // SAFETY: The caller is a kernel thread with no address space, and `mm` has a user until the
+    // thread gives it up again below.
+    unsafe { bindings::kthread_use_mm(mm.as_raw()) };
+    let result = access();
+    // SAFETY: This undoes the call above.
+    unsafe { bindings::kthread_unuse_mm(mm.as_raw()) };
+    result
 }
 
 /// Whether the caller has a capability over the whole machine. Lacking it is not audited.

@@ -9,7 +9,7 @@ use crate::{
     log::ratelimited,
     logic::{
         event::EventId,
-        ih::{Entry, Fault, FaultCause, Message, RawEntry},
+        ih::{Entry, Fault, FaultCause, Message, QueueException, RawEntry},
     },
     sys::{trace, work::Work},
 };
@@ -25,6 +25,11 @@ pub(crate) trait InterruptHandler: Send + Sync {
 
     /// Reports the process's first page fault on the GPU. This runs in the interrupt handler.
     fn page_fault(&self, gpu_id: u32, fault: Fault);
+
+    /// Returns whether the process takes such reports. This runs in the interrupt handler.
+    fn queue_exception(&self, _gpu_id: u32, _exception: QueueException) -> bool {
+        false
+    }
 
     /// The GPU has been unbound, and will fire nothing more.
     fn gpu_removed(&self, gpu_id: u32);
@@ -70,21 +75,23 @@ pub(super) fn deliver(
     match message {
         Message::Nothing => true,
         Message::Malformed => false,
-        Message::Signal { id } => {
+        Message::Trap { exception, .. } if route.handler.queue_exception(gpu_id, exception) => true,
+        Message::Signal { id } | Message::Trap { id, .. } => {
             let fired = route.handler.signal(gpu_id, id);
             if !fired && !core::mem::replace(&mut route.needs_scan, true) {
                 scanner.run_now();
             }
             fired
         }
-        Message::BadPacket { doorbell_id } => {
+        Message::BadPacket(exception) => {
             route.errors.bad_packet = true;
             ratelimited!(dev_warn!(
                 device,
-                "bad packet on the queue with doorbell {doorbell_id} of {}\n",
+                "bad packet on the queue with doorbell {} of {}\n",
+                exception.doorbell_id,
                 owner
             ));
-            false
+            route.handler.queue_exception(gpu_id, exception)
         }
         Message::BadSdmaPacket => {
             route.errors.bad_packet = true;

@@ -79,6 +79,11 @@ impl Client {
         self.process.pasid
     }
 
+    /// A number below 256 that no other client of the GPU has now.
+    pub(crate) fn index(&self) -> u8 {
+        self.process.index
+    }
+
     /// The byte of the doorbell BAR at which the client's range starts.
     pub(crate) fn doorbell_offset(&self) -> u64 {
         u64::from(self.process.index) * u64::from(nbio::PROCESS_DOORBELLS_SIZE)
@@ -109,12 +114,8 @@ impl Client {
         self.pause_for(None)
     }
 
-    /// As [`Self::pause`], because memory moves. This is what user space knows as an eviction.
-    pub(crate) fn evict(self: &Arc<Self>, trigger: EvictionTrigger) -> PauseGuard {
-        self.pause_for(Some(trigger))
-    }
-
-    fn pause_for(self: &Arc<Self>, trigger: Option<EvictionTrigger>) -> PauseGuard {
+    /// As [`Self::pause`]. With a `trigger` memory moves, which user space knows as an eviction.
+    pub(crate) fn pause_for(self: &Arc<Self>, trigger: Option<EvictionTrigger>) -> PauseGuard {
         let mut state = self.lock();
         let own = &mut state.processes[&self.process];
         if let Some(trigger) = trigger.filter(|&trigger| own.add_eviction(trigger, 1)) {
@@ -171,6 +172,11 @@ impl Client {
         let own = &mut state.processes[&self.process];
         own.count_eviction(clock::monotonic_ns());
         own.stats
+    }
+
+    /// Its times when they were last sampled. Unlike [`Self::stats`], this starts no sampling.
+    pub(crate) fn last_stats(&self) -> ClientStats {
+        self.lock().processes[&self.process].stats
     }
 
     /// Grants the client `count` global wave sync resources, which its shaders number from zero.

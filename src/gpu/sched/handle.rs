@@ -14,7 +14,7 @@ use super::{
     state::Health,
 };
 use crate::{
-    hw::{chip, mqd::SavedWaves, nbio},
+    hw::{chip, mqd::SavedWaves, nbio, Mmio},
     log::reject,
     logic::aql::Progress,
     quota::Charge,
@@ -90,6 +90,13 @@ impl QueueHandle {
     /// The byte of its client's doorbell range at which the queue's doorbell lies.
     pub(crate) fn doorbell_offset(&self) -> u32 {
         self.doorbell_slot * 8
+    }
+
+    /// Rings the queue's doorbell, for a queue that the driver fills itself.
+    pub(crate) fn ring(&self, write_pointer: u64) {
+        if let Some(doorbell) = nbio::doorbell(self.client.process.index, self.doorbell_slot) {
+            (self.client.scheduler.hardware).ring64(doorbell, write_pointer);
+        }
     }
 
     /// Keeps the queue off the hardware, with its waves saved, while the result lives.

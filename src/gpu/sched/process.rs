@@ -52,7 +52,7 @@ impl Process {
 }
 
 /// What kind of memory a process's queues wait for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum EvictionTrigger {
     Userptr = abi::KFD_QUEUE_EVICTION_TRIGGER_USERPTR as isize,
     Vram = abi::KFD_QUEUE_EVICTION_TRIGGER_TTM as isize,

@@ -31,15 +31,14 @@ const UNCACHED: u32 = KFD_IOC_ALLOC_MEM_FLAGS_COHERENT
 pub(super) fn acquire_vm(process: &Process, args: &mut kfd_ioctl_acquire_vm_args) -> Result {
     LocalFile::fget(args.drm_fd)
         .map_err(|_| reject!(EINVAL, "drm_fd {} is not open", args.drm_fd as i32))?;
-    let context = process.context(args.gpu_id)?;
-    context.acquire(render::open_file(args.drm_fd))
+    process.acquire(args.gpu_id, render::open_file(args.drm_fd))
 }
 
 pub(super) fn available(
     process: &Process,
     args: &mut kfd_ioctl_get_available_memory_args,
 ) -> Result {
-    args.available = process.context(args.gpu_id)?.available_vram();
+    args.available = process.context(args.gpu_id)?.available_vram()?;
     Ok(())
 }
 
@@ -150,7 +149,7 @@ pub(super) fn export_dmabuf(process: &Process, args: &mut kfd_ioctl_export_dmabu
 }
 
 pub(super) fn dmabuf_info(_: &Process, args: &mut kfd_ioctl_get_dmabuf_info_args) -> Result {
-    let buffer = GemObject::import(args.dmabuf_fd)?;
+    let buffer = GemObject::behind(args.dmabuf_fd)?;
     args.size = buffer.size;
     args.gpu_id = buffer.device.hardware.gpu_id;
     args.flags = match buffer.kind {
@@ -178,8 +177,8 @@ pub(super) fn dmabuf_info(_: &Process, args: &mut kfd_ioctl_get_dmabuf_info_args
 pub(super) fn import_dmabuf(process: &Process, args: &mut kfd_ioctl_import_dmabuf_args) -> Result {
     let context = process.context(args.gpu_id)?;
     let mapping = Mapping::once(args.va_addr, Access::ALL);
-    (args.handle, _) = process.allocations.add(context, mapping, None, |_| {
-        let object = GemObject::import(args.dmabuf_fd)?;
+    (args.handle, _) = process.allocations.add(context, mapping, None, |vm| {
+        let object = GemObject::import(&context.gpu.memory, args.dmabuf_fd, || Ok(vm))?;
         process.depend_on(&object).map(|()| object)
     })?;
     Ok(())

@@ -116,6 +116,17 @@ pub(super) fn set_trap_handler(
     context.set_trap_handler(args.tba_addr, args.tma_addr)
 }
 
+/// `r_debug` and the other mode are for a debugger, which nothing can attach.
+pub(super) fn runtime_enable(
+    process: &Process,
+    args: &mut kfd_ioctl_runtime_enable_args,
+) -> Result {
+    let enable = args.mode_mask & KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK != 0;
+    process
+        .events
+        .report_exceptions(enable, process.has_queues())
+}
+
 /// Retrying after a page fault is always off.
 pub(super) fn set_xnack_mode(
     process: &Process,

@@ -71,7 +71,7 @@ fn hold(context: &Context, field: &str, address: u64, used: u64, size: u64) -> R
         mapping.start == address & !(PAGE - 1)
             && (mapping.end - mapping.start) / PAGE == size.div_ceil(PAGE)
     };
-    let held = match QueueBuffer::new(&context.vm, address, used) {
+    let held = match QueueBuffer::new(&context.acquired(ESRCH)?.vm, address, used) {
         Err(ENOMEM) => return Err(ENOMEM),
         held => held.ok(),
     };
@@ -154,7 +154,7 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
 
     let gpu_id = args.gpu_id;
     let context = process.acquired_context(gpu_id, ESRCH)?;
-    context.vm.device.check_bound()?;
+    context.gpu.memory.device.check_bound()?;
     context.activate()?;
     let pointer = |field, address| -> Result<_> {
         Ok(KBox::new(
@@ -189,9 +189,17 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
             write_pointer,
         };
         let handle = QueueHandle::new(&context.client, properties)?;
+        let (doorbell_id, save_address) =
+            (handle.doorbell_offset() / 8, args.ctx_save_restore_address);
+        let route = || {
+            process
+                .events
+                .route_exceptions(gpu_id, doorbell_id, save_address)
+        };
         args.queue_id = id;
         args.doorbell_offset = mmap_offset::doorbell(gpu_id, handle.doorbell_offset());
         Ok(UserQueue {
+            _exceptions: (format != QueueFormat::Sdma).then(route).transpose()?,
             handle,
             format,
             settings,

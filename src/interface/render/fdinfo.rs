@@ -18,12 +18,14 @@ pub(super) fn show(file: &DrmFile, out: &SeqFile) {
     // The kernel may swap these pages out, and does not say how many it has.
     seq_print!(out, "drm-total-userptr:\t{} KiB\n", used.userptr >> 10);
 
-    let Some(client) = file.vm.as_ref().and_then(|vm| vm.client()) else {
+    let Some(activity) = file.existing_vm().map(|vm| vm.engine_times()) else {
         return;
     };
-    let activity = client.stats();
     seq_print!(out, "drm-engine-compute:\t{} ns\n", activity.compute_ns);
     seq_print!(out, "drm-engine-dma:\t{} ns\n", activity.sdma_ns);
+    let Some(client) = file.kfd_client() else {
+        return;
+    };
     seq_print!(out, "rkfd-pid:\t{}\n", client.group.number().unwrap_or(0));
     seq_print!(out, "rkfd-pasid:\t{}\n", client.pasid());
 }

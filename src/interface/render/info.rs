@@ -1,17 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `AMDGPU_INFO`: the three queries without which libdrm refuses a device.
+//! `AMDGPU_INFO`: what clients of libdrm ask about the chip, its engines and its memory.
 
 use kernel::prelude::*;
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::file::File;
+use super::{file::File, sync::engine};
 use crate::{
     abi::*,
-    hw::{chip, gfx},
+    hw::{chip, gfx, submit::Engine},
     interface::ioctl::write_field,
     log::reject,
     logic::{pagetable::LARGE_PAGE_SIZE, va},
+    submit::RingId,
 };
 
 /// The dword index of `GB_ADDR_CONFIG`, the one register that may be asked for.
@@ -35,11 +36,68 @@ pub(super) fn query(file: &File, args: &mut drm_amdgpu_info) -> Result {
         (AMDGPU_INFO_READ_MMR_REG, [GB_ADDR_CONFIG, 1, ..]) => {
             answer(gfx::ADDRESS_CONFIG.as_bytes())
         }
+        (AMDGPU_INFO_HW_IP_INFO, [ip_type, 0, ..]) if ip_type < AMDGPU_HW_IP_NUM => answer(
+            engine(ip_type)
+                .map_or_else(FromZeros::new_zeroed, rings)
+                .as_bytes(),
+        ),
+        (AMDGPU_INFO_HW_IP_COUNT, [ip_type, ..]) if ip_type < AMDGPU_HW_IP_NUM => {
+            answer(u32::from(engine(ip_type).is_some()).as_bytes())
+        }
+        (AMDGPU_INFO_MAX_IBS, _) => {
+            let most = |ip_type| engine(ip_type as u32).map_or(0, Engine::most_buffers) as u32;
+            answer(core::array::from_fn::<_, { AMDGPU_HW_IP_NUM as usize }, _>(most).as_bytes())
+        }
+        (AMDGPU_INFO_FW_VERSION, [AMDGPU_INFO_FW_GFX_MEC, 0, 0 | 1, _]) => {
+            answer([chip::MEC_FIRMWARE_VERSION, 0].as_bytes())
+        }
+        (AMDGPU_INFO_FW_VERSION, [AMDGPU_INFO_FW_SDMA, 0, 0..chip::SDMA_ENGINES, _]) => {
+            answer([chip::SDMA_FIRMWARE_VERSION, 0].as_bytes())
+        }
+        (AMDGPU_INFO_TIMESTAMP, _) => answer(file.gpu.hardware.gpu_clock().as_bytes()),
+        (AMDGPU_INFO_VRAM_LOST_COUNTER, _) => {
+            answer((file.gpu.scheduler.resets()? as u32).as_bytes())
+        }
+        (AMDGPU_INFO_MEMORY, _) => answer(heaps(file).as_bytes()),
+        (AMDGPU_INFO_VRAM_GTT, _) => {
+            answer(heaps(file).map(|heap| heap.total_heap_size).as_bytes())
+        }
+        (AMDGPU_INFO_VRAM_USAGE, _) => answer(heaps(file)[0].heap_usage.as_bytes()),
+        (AMDGPU_INFO_VIS_VRAM_USAGE, _) => answer(heaps(file)[1].heap_usage.as_bytes()),
+        (AMDGPU_INFO_GTT_USAGE, _) => answer(heaps(file)[2].heap_usage.as_bytes()),
         (query, _) => Err(reject!(
             EINVAL,
             "AMDGPU_INFO query {query:#x} is not supported"
         )),
     }
+}
+
+fn rings(engine: Engine) -> drm_amdgpu_info_hw_ip {
+    let [major, minor, revision] = match engine {
+        Engine::Compute => chip::GC_VERSION,
+        Engine::Sdma => chip::SDMA_VERSION,
+    };
+    drm_amdgpu_info_hw_ip {
+        hw_ip_version_major: major,
+        hw_ip_version_minor: minor,
+        ib_start_alignment: engine.buffer_alignment() as u32,
+        ib_size_alignment: 4,
+        available_rings: (1 << RingId::count(engine)) - 1,
+        ip_discovery_version: u32::from_be_bytes([0, major as u8, minor as u8, revision as u8]),
+        ..FromZeros::new_zeroed()
+    }
+}
+
+/// VRAM, the part of it that the CPU can map, which is all, and GTT.
+fn heaps(file: &File) -> [drm_amdgpu_heap_info; 3] {
+    let (memory, size) = (&file.gpu.memory, file.gpu.hardware.vram_size);
+    let vram = (size, size - memory.free_vram());
+    [vram, vram, memory.gtt_size_and_use()].map(|(size, used)| drm_amdgpu_heap_info {
+        total_heap_size: size,
+        usable_heap_size: size,
+        heap_usage: used,
+        max_allocation: size / 4 * 3,
+    })
 }
 
 fn device() -> drm_amdgpu_info_device {

@@ -206,7 +206,7 @@ impl Subject<'_> {
         let start = read.wrapping_mul(unit).checked_rem(size).ok_or(EINVAL)?;
         let bytes = dwords.as_mut_bytes();
         let (head, wrapped) = bytes.split_at_mut(bytes.len().min((size - start) as usize));
-        let vm = &self.context.vm;
+        let vm = self.context.vm().ok_or(EINVAL)?;
         vm.peek(ring.address.wrapping_add(start), head)?;
         if !wrapped.is_empty() {
             vm.peek(ring.address, wrapped)?;
@@ -220,8 +220,9 @@ impl Subject<'_> {
         T: zerocopy::FromBytes + IntoBytes + Into<i64>,
     {
         let (address, mut value) = (self.if_private(address), T::new_zeroed());
-        let (vm, place) = (&self.context.vm, address.wrapping_add(offset));
-        let readable = address != 0 && vm.peek(place, value.as_mut_bytes()).is_ok();
+        let (vm, place) = (self.context.vm(), address.wrapping_add(offset));
+        let readable =
+            address != 0 && vm.is_some_and(|vm| vm.peek(place, value.as_mut_bytes()).is_ok());
         rkfd_dependency {
             address,
             value: value.into(),

@@ -115,7 +115,7 @@ impl Entry {
         for &gpu_id in gpu_ids {
             let name = |prefix: &str| CString::try_from_fmt(fmt!("{}_{}", prefix, gpu_id));
             let subject = (pid, gpu_id);
-            let vram = |context: &Context| context.vm.account.vram_used();
+            let vram = |context: &Context| context.vm().map_or(0, |vm| vm.account.vram_used());
             add_number(&mut directory, &name("vram")?, subject, vram)?;
             let sdma_us = |context: &Context| context.client.stats().sdma_ns / 1_000;
             add_number(&mut directory, &name("sdma")?, subject, sdma_us)?;

@@ -39,6 +39,17 @@ shim pid_t rkfd_current_tgid(void)
 	return current->tgid;
 }
 
+shim bool rkfd_current_was_killed(void)
+{
+	/* Other threads of a process that calls exit() are killed too, but with no signal's code. */
+	return (current->flags & PF_SIGNALED) && (current->signal->group_exit_code & 0x7f);
+}
+
+shim bool rkfd_current_is_bare_kthread(void)
+{
+	return current->flags & PF_KTHREAD && !current->mm;
+}
+
 shim bool rkfd_capable(int capability)
 {
 	return ns_capable_noaudit(&init_user_ns, capability);

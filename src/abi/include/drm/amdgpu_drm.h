@@ -5,23 +5,27 @@
 
 #include <drm/drm.h>
 
-#define DRM_AMDGPU_GEM_CREATE 0x00
-#define DRM_AMDGPU_GEM_MMAP 0x01
-#define DRM_AMDGPU_INFO 0x05
-#define DRM_AMDGPU_GEM_METADATA 0x06
-#define DRM_AMDGPU_GEM_VA 0x08
+/* Where the kernel's header has a union of a request and a shorter answer, this has the request. */
+#define AMDGPU_IOW(number, type) DRM_IOW(DRM_COMMAND_BASE + (number), type)
+#define AMDGPU_IOWR(number, type) DRM_IOWR(DRM_COMMAND_BASE + (number), type)
 
-#define DRM_IOCTL_AMDGPU_GEM_CREATE \
-	DRM_IOWR(DRM_COMMAND_BASE + DRM_AMDGPU_GEM_CREATE, union drm_amdgpu_gem_create)
-#define DRM_IOCTL_AMDGPU_GEM_MMAP \
-	DRM_IOWR(DRM_COMMAND_BASE + DRM_AMDGPU_GEM_MMAP, union drm_amdgpu_gem_mmap)
-#define DRM_IOCTL_AMDGPU_INFO \
-	DRM_IOW(DRM_COMMAND_BASE + DRM_AMDGPU_INFO, struct drm_amdgpu_info)
-#define DRM_IOCTL_AMDGPU_GEM_METADATA \
-	DRM_IOWR(DRM_COMMAND_BASE + DRM_AMDGPU_GEM_METADATA, struct drm_amdgpu_gem_metadata)
-#define DRM_IOCTL_AMDGPU_GEM_VA \
-	DRM_IOW(DRM_COMMAND_BASE + DRM_AMDGPU_GEM_VA, struct drm_amdgpu_gem_va)
+#define DRM_IOCTL_AMDGPU_GEM_CREATE AMDGPU_IOWR(0x00, struct drm_amdgpu_gem_create_in)
+#define DRM_IOCTL_AMDGPU_GEM_MMAP AMDGPU_IOWR(0x01, __u64)
+#define DRM_IOCTL_AMDGPU_CTX AMDGPU_IOWR(0x02, struct drm_amdgpu_ctx_in)
+#define DRM_IOCTL_AMDGPU_BO_LIST AMDGPU_IOWR(0x03, struct drm_amdgpu_bo_list_in)
+#define DRM_IOCTL_AMDGPU_CS AMDGPU_IOWR(0x04, struct drm_amdgpu_cs_in)
+#define DRM_IOCTL_AMDGPU_INFO AMDGPU_IOW(0x05, struct drm_amdgpu_info)
+#define DRM_IOCTL_AMDGPU_GEM_METADATA AMDGPU_IOWR(0x06, struct drm_amdgpu_gem_metadata)
+#define DRM_IOCTL_AMDGPU_GEM_WAIT_IDLE AMDGPU_IOWR(0x07, struct drm_amdgpu_gem_wait_idle_in)
+#define DRM_IOCTL_AMDGPU_GEM_VA AMDGPU_IOW(0x08, struct drm_amdgpu_gem_va)
+#define DRM_IOCTL_AMDGPU_WAIT_CS AMDGPU_IOWR(0x09, struct drm_amdgpu_wait_cs_in)
+#define DRM_IOCTL_AMDGPU_GEM_OP AMDGPU_IOWR(0x10, struct drm_amdgpu_gem_op)
+#define DRM_IOCTL_AMDGPU_GEM_USERPTR AMDGPU_IOWR(0x11, struct drm_amdgpu_gem_userptr)
+#define DRM_IOCTL_AMDGPU_WAIT_FENCES AMDGPU_IOWR(0x12, struct drm_amdgpu_wait_fences_in)
+#define DRM_IOCTL_AMDGPU_FENCE_TO_HANDLE AMDGPU_IOWR(0x14, struct drm_amdgpu_fence_to_handle_in)
+#define DRM_IOCTL_AMDGPU_GEM_LIST_HANDLES AMDGPU_IOWR(0x19, struct drm_amdgpu_gem_list_handles)
 
+#define AMDGPU_GEM_DOMAIN_CPU 0x1
 #define AMDGPU_GEM_DOMAIN_GTT 0x2
 #define AMDGPU_GEM_DOMAIN_VRAM 0x4
 
@@ -29,19 +33,57 @@
 #define AMDGPU_GEM_CREATE_NO_CPU_ACCESS (1 << 1)
 #define AMDGPU_GEM_CREATE_CPU_GTT_USWC (1 << 2)
 #define AMDGPU_GEM_CREATE_VRAM_CLEARED (1 << 3)
+#define AMDGPU_GEM_CREATE_VM_ALWAYS_VALID (1 << 6)
 #define AMDGPU_GEM_CREATE_EXPLICIT_SYNC (1 << 7)
+#define AMDGPU_GEM_CREATE_VRAM_WIPE_ON_RELEASE (1 << 9)
+#define AMDGPU_GEM_CREATE_DISCARDABLE (1 << 12)
+#define AMDGPU_GEM_CREATE_COHERENT (1 << 13)
+#define AMDGPU_GEM_CREATE_UNCACHED (1 << 14)
+#define AMDGPU_GEM_CREATE_EXT_COHERENT (1 << 15)
 
 struct drm_amdgpu_gem_create_in {
 	__u64 bo_size, alignment, domains, domain_flags;
 };
 
-struct drm_amdgpu_gem_create_out {
-	__u32 handle, _pad;
+#define AMDGPU_GEM_USERPTR_READONLY (1 << 0)
+#define AMDGPU_GEM_USERPTR_ANONONLY (1 << 1)
+#define AMDGPU_GEM_USERPTR_VALIDATE (1 << 2)
+#define AMDGPU_GEM_USERPTR_REGISTER (1 << 3)
+
+struct drm_amdgpu_gem_userptr {
+	__u64 addr, size;
+	__u32 flags, handle;
 };
 
-union drm_amdgpu_gem_create {
-	struct drm_amdgpu_gem_create_in in;
-	struct drm_amdgpu_gem_create_out out;
+#define AMDGPU_GEM_OP_GET_GEM_CREATE_INFO 0
+#define AMDGPU_GEM_OP_SET_PLACEMENT 1
+#define AMDGPU_GEM_OP_GET_MAPPING_INFO 2
+
+struct drm_amdgpu_gem_op {
+	__u32 handle, op;
+	__u64 value;
+	__u32 num_entries, padding;
+};
+
+struct drm_amdgpu_gem_vm_entry {
+	__u64 addr, size, offset, flags;
+};
+
+#define AMDGPU_GEM_LIST_HANDLES_FLAG_IS_IMPORT (1 << 0)
+
+struct drm_amdgpu_gem_list_handles {
+	__u64 entries;
+	__u32 num_entries, padding;
+};
+
+struct drm_amdgpu_gem_list_handles_entry {
+	__u32 gem_handle, flags;
+	__u64 size, preferred_domains, alloc_flags, alignment;
+};
+
+struct drm_amdgpu_gem_wait_idle_in {
+	__u32 handle, flags;
+	__u64 timeout;
 };
 
 #define AMDGPU_GEM_METADATA_OP_SET_METADATA 1
@@ -53,19 +95,6 @@ struct drm_amdgpu_gem_metadata {
 		__u64 flags, tiling_info;
 		__u32 data_size_bytes, data[64];
 	} data;
-};
-
-struct drm_amdgpu_gem_mmap_in {
-	__u32 handle, _pad;
-};
-
-struct drm_amdgpu_gem_mmap_out {
-	__u64 addr_ptr;
-};
-
-union drm_amdgpu_gem_mmap {
-	struct drm_amdgpu_gem_mmap_in in;
-	struct drm_amdgpu_gem_mmap_out out;
 };
 
 #define AMDGPU_VA_OP_MAP 1
@@ -80,6 +109,7 @@ union drm_amdgpu_gem_mmap {
 #define AMDGPU_VM_PAGE_EXECUTABLE (1 << 3)
 
 #define AMDGPU_VM_MTYPE_MASK (0xf << 5)
+#define AMDGPU_VM_PAGE_NOALLOC (1 << 9)
 
 struct drm_amdgpu_gem_va {
 	__u32 handle, _pad, operation, flags;
@@ -88,15 +118,158 @@ struct drm_amdgpu_gem_va {
 	__u64 input_fence_syncobj_handles;
 };
 
+#define AMDGPU_CTX_OP_ALLOC_CTX 1
+#define AMDGPU_CTX_OP_FREE_CTX 2
+#define AMDGPU_CTX_OP_QUERY_STATE 3
+#define AMDGPU_CTX_OP_QUERY_STATE2 4
+#define AMDGPU_CTX_OP_GET_STABLE_PSTATE 5
+#define AMDGPU_CTX_OP_SET_STABLE_PSTATE 6
+
+#define AMDGPU_CTX_NO_RESET 0
+#define AMDGPU_CTX_GUILTY_RESET 1
+#define AMDGPU_CTX_UNKNOWN_RESET 3
+
+#define AMDGPU_CTX_QUERY2_FLAGS_RESET (1 << 0)
+#define AMDGPU_CTX_QUERY2_FLAGS_VRAMLOST (1 << 1)
+#define AMDGPU_CTX_QUERY2_FLAGS_GUILTY (1 << 2)
+#define AMDGPU_CTX_QUERY2_FLAGS_RESET_IN_PROGRESS (1 << 5)
+
+#define AMDGPU_CTX_PRIORITY_VERY_LOW -1023
+#define AMDGPU_CTX_PRIORITY_LOW -512
+#define AMDGPU_CTX_PRIORITY_HIGH 512
+#define AMDGPU_CTX_PRIORITY_VERY_HIGH 1023
+
+struct drm_amdgpu_ctx_in {
+	__u32 op, flags, ctx_id;
+	__s32 priority;
+};
+
+struct drm_amdgpu_ctx_out_state {
+	__u64 flags;
+	__u32 hangs, reset_status;
+};
+
+#define AMDGPU_BO_LIST_OP_CREATE 0
+#define AMDGPU_BO_LIST_OP_DESTROY 1
+#define AMDGPU_BO_LIST_OP_UPDATE 2
+
+struct drm_amdgpu_bo_list_in {
+	__u32 operation, list_handle, bo_number, bo_info_size;
+	__u64 bo_info_ptr;
+};
+
+struct drm_amdgpu_bo_list_entry {
+	__u32 bo_handle, bo_priority;
+};
+
+#define AMDGPU_HW_IP_COMPUTE 1
+#define AMDGPU_HW_IP_DMA 2
+#define AMDGPU_HW_IP_NUM 10
+
+#define AMDGPU_CHUNK_ID_IB 0x01
+#define AMDGPU_CHUNK_ID_FENCE 0x02
+#define AMDGPU_CHUNK_ID_DEPENDENCIES 0x03
+#define AMDGPU_CHUNK_ID_SYNCOBJ_IN 0x04
+#define AMDGPU_CHUNK_ID_SYNCOBJ_OUT 0x05
+#define AMDGPU_CHUNK_ID_BO_HANDLES 0x06
+#define AMDGPU_CHUNK_ID_SCHEDULED_DEPENDENCIES 0x07
+#define AMDGPU_CHUNK_ID_SYNCOBJ_TIMELINE_WAIT 0x08
+#define AMDGPU_CHUNK_ID_SYNCOBJ_TIMELINE_SIGNAL 0x09
+
+struct drm_amdgpu_cs_in {
+	__u32 ctx_id, bo_list_handle, num_chunks, flags;
+	__u64 chunks;
+};
+
+struct drm_amdgpu_cs_chunk {
+	__u32 chunk_id, length_dw;
+	__u64 chunk_data;
+};
+
+#define AMDGPU_IB_FLAG_PREAMBLE (1 << 1)
+#define AMDGPU_IB_FLAG_PREEMPT (1 << 2)
+#define AMDGPU_IB_FLAG_TC_WB_NOT_INVALIDATE (1 << 3)
+#define AMDGPU_IB_FLAG_EMIT_MEM_SYNC (1 << 6)
+
+struct drm_amdgpu_cs_chunk_ib {
+	__u32 _pad, flags;
+	__u64 va_start;
+	__u32 ib_bytes, ip_type, ip_instance, ring;
+};
+
+struct drm_amdgpu_cs_chunk_dep {
+	__u32 ip_type, ip_instance, ring, ctx_id;
+	__u64 handle;
+};
+
+struct drm_amdgpu_cs_chunk_fence {
+	__u32 handle, offset;
+};
+
+struct drm_amdgpu_cs_chunk_syncobj {
+	__u32 handle, flags;
+	__u64 point;
+};
+
+struct drm_amdgpu_fence {
+	__u32 ctx_id, ip_type, ip_instance, ring;
+	__u64 seq_no;
+};
+
+struct drm_amdgpu_wait_cs_in {
+	__u64 handle, timeout;
+	__u32 ip_type, ip_instance, ring, ctx_id;
+};
+
+struct drm_amdgpu_wait_fences_in {
+	__u64 fences;
+	__u32 fence_count, wait_all;
+	__u64 timeout_ns;
+};
+
+#define AMDGPU_FENCE_TO_HANDLE_GET_SYNCOBJ 0
+#define AMDGPU_FENCE_TO_HANDLE_GET_SYNCOBJ_FD 1
+#define AMDGPU_FENCE_TO_HANDLE_GET_SYNC_FILE_FD 2
+
+struct drm_amdgpu_fence_to_handle_in {
+	struct drm_amdgpu_fence fence;
+	__u32 what, pad;
+};
+
 #define AMDGPU_INFO_ACCEL_WORKING 0x00
+#define AMDGPU_INFO_HW_IP_INFO 0x02
+#define AMDGPU_INFO_HW_IP_COUNT 0x03
+#define AMDGPU_INFO_TIMESTAMP 0x05
+#define AMDGPU_INFO_FW_VERSION 0x0e
+#define AMDGPU_INFO_VRAM_USAGE 0x10
+#define AMDGPU_INFO_GTT_USAGE 0x11
+#define AMDGPU_INFO_VRAM_GTT 0x14
 #define AMDGPU_INFO_READ_MMR_REG 0x15
 #define AMDGPU_INFO_DEV_INFO 0x16
+#define AMDGPU_INFO_VIS_VRAM_USAGE 0x17
+#define AMDGPU_INFO_MEMORY 0x19
+#define AMDGPU_INFO_VRAM_LOST_COUNTER 0x1f
+#define AMDGPU_INFO_MAX_IBS 0x22
+
+#define AMDGPU_INFO_FW_GFX_MEC 0x08
+#define AMDGPU_INFO_FW_SDMA 0x0b
 
 struct drm_amdgpu_info {
 	__u64 return_pointer;
 	__u32 return_size, query;
 	/* A union, with a member for each kind of query. */
 	__u32 parameters[4];
+};
+
+struct drm_amdgpu_heap_info {
+	__u64 total_heap_size, usable_heap_size, heap_usage, max_allocation;
+};
+
+struct drm_amdgpu_info_hw_ip {
+	__u32 hw_ip_version_major, hw_ip_version_minor;
+	__u64 capabilities_flags;
+	__u32 ib_start_alignment, ib_size_alignment, available_rings, ip_discovery_version;
+	__u32 userq_num_slots;
 };
 
 #define AMDGPU_VRAM_TYPE_HBM 6

@@ -248,6 +248,13 @@ struct kfd_ioctl_set_xnack_mode_args {
 	__s32 xnack_enabled;
 };
 
+#define KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK 1
+
+struct kfd_ioctl_runtime_enable_args {
+	__u64 r_debug;
+	__u32 mode_mask, capabilities_mask;
+};
+
 struct kfd_context_save_area_header {
 	struct {
 		__u32 control_stack_offset, control_stack_size, wave_state_offset;
@@ -299,6 +306,7 @@ struct kfd_context_save_area_header {
 #define AMDKFD_IOC_SET_XNACK_MODE AMDKFD_IOWR(0x21, struct kfd_ioctl_set_xnack_mode_args)
 #define AMDKFD_IOC_AVAILABLE_MEMORY AMDKFD_IOWR(0x23, struct kfd_ioctl_get_available_memory_args)
 #define AMDKFD_IOC_EXPORT_DMABUF AMDKFD_IOWR(0x24, struct kfd_ioctl_export_dmabuf_args)
+#define AMDKFD_IOC_RUNTIME_ENABLE AMDKFD_IOWR(0x25, struct kfd_ioctl_runtime_enable_args)
 
 #define AMDKFD_COMMAND_START 0x01
 #define AMDKFD_COMMAND_END 0x29
@@ -310,7 +318,6 @@ struct kfd_context_save_area_header {
 #define AMDKFD_IOC_DBG_WAVE_CONTROL_DEPRECATED AMDKFD_IO(0x10)
 #define AMDKFD_IOC_SVM AMDKFD_IO(0x20)
 #define AMDKFD_IOC_CRIU_OP AMDKFD_IO(0x22)
-#define AMDKFD_IOC_RUNTIME_ENABLE AMDKFD_IO(0x25)
 #define AMDKFD_IOC_DBG_TRAP AMDKFD_IO(0x26)
 #define AMDKFD_IOC_CREATE_PROCESS AMDKFD_IO(0x27)
 #define AMDKFD_IOC_PROFILER AMDKFD_IO(0x28)

@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The pass that brings a process's stale user ranges up to date.
+//!
+//! A process can invalidate its ranges faster than they can be faulted in, as by forking often.
+//! Once its queues starve, it has to wait: for the pass, and then for a timeslice of the queues.
+
+use kernel::{
+    mm::{Mm, MmWithUser},
+    new_mutex,
+    prelude::*,
+    sync::{aref::ARef, Arc, Mutex},
+};
+
+use super::{
+    bo::Bo,
+    userptr::{UserRange, UserptrTracker},
+    vm::Vm,
+};
+use crate::{
+    collections::{CountedMap, Map},
+    log::ratelimited,
+    sys::{
+        cgroup::{Memcg, GFP_CHARGED},
+        clock::monotonic_ns,
+        mirror::Walk,
+        task::Identity,
+        work::Worker,
+    },
+};
+
+/// The bounds of how long a starved process waits for a pass, in nanoseconds.
+const SHORTEST_DELAY: u64 = 100_000_000;
+const LONGEST_DELAY: u64 = 10_000_000_000;
+
+/// By the keys of their ranges.
+type Table = CountedMap<u64, Arc<Bo>>;
+
+/// The buffers that one process, or one file of a render node, has made of the process's memory.
+#[pin_data]
+pub(crate) struct UserMemory {
+    pub(super) tracker: Arc<UserptrTracker>,
+    /// Those that a GPU has mapped. A pass holds this.
+    #[pin]
+    mapped: Mutex<Table>,
+}
+
+impl UserMemory {
+    /// Keeps ranges of the calling process, that of `mm`, up to date while the worker lives. They
+    /// can be mapped in up to `count` address spaces.
+    pub(crate) fn start(mm: &Mm, count: usize) -> Result<(Arc<Self>, Worker)> {
+        let memory = try_pin_init!(Self {
+            tracker: UserptrTracker::new(count)?,
+            mapped <- new_mutex!(CountedMap::new()),
+        });
+        let (memory, mm) = (Arc::pin_init(memory, GFP_CHARGED)?, ARef::from(mm));
+        let mut revalidator = Revalidator {
+            memory: memory.clone(),
+            owner: Identity::current(),
+            with_holes: Map::new(),
+        };
+        let worker = Worker::start(&memory.tracker.work, move || {
+            // Should this be the last user, the exit must not run here: it would wait for itself.
+            if let Some(mm) = mm.mmget_not_zero().map(MmWithUser::into_mmput_async) {
+                Memcg::of(&mm).scope(|| revalidator.run(&mm));
+            }
+        })?;
+        Ok((memory, worker))
+    }
+
+    /// Lets the buffers be mapped in `vm`.
+    pub(crate) fn serve(&self, vm: &Vm) -> Result {
+        self.tracker.add(vm)
+    }
+
+    /// Makes the pages of a buffer safe to map, for as long as the result lives.
+    pub(super) fn follow(self: &Arc<Self>, bo: &Arc<Bo>) -> Result<Followed> {
+        let (watcher, task) = (bo.user_range.as_ref().ok_or(EINVAL)?.observer(), current!());
+        let mut mapped = self.mapped.lock();
+        if mapped.hold(&watcher.key).is_none() {
+            mapped.insert_node(CountedMap::node(watcher.key, bo.clone())?);
+        }
+        // From here on the notifier stops the queues.
+        watcher.set_in_use(true);
+        let missing = (task.mm().ok_or(ESRCH)).and_then(|mm| bo.refresh(&Walk::new(mm)));
+        drop(mapped);
+        let followed = Followed(self.clone(), watcher.key);
+        if missing? != 0 {
+            self.tracker.note(watcher.key);
+        }
+        Ok(followed)
+    }
+}
+
+/// One use of a buffer whose pages are kept up to date.
+pub(super) struct Followed(Arc<UserMemory>, u64);
+
+impl Drop for Followed {
+    fn drop(&mut self) {
+        let mut mapped = self.0.mapped.lock();
+        if let Some(range) = mapped.release(&self.1).as_ref().and_then(user_range) {
+            range.observer().set_in_use(false);
+        }
+    }
+}
+
+fn user_range(bo: &Arc<Bo>) -> Option<&UserRange> {
+    bo.user_range.as_ref()
+}
+
+struct Revalidator {
+    memory: Arc<UserMemory>,
+    owner: Identity,
+    /// Mapped ranges with addresses that have no memory behind them.
+    with_holes: Map<u64, ()>,
+}
+
+impl Revalidator {
+    fn run(&mut self, mm: &MmWithUser) {
+        let memory = self.memory.clone();
+        let (mapped, tracker) = (memory.mapped.lock(), &memory.tracker);
+        self.look_into_holes(&mapped, &Walk::new(mm));
+        if tracker.is_starved() {
+            let (walk, start) = (Walk::locked(mm), monotonic_ns());
+            // This round does the copying on write. Others' faults must not be delayed during that,
+            // because the round would wait for them in turn.
+            if self.round(&mapped, &walk) {
+                let taken = monotonic_ns().saturating_sub(start);
+                tracker.delay_invalidations((2 * taken).clamp(SHORTEST_DELAY, LONGEST_DELAY));
+                let failed = !self.round(&mapped, &walk);
+                drop(mapped);
+                if tracker.finish_pass(failed, !self.with_holes.is_empty()) {
+                    tracker.run_timeslice();
+                }
+                return tracker.delay_invalidations(0);
+            }
+        }
+        // To finish a pass that is in vain would only keep the process's ioctls waiting.
+        let failed = !self.round(&mapped, &Walk::yielding(mm));
+        tracker.finish_pass(failed, !self.with_holes.is_empty());
+    }
+
+    /// Marks as stale the ranges that have new memory in a hole, and forgets those not in use.
+    fn look_into_holes(&mut self, table: &Table, walk: &Walk<'_>) {
+        self.with_holes.retain(|&key, ()| {
+            let range = table.get(&key).and_then(user_range);
+            if let Some(range) = range.filter(|range| range.has_grown(walk)) {
+                self.memory.tracker.note(key);
+                range.expire();
+            }
+            range.is_some()
+        });
+    }
+
+    /// Refreshes all that is stale now. Returns `false` if any of it failed, and so still is.
+    fn round(&mut self, table: &Table, walk: &Walk<'_>) -> bool {
+        let (stale, mut succeeded) = (self.memory.tracker.take_stale(), true);
+        let refresh = |(&key, bo): (_, &Arc<Bo>)| {
+            if self.refresh(key, bo, walk).is_err() {
+                self.memory.tracker.note(key);
+                succeeded = false;
+            }
+        };
+        let entry = |key| Some((key, table.get(key)?));
+        match stale.keys() {
+            Some(stale) => stale.iter().filter_map(entry).for_each(refresh),
+            None => table.iter().for_each(refresh),
+        }
+        succeeded
+    }
+
+    fn refresh(&mut self, key: u64, bo: &Bo, walk: &Walk<'_>) -> Result {
+        let Some(start) = bo.user_range.as_ref().map(|range| range.start()) else {
+            return Ok(());
+        };
+        match bo.refresh(walk) {
+            Ok(0) => drop(self.with_holes.remove(&key)),
+            Ok(_) if self.with_holes.get(&key).is_some() => {}
+            Ok(missing) => {
+                self.with_holes.insert(key, ())?;
+                ratelimited!(pr_info!(
+                    "{}: USERPTR range {start:#x} has lost {missing} bytes, \
+                     where the GPU will fault\n",
+                    self.owner
+                ));
+            }
+            // The process's memory is busy, which needs no word.
+            Err(EAGAIN) => return Err(EAGAIN),
+            Err(error) => {
+                ratelimited!(pr_warn!(
+                    "{}: USERPTR range {start:#x} cannot be restored ({error:?}); \
+                     its queues wait\n",
+                    self.owner
+                ));
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+}
