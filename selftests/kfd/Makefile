@@ -5,7 +5,7 @@
 #   multi/   the same, on two GPUs or more
 #   rkfd/    what only rkfd promises
 #   smi/     what it shows to observers, which one interrupt mode is enough to test
-#   lifecycle/  unplugging, unloading and system sleep, which need a boot of their own
+#   lifecycle/  unplugging, unloading, system sleep and a timeout, which need a boot of their own
 #   debug/   what needs the debug kernel
 
 PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c multi/*.c rkfd/*.c smi/*.c lifecycle/*.c debug/*.c))

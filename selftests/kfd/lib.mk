@@ -2,7 +2,7 @@
 # Builds the selftests' library, $(KT_LIB), for the Makefile that includes this.
 #
 #   O      where objects go
-#   KSRC   a Linux source tree, for the kselftest harness and <linux/kfd_ioctl.h>
+#   KSRC   a Linux source tree, for the kselftest harness and the ABI's headers
 #
 # Compile with $(KT_CFLAGS), after $(KT_HEADERS), and link with $(KT_LIB).
 
@@ -14,7 +14,7 @@ endif
 
 KT_DIR := $(dir $(lastword $(MAKEFILE_LIST)))
 KT_LIB := $(O)/libkt.a
-KT_HEADERS := $(O)/include/linux/kfd_ioctl.h
+KT_HEADERS := $(addprefix $(O)/include/,linux/kfd_ioctl.h drm/amdgpu_drm.h drm/drm.h drm/drm_mode.h)
 KT_INCLUDES := -I$(KT_DIR)lib -I$(KT_DIR)../../uapi -isystem $(O)/include \
 	       -isystem $(KSRC)/tools/testing/selftests
 KT_CFLAGS := -O1 -g -Wall -Werror -D_GNU_SOURCE -pthread -MMD -MP $(KT_INCLUDES)
@@ -22,11 +22,12 @@ KT_OBJECTS := $(patsubst $(KT_DIR)lib/%.c,$(O)/kt/%.o,$(wildcard $(KT_DIR)lib/*.
 
 GPU_CC ?= clang
 GPU_CFLAGS := -target amdgcn-amd-amdhsa -mcpu=gfx90a -mcode-object-version=4 \
-	      -nogpulib -cl-std=CL2.0 -O2 -Wall -Werror
+	      -nogpulib -cl-std=CL2.0 -O2 -Wall -Werror -mllvm -amdgpu-internalize-symbols
 
-# The C library's copy of this header may be older than the kernel under test.
-$(KT_HEADERS): $(KSRC)/include/uapi/linux/kfd_ioctl.h
-	@install -D -m 644 $< $@
+# The C library's copies of these may be older than the kernel under test.
+$(KT_HEADERS): $(O)/include/%: $(KSRC)/include/uapi/%
+	@mkdir -p $(@D)
+	@sed 's/\b__user\b//' $< >$@
 
 $(O)/kt/kernels.hsaco: $(KT_DIR)lib/kernels.cl $(KT_DIR)lib/kernels.h
 	@mkdir -p $(@D)

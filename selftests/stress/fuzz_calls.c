@@ -121,6 +121,7 @@ int main(int argc, char **argv)
 	deal(process_actions);
 	deal(queue_actions);
 	deal(sharing_actions);
+	deal(submission_actions);
 	coverage_prepare();
 
 	while (shared->calls < goal) {

@@ -10,3 +10,4 @@ mod memory;
 mod packet;
 mod pagetable;
 mod sched;
+mod submit;

@@ -145,16 +145,20 @@ TEST(gpu_node)
 	};
 	static const char *const compared[] = {
 		"simd_count", "array_count", "simd_arrays_per_engine", "cu_per_simd_array",
-		"cwsr_size", "ctl_stack_size", "gds_size_in_kb", "num_gws", "num_cp_queues",
+		"cwsr_size", "ctl_stack_size", "gds_size_in_kb", "num_gws",
 		"num_sdma_xgmi_engines", "num_sdma_queues_per_engine", "capability", "hive_id",
 		"location_id", "domain",
 	};
 	unsigned int node = kt_gpu_node(0);
+	char kept[16];
 
 	for (size_t i = 0; i < ARRAY_SIZE(fixed); i++)
 		EXPECT_VALUE(fixed[i].name, fixed[i].value, kt_node_property(node, fixed[i].name));
 	for (size_t i = 0; i < ARRAY_SIZE(compared); i++)
 		OBSERVE(compared[i], kt_node_property(node, compared[i]));
+	/* amdgpu keeps these from amdkfd, for submissions. */
+	kt_read_file(kept, sizeof(kept), "/sys/module/amdgpu/parameters/num_kcq");
+	OBSERVE("num_cp_queues", kt_node_property(node, "num_cp_queues") + atoi(kept));
 	EXPECT_LE(kt_node_gpu_id(node), UINT16_MAX);
 	EXPECT_EQ(CAPABILITY_64_BIT_DOORBELLS,
 		  kt_node_property(node, "capability") & CAPABILITY_DOORBELL_TYPE);

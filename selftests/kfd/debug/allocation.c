@@ -4,7 +4,6 @@
  * or give ENOMEM, and then has to succeed when it is repeated. verdict.c finds
  * the leaks that the driver's own gauges do not count.
  */
-#include <drm/amdgpu_drm.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 
@@ -12,6 +11,7 @@
 #include "kt_harness.h"
 #include "kt_inject.h"
 #include "kt_pci.h"
+#include "kt_render.h"
 
 #define ADDRESS (1ul << 40)
 
@@ -26,6 +26,8 @@ static struct kfd_ioctl_ipc_export_handle_args name;
 static struct kfd_event_data list[64];
 static struct drm_prime_handle prime;
 static struct kt_job job;
+static struct kt_ring *ring;
+static uint32_t syncobj;
 
 static void with_nothing(void)
 {
@@ -121,7 +123,6 @@ static void with_mapped_vram(void)
 	kt_gpu(1);
 }
 
-/* This evicts the buffer. */
 static int map_on_peer(void)
 {
 	return kt_map(&buffer, kt_gpu(1));
@@ -189,6 +190,30 @@ static int gem_map(void)
 		.handle = prime.handle, .operation = AMDGPU_VA_OP_MAP, .va_address = ADDRESS,
 		.flags = AMDGPU_VM_PAGE_READABLE, .map_size = KT_PAGE,
 	});
+}
+
+static int gem_userptr(void)
+{
+	return KT_DRM(gpu->render_fd, AMDGPU_GEM_USERPTR, struct drm_amdgpu_gem_userptr, ADDRESS, KT_PAGE,
+		      AMDGPU_GEM_USERPTR_REGISTER | AMDGPU_GEM_USERPTR_VALIDATE);
+}
+
+static int create_context(void)
+{
+	return KT_DRM(gpu->render_fd, AMDGPU_CTX, union drm_amdgpu_ctx, { AMDGPU_CTX_OP_ALLOC_CTX });
+}
+
+static void with_context(void)
+{
+	ring = kt_ring(kt_open_render_node(kt_gpu_node(0)), KT_PM4);
+	syncobj = kt_syncobj(ring->fd);
+}
+
+static int submit(void)
+{
+	KT_CHUNK(ring, SYNCOBJ_TIMELINE_SIGNAL, struct drm_amdgpu_cs_chunk_syncobj, syncobj, 0, 1);
+	KT_CHUNK(ring, FENCE, struct drm_amdgpu_cs_chunk_fence, ring->scratch.handle);
+	return kt_ring_run(ring);
 }
 
 static int ipc_export(void)
@@ -377,6 +402,9 @@ FIXTURE_VARIANT_ADD(failing, import_dmabuf) { with_dmabuf, import_dmabuf };
 FIXTURE_VARIANT_ADD(failing, gem_import) { with_dmabuf, gem_import };
 FIXTURE_VARIANT_ADD(failing, gem_export) { with_gem_handle, gem_export };
 FIXTURE_VARIANT_ADD(failing, gem_map) { with_gem_handle, gem_map };
+FIXTURE_VARIANT_ADD(failing, gem_userptr) { with_memory, gem_userptr };
+FIXTURE_VARIANT_ADD(failing, create_context) { with_gpu, create_context };
+FIXTURE_VARIANT_ADD(failing, submit) { with_context, submit };
 FIXTURE_VARIANT_ADD(failing, ipc_export) { with_gtt, ipc_export };
 FIXTURE_VARIANT_ADD(failing, ipc_import) { with_name, ipc_import };
 FIXTURE_VARIANT_ADD(failing, create_first_event) { with_signal_page, create_first_event };

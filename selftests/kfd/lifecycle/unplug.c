@@ -6,6 +6,7 @@
 #include "kt_harness.h"
 #include "kt_memory.h"
 #include "kt_pci.h"
+#include "kt_render.h"
 
 enum way { UNBIND, REMOVE, SURPRISE };
 
@@ -110,6 +111,45 @@ TEST_F_TIMEOUT(unplug, only_its_users_notice, KT_LONG_TIMEOUT)
 	bring_back(self, variant->way);
 	EXPECT_EQ(0, kt_gpu_works(self->index));
 	EXPECT_TRUE(kt_usage_returns_to(baseline));
+}
+
+TEST_F_TIMEOUT(unplug, submission_ends, KT_LONG_TIMEOUT)
+{
+	struct kt_ring *ring = kt_ring(kt_open_render_node(kt_gpu_node(self->index)), KT_PM4);
+
+	kt_ring_store(ring, 0, 1);
+	kt_ring_await(ring, 0, 2);
+	ASSERT_EQ(0, kt_ring_submit(ring));
+	ASSERT_TRUE(KT_EVENTUALLY(KT_LOAD(ring->scratch.words[0])));
+	take_away(self, variant->way);
+	EXPECT_EQ(-ENODEV, kt_ring_wait(ring, 1, KT_DEADLINE_MS));
+	EXPECT_EQ(-ENODEV, kt_ring_submit(ring));
+	bring_back(self, variant->way);
+}
+
+/* Shares a page with the GPU that is about to go, through nothing but the render nodes. */
+TEST_F_TIMEOUT(unplug, peer_faults_on_its_vram, KT_LONG_TIMEOUT)
+{
+	struct kt_gem vram, shared;
+	struct kt_ring *peer;
+
+	if (!self->index)
+		SKIP(return, "needs two GPUs");
+	vram = kt_gem(kt_open_render_node(kt_gpu_node(self->index)), KT_PAGE, KT_GEM_VRAM);
+	peer = kt_ring(kt_open_render_node(kt_gpu_node(0)), KT_SDMA);
+	shared = kt_gem_import(peer->fd, kt_gem_export(&vram), KT_PAGE);
+	kt_fill(&peer->commands, shared.address, 7, KT_PAGE);
+	kt_copy(&peer->commands, peer->scratch.address, shared.address, KT_PAGE);
+	ASSERT_EQ(0, kt_ring_run(peer));
+	ASSERT_EQ(7, peer->scratch.words[0]);
+
+	/* The same bus addresses then belong to others. */
+	take_away(self, variant->way);
+	bring_back(self, variant->way);
+	kt_allow_vm_faults();
+	kt_fill(&peer->commands, shared.address, 8, KT_PAGE);
+	EXPECT_EQ(-ECANCELED, kt_ring_run(peer));
+	EXPECT_EQ(0, kt_gpu_works(0));
 }
 
 /* Makes and destroys a queue and a buffer until the GPU is gone. */

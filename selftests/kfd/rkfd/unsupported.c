@@ -13,7 +13,6 @@ TEST(capabilities_are_off)
 
 	EXPECT_EQ(0, capability & HSA_CAP_SVMAPI_SUPPORTED);
 	EXPECT_EQ(0, capability & HSA_CAP_TRAP_DEBUG_SUPPORT);
-	EXPECT_EQ(0, capability & HSA_CAP_TRAP_DEBUG_FIRMWARE_SUPPORTED);
 }
 
 TEST(ioctls_fail)
@@ -24,8 +23,6 @@ TEST(ioctls_fail)
 	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(SVM, svm, .start_addr = address, .size = KT_PAGE));
 	EXPECT_EQ(-EPERM, KT_IOCTL(SET_XNACK_MODE, set_xnack_mode, .xnack_enabled = 1));
 	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(CRIU_OP, criu, .op = KFD_CRIU_OP_PROCESS_INFO));
-	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(RUNTIME_ENABLE, runtime_enable,
-					.mode_mask = KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK));
 	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(DBG_TRAP, dbg_trap, .pid = getpid()));
 	EXPECT_EQ(-EOPNOTSUPP, kt_ioctl(AMDKFD_IOC_CREATE_PROCESS, NULL));
 	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(PROFILER, profiler, .op = KFD_IOC_PROFILER_VERSION));

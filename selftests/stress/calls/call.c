@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Makes ioctls, and spoils some of them first. */
+#include <drm/amdgpu_drm.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -51,7 +52,7 @@ static uint64_t awkward_value(uint64_t value)
 		      any_gpu()->id, pick(&event_ids));
 }
 
-static void spoil_field(char *args, size_t size)
+void spoil_field(void *args, size_t size)
 {
 	size_t width = size >= 8 && one_in(2) ? 8 : 4;
 	char *field = args + random_below(size / width) * width;
@@ -67,11 +68,16 @@ static void tame(unsigned long request, void *args)
 {
 	struct kfd_ioctl_alloc_memory_of_gpu_args *allocation = args;
 	struct kfd_ioctl_wait_events_args *wait = args;
+	struct drm_amdgpu_gem_create_in *object = args;
+	struct drm_amdgpu_gem_userptr *user = args;
 
-	if (_IOC_NR(request) == _IOC_NR(AMDKFD_IOC_WAIT_EVENTS))
+	if (request == DRM_IOCTL_AMDGPU_GEM_CREATE && object->bo_size < 1ul << 36)
+		object->bo_size %= SLOT_SIZE;
+	if (request == DRM_IOCTL_AMDGPU_GEM_USERPTR && user->size < 1ul << 36)
+		user->size %= SLOT_SIZE;
+	if (request == AMDKFD_IOC_WAIT_EVENTS)
 		wait->timeout %= 3;
-	if (_IOC_NR(request) == _IOC_NR(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU) &&
-	    allocation->size < 1ul << 36)
+	if (request == AMDKFD_IOC_ALLOC_MEMORY_OF_GPU && allocation->size < 1ul << 36)
 		allocation->size %= SLOT_SIZE;
 }
 

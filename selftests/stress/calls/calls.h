@@ -18,7 +18,7 @@ struct action {
 };
 
 extern const struct action event_actions[], memory_actions[], mapping_actions[], process_actions[],
-			   queue_actions[], sharing_actions[];
+			   queue_actions[], sharing_actions[], submission_actions[];
 
 /* What all processes of the fuzzer share. */
 extern struct shared {
@@ -41,6 +41,8 @@ void call_prepare_thread(unsigned int index);
 void *scratch(void);
 /* Counts a system call that returned @result, and tells whether it succeeded. */
 bool counted(long result);
+/* Puts an awkward value somewhere in the @size bytes at @args. */
+void spoil_field(void *args, size_t size);
 /* Returns true if the call succeeded and its outputs are in @args. */
 bool call(int fd, unsigned long request, void *args);
 #define CALL(request, type, ...) \
@@ -77,6 +79,10 @@ size_t any_size(void);
 
 /* Frees the buffer of a slot, and returns the slot. */
 struct slot *vacate_slot(void);
+
+/* sharing.c */
+
+struct pool *gem_handles_of(const struct kt_gpu *gpu);
 
 /* queues.c */
 

@@ -13,7 +13,7 @@ static uint32_t *any_ipc_name(void)
 	return shared->ipc_names[random_below(COUNT_OF(shared->ipc_names))];
 }
 
-static struct pool *gem_handles_of(const struct kt_gpu *gpu)
+struct pool *gem_handles_of(const struct kt_gpu *gpu)
 {
 	return &gem_handles[gpu - kt_gpu(0)];
 }
@@ -67,14 +67,44 @@ static void import_name(void)
 		*slot = (struct slot){ slot->address, KT_PAGE, args.handle, args.mmap_offset, gpu };
 }
 
+static void keep_handle(struct kt_gpu *gpu, uint32_t handle)
+{
+	call(gpu->render_fd, DRM_IOCTL_GEM_CLOSE,
+	     &(struct drm_gem_close){ keep(gem_handles_of(gpu), handle) });
+}
+
+static void gem_create(void)
+{
+	struct drm_amdgpu_gem_userptr user = { any_slot()->address, KT_PAGE, random_below(16) };
+	union drm_amdgpu_gem_create own = { { one_in(2) ? KT_PAGE : any_size(), 0, 1 << random_below(3) } };
+	struct kt_gpu *gpu = any_gpu();
+
+	if (call(gpu->render_fd, DRM_IOCTL_AMDGPU_GEM_USERPTR, &user))
+		keep_handle(gpu, user.handle);
+	if (call(gpu->render_fd, DRM_IOCTL_AMDGPU_GEM_CREATE, &own))
+		keep_handle(gpu, own.out.handle);
+}
+
+static void gem_describe(void)
+{
+	struct kt_gpu *gpu = any_gpu();
+	uint32_t handle = pick(gem_handles_of(gpu));
+
+	call(gpu->render_fd, DRM_IOCTL_AMDGPU_GEM_OP,
+	     &(struct drm_amdgpu_gem_op){ handle, random_below(3), (uintptr_t)scratch(), 8 });
+	call(gpu->render_fd, DRM_IOCTL_AMDGPU_GEM_LIST_HANDLES,
+	     &(struct drm_amdgpu_gem_list_handles){ (uintptr_t)scratch(), 32 });
+	call(gpu->render_fd, DRM_IOCTL_AMDGPU_GEM_WAIT_IDLE,
+	     &(union drm_amdgpu_gem_wait_idle){ { handle } });
+}
+
 static void gem_import(void)
 {
 	struct drm_prime_handle args = { .fd = pick(&dmabufs) };
 	struct kt_gpu *gpu = any_gpu();
 
 	if (call(gpu->render_fd, DRM_IOCTL_PRIME_FD_TO_HANDLE, &args))
-		call(gpu->render_fd, DRM_IOCTL_GEM_CLOSE,
-		     &(struct drm_gem_close){ keep(gem_handles_of(gpu), args.handle) });
+		keep_handle(gpu, args.handle);
 }
 
 static void gem_export(void)
@@ -118,6 +148,8 @@ const struct action sharing_actions[] = {
 	{ import_dmabuf, 3 },
 	{ export_name, 5 },
 	{ import_name, 3 },
+	{ gem_create, 4 },
+	{ gem_describe, 2 },
 	{ gem_import, 5 },
 	{ gem_export, 2 },
 	{ gem_offset, 3 },

@@ -3,7 +3,10 @@
 //! The interrupt ring's arithmetic and entries, the watchdog's verdicts, and the storm meter.
 
 use crate::logic::{
-    ih::{Cursor, Entry, Fault, FaultCause, Message, WritePointer, ENTRY_BYTES, RING_ENTRIES},
+    ih::{
+        Cursor, Entry, Fault, FaultCause, Message, QueueException, WritePointer, ENTRY_BYTES,
+        RING_ENTRIES,
+    },
     irq::{back_off, Action, LossDetector, Observation, StormMeter, GIVE_UP_TICKS, SLOW_TICK_MS},
 };
 
@@ -38,6 +41,10 @@ fn entries_decode() {
             cause,
         })
     };
+    let exception = |reasons| QueueException {
+        doorbell_id: 7,
+        reasons,
+    };
     assert_eq!(
         decode(0x0300_b514, 0xfedc_ba98, 0),
         Message::Signal { id: 0xfedc_ba98 }
@@ -48,12 +55,27 @@ fn entries_decode() {
         Message::Signal { id: 0x123 }
     );
     assert_eq!(
-        decode(0x0300_ef0a, 0x45ff_f321, 0x65),
+        decode(0x0300_ef0a, 0x45ff_d321, 0x65),
         Message::Signal { id: 0x65_4321 }
     );
     assert_eq!(
         decode(0x0300_b714, 20 << 10 | 7, 0),
-        Message::BadPacket { doorbell_id: 7 }
+        Message::BadPacket(exception(1 << 19))
+    );
+    assert_eq!(
+        decode(0x0300_b714, 999 << 10 | 7, 0),
+        Message::BadPacket(exception(0))
+    );
+    assert_eq!(
+        decode(0x0300_ef0a, 0x2000_2007, 0),
+        Message::Trap {
+            exception: exception(1 << 3),
+            id: 0x2007
+        }
+    );
+    assert_eq!(
+        decode(0x0300_ef0a, 0x2000_0007, 0),
+        Message::Signal { id: 0x2007 }
     );
     assert_eq!(
         decode(0x0328_001b, 0x1234_5678, 0x27),

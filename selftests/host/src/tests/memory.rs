@@ -141,7 +141,7 @@ fn a_stale_set_forgets_nothing() {
         stale.insert(handle);
         stale.insert(handle / 2);
         let expected = (handle < 32).then(|| (0..=handle).collect::<Vec<_>>());
-        assert_eq!(stale.handles(), expected.as_deref());
+        assert_eq!(stale.keys(), expected.as_deref());
         assert!(!stale.is_empty());
     }
 }
