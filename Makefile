@@ -7,10 +7,10 @@ CRATES := $(wildcard tools/Cargo.toml selftests/host/Cargo.toml selftests/import
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples packaging tools $(wildcard .ci))
 
 .PHONY: module demo install deb kselftest-install fmt clean help
-.PHONY: test test-long test-completions test-examples test-rocm test-debug test-install
+.PHONY: test test-long test-completions test-examples test-suites test-apps test-rocm test-debug test-install
 .PHONY: test-oracle test-kfdtest test-kernels test-kvm
 .PHONY: fuzz fuzz-host soak bench bench-shader bench-intx bench-start
-.PHONY: lint lint-format lint-module lint-crates lint-shell lint-imports lint-locks
+.PHONY: lint lint-format lint-module lint-crates lint-shell lint-python lint-imports lint-locks
 
 ifdef KDIR
 MO ?= $(shell scripts/build directory)/module-$(shell echo '$(abspath $(KDIR))' | cksum | cut -d' ' -f1)
@@ -52,7 +52,15 @@ test-completions: ## run a million completions while interrupts and ring entries
 test-examples: ## run the HIP and OpenCL programs of examples/
 	@examples/run
 
-test-rocm: ## run the tests of rocRAND, rocBLAS and rocPRIM; see selftests/libraries/run --help
+test-suites: ## run the examples and ROCr's selftests on the ROCm of trixie, forky and experimental
+	@set -e; for suite in $(or $(SUITES),trixie forky experimental); do \
+		echo "== $$suite"; export RKFD_SUITE=$$suite; examples/run; selftests/run --rocm; done
+
+test-apps: ## run applications, and samples of rocFFT's and hipBLAS's tests; see selftests/apps/run --help
+	@selftests/apps/run
+	@selftests/libraries/run --minutes 20 rocfft hipblas
+
+test-rocm: ## run the tests of ROCm's libraries; see selftests/libraries/run --help
 	@selftests/libraries/run $(OPTIONS) $(SUITES)
 
 test-debug: ## run the guest's tests under KASAN, lockdep and kmemleak; takes SUITES too
@@ -97,7 +105,7 @@ bench-intx: ## compare a HIP program's time under msi=0 with that under MSI
 bench-start: ## compare how soon runs start with the last release; see selftests/bench/start --help
 	@selftests/bench/start $(OPTIONS)
 
-lint: lint-format lint-module lint-crates lint-shell lint-imports lint-locks ## run rustfmt, clippy, shellcheck and the checks of structure
+lint: lint-format lint-module lint-crates lint-shell lint-python lint-imports lint-locks ## run rustfmt, clippy, shellcheck, ruff and the checks of structure
 
 lint-format:
 	$(ENV) rustfmt --check --edition 2021 src/lib.rs
@@ -116,6 +124,13 @@ lint-crates:
 lint-shell:
 	$(ENV) shellcheck --format=gcc --check-sourced --external-sources --source-path=SCRIPTDIR \
 		--exclude=SC2317 $(SHELL_SCRIPTS)
+
+# Debian stable has no ruff. All the Python is tests, so there is nothing for mypy.
+lint-python:
+	$(ENV) sh -ec 'ruff=$$RKFD_BUILD/ruff; \
+		[ -x "$$ruff/bin/ruff" ] || pip install --quiet --root-user-action ignore --target "$$ruff" "ruff==0.14.*"; \
+		"$$ruff/bin/ruff" check --no-cache selftests; \
+		"$$ruff/bin/ruff" format --no-cache --check --line-length 100 selftests'
 
 lint-imports:
 	$(ENV) cargo run --quiet --locked --manifest-path selftests/imports/Cargo.toml -- src/lib.rs

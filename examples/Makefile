@@ -12,7 +12,10 @@ all: $(HIP) $(OPENCL)
 
 $(HIP): $(O)/%: %.hip hip/check.h
 	@mkdir -p $(@D)
-	hipcc -O2 $(WARNINGS) -o $@ $<
+	hipcc -O2 $(WARNINGS) -o $@ $< $(LDLIBS)
+
+# From HIP 6 on, this is a library of its own.
+$(O)/hip/runtime_compiler: LDLIBS := $(if $(wildcard /usr/lib/*/libhiprtc.so),-lhiprtc)
 
 $(OPENCL): $(O)/%: %.c
 	@mkdir -p $(@D)

@@ -5,6 +5,8 @@
 # All that is known of a program is in one directory, DIR:
 #
 #   command   its words, one a line
+#   excluded  if there, a pattern for the lines of its listing that are left out
+#   sampled   if there, only two cases of each parameterised test are taken
 #   cases     the names of its cases, one a line
 #   verdicts  lines of "passed|failed|timed-out|skipped SECONDS CASE"
 #   running   the case that has begun and has no verdict yet
@@ -14,14 +16,23 @@
 
 # list_cases DIR
 list_cases() {
-	local command
+	local command excluded=''
 	[[ ! -e $1/cases ]] || return 0
 	mapfile -t command <"$1/command"
+	[[ ! -e $1/excluded ]] || excluded=$(<"$1/excluded")
 	"${command[@]}" --gtest_list_tests </dev/null >"$1/listing" 2>>"$1/log" || return
-	awk '/^[^ ]+\.( |$)/ { suite = $1; next }
-		/^  [^ ]/ && suite && suite $1 !~ /(^|[.\/])DISABLED_/ { print suite $1 }' \
-		"$1/listing" >"$1/cases"
+	awk '/^[^ ]+\.( |$)/ { suite = $1; next } /^  [^ ]/ && suite { print suite substr($0, 3) }' "$1/listing" |
+		LC_ALL=C sed -E "/^([^ ]*[.\/])?DISABLED_/d; ${excluded:+/$excluded/d;} s/ .*//" >"$1/cases"
+	[[ ! -e $1/sampled ]] || { two_of_each "$1/cases" >"$1/listing" && cp "$1/listing" "$1/cases"; }
 	rm "$1/listing"
+}
+
+# two_of_each FILE: print those at a third and at two thirds of each test's cases.
+two_of_each() {
+	awk '{ test = $0; sub(/\/[^\/.]*$/, "", test) }
+		NR == FNR { count[test]++; next }
+		{ place = seen[test]++ }
+		place == int(count[test] / 3) || place == int(2 * count[test] / 3)' "$1" "$1"
 }
 
 # pending_cases DIR: print those without a verdict.

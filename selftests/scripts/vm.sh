@@ -14,6 +14,7 @@ test_vm_explains_bad_options() {
 		--drive rkfd|--param <KEY=VALUE>
 		--driver nouveau|rkfd, amdgpu, none
 		--kernel 6.1|stock, debug, 7.3, 7.2
+		--suite buster|trixie, forky, experimental
 		--gpus 5|0..=4
 		--gpus|a value is required
 		--env =1|NAME=VALUE
