@@ -8,6 +8,7 @@ use core::{any::Any, ptr, ptr::NonNull};
 use kernel::{
     bindings,
     device::{Bound, Device},
+    dma::DataDirection,
     error::{from_err_ptr, from_result},
     fs::{
         file::{flags, FileDescriptorReservation},
@@ -183,7 +184,7 @@ pub(super) struct Attachment {
 unsafe impl Send for Attachment {}
 
 impl Attachment {
-    const DIRECTION: bindings::dma_data_direction = bindings::dma_data_direction::DMA_BIDIRECTIONAL;
+    const DIRECTION: DataDirection = DataDirection::Bidirectional;
 
     /// Returns the bus addresses too.
     ///
@@ -202,7 +203,7 @@ impl Attachment {
         let table = unsafe {
             this.table = from_err_ptr(bindings::dma_buf_map_attachment_unlocked(
                 raw,
-                Self::DIRECTION,
+                Self::DIRECTION.into(),
             ))?;
             SGTable::from_raw(this.table)
         };
@@ -228,7 +229,11 @@ impl Drop for Attachment {
         // SAFETY: By the type invariant.
         unsafe {
             if !self.table.is_null() {
-                bindings::dma_buf_unmap_attachment_unlocked(self.raw, self.table, Self::DIRECTION);
+                bindings::dma_buf_unmap_attachment_unlocked(
+                    self.raw,
+                    self.table,
+                    Self::DIRECTION.into(),
+                );
             }
             bindings::dma_buf_detach(self.buffer.0.as_ptr(), self.raw);
         }

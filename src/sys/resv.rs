@@ -104,7 +104,7 @@ unsafe fn lock(all: &mut KVVec<&Resv>, ticket: *mut Ticket) -> Result {
     while let Some(next) = all.get(held) {
         // SAFETY: By the caller's promise. After contention nothing is held.
         let result = unsafe { rkfd_resv_lock(next.as_raw(), ticket, contended) };
-        contended = result == EDEADLK.to_errno();
+        contended = result == -(bindings::EDEADLK as c_int);
         if result == 0 {
             held += 1;
         } else if result == -(bindings::EALREADY as c_int) {
