@@ -58,7 +58,7 @@ test-suites: ## run the examples and ROCr's selftests on the ROCm of trixie, for
 
 test-apps: ## run applications, and samples of rocFFT's and hipBLAS's tests; see selftests/apps/run --help
 	@selftests/apps/run
-	@selftests/libraries/run --minutes 20 rocfft hipblas
+	@selftests/libraries/run --minutes 40 rocfft hipblas
 
 test-rocm: ## run the tests of ROCm's libraries; see selftests/libraries/run --help
 	@selftests/libraries/run $(OPTIONS) $(SUITES)
