@@ -21,7 +21,7 @@ bootstrap() {
 		--include='?essential' --include=apt,ca-certificates,fakeroot,mawk trixie "$root"
 	# apt is to work as it does in the toolchain root.
 	cp "$cache"/root/etc/apt/apt.conf.d/99mmdebstrap "$root/etc/apt/apt.conf.d"
-	cp "$cache"/root/etc/apt/sources.list.d/backports.list "$root/etc/apt/sources.list.d"
+	cp "$cache"/root/etc/apt/sources.list.d/*.list "$root/etc/apt/sources.list.d"
 	cp "$cache"/root/usr/sbin/policy-rc.d "$root/usr/sbin"
 	echo force-unsafe-io >"$root/etc/dpkg/dpkg.cfg.d/test"
 	as_root sh -ec 'cd /var/cache/apt/archives
