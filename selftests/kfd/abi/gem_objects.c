@@ -17,7 +17,7 @@ FIXTURE(object) {
 
 FIXTURE_SETUP(object)
 {
-	self->fd = kt_open_render_node(kt_gpu_node(0));
+	self->fd = kt_render_node();
 	self->ring = kt_ring(self->fd, KT_SDMA);
 }
 

@@ -10,11 +10,6 @@
 /* Words of a ring's scratch page. */
 enum { GATE, DONE, USER_FENCE = 8 };
 
-static int render_node(void)
-{
-	return kt_open_render_node(kt_gpu_node(0));
-}
-
 FIXTURE(ring) {
 	struct kt_ring *ring;
 	uint32_t *words;
@@ -30,7 +25,7 @@ FIXTURE_VARIANT_ADD(ring, compute) { KT_PM4, KT_SDMA };
 
 FIXTURE_SETUP(ring)
 {
-	self->fd = render_node();
+	self->fd = kt_render_node();
 	self->ring = kt_ring(self->fd, variant->type);
 	self->words = self->ring->scratch.words;
 }
@@ -151,7 +146,7 @@ TEST_F(ring, is_awaited_on_a_timeline)
 
 TEST_F(ring, holds_up_another_file_through_a_shared_buffer)
 {
-	struct kt_ring *later = kt_ring(render_node(), variant->other_type);
+	struct kt_ring *later = kt_ring(kt_render_node(), variant->other_type);
 	struct kt_gem shared = kt_gem_import(later->fd, kt_gem_export(&self->ring->scratch), KT_PAGE);
 
 	ASSERT_EQ(0, submit_gated(self->ring));
@@ -211,7 +206,7 @@ TEST_F(ring, refuses_bad_submissions)
 
 TEST(copies_through_vram)
 {
-	struct kt_ring *ring = kt_ring(render_node(), KT_SDMA);
+	struct kt_ring *ring = kt_ring(kt_render_node(), KT_SDMA);
 	struct kt_gem host = kt_gem(ring->fd, 2 * SIZE, KT_GEM_GTT);
 	struct kt_gem vram = kt_gem(ring->fd, SIZE, KT_GEM_VRAM);
 
@@ -239,7 +234,7 @@ TEST(runs_a_kernel_beside_kfd)
 
 TEST(buffer_lists)
 {
-	struct kt_ring *ring = kt_ring(render_node(), KT_SDMA);
+	struct kt_ring *ring = kt_ring(kt_render_node(), KT_SDMA);
 	struct drm_amdgpu_bo_list_in in = {
 		AMDGPU_BO_LIST_OP_CREATE, 0, ring->listed, sizeof(*ring->list), (uintptr_t)ring->list
 	};

@@ -13,6 +13,9 @@
 /* KT_DRM(fd, SYNCOBJ_RESET, struct drm_syncobj_array, .handles = ...) */
 #define KT_DRM(fd, request, type, ...) kt_ioctl_on(fd, DRM_IOCTL_##request, &(type){ __VA_ARGS__ })
 
+/* A new file of the first GPU's render node. */
+int kt_render_node(void);
+
 /* The time @ms from now, as DRM takes a deadline. */
 uint64_t kt_deadline(unsigned int ms);
 

@@ -12,6 +12,11 @@
 #define PM4_NOP 0xffff1000
 #define SDMA_NOP 0
 
+int kt_render_node(void)
+{
+	return kt_open_render_node(kt_gpu_node(0));
+}
+
 uint64_t kt_deadline(unsigned int ms)
 {
 	return kt_now_ns() + ms * 1000000ull;

@@ -6,7 +6,7 @@
 TEST(ends_the_context_that_hangs_and_not_one_that_waits_for_it)
 {
 	static const uint32_t types[] = { KT_SDMA, KT_PM4 };
-	int fd = kt_open_render_node(kt_gpu_node(0)), log = kt_log_open();
+	int fd = kt_render_node(), log = kt_log_open();
 	uint64_t device_resets = kt_model_counter(0, "device_resets");
 	struct kt_ring *hung[2], *waiting = kt_ring(fd, KT_SDMA);
 	struct kt_neighbour *neighbour = kt_neighbour_start(0);

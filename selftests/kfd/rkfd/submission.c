@@ -15,11 +15,6 @@
 /* Words of a ring's scratch page. */
 enum { GATE, STARTED, DONE };
 
-static int render_node(void)
-{
-	return kt_open_render_node(kt_gpu_node(0));
-}
-
 /* Returns once the GPU is in a submission that ends when GATE is set. */
 static void start_gated(struct kt_ring *ring)
 {
@@ -63,11 +58,11 @@ FIXTURE_TEARDOWN(ring)
 TEST_F(ring, endless_one_holds_up_nobody)
 {
 	struct kt_neighbour *neighbour = kt_neighbour_start(0);
-	struct kt_ring *ring = kt_ring(render_node(), variant->type);
+	struct kt_ring *ring = kt_ring(kt_render_node(), variant->type);
 
 	start_gated(ring);
 	EXPECT_TRUE(works(ring->fd, variant->type));
-	EXPECT_TRUE(works(render_node(), variant->type));
+	EXPECT_TRUE(works(kt_render_node(), variant->type));
 	EXPECT_TRUE(kt_overcrowd(0));
 	EXPECT_EQ(0, kt_neighbour_finish(neighbour));
 	EXPECT_EQ(-EBUSY, kt_ring_wait(ring, 1, 0));
@@ -77,7 +72,7 @@ TEST_F(ring, endless_one_holds_up_nobody)
 
 TEST_F(ring, fault_loses_one_context)
 {
-	struct kt_ring *ring = kt_ring(render_node(), variant->type);
+	struct kt_ring *ring = kt_ring(kt_render_node(), variant->type);
 	struct kt_ring *sibling = kt_ring(ring->fd, variant->type);
 
 	kt_allow_vm_faults();
@@ -98,7 +93,7 @@ TEST_F(ring, fault_loses_one_context)
 
 TEST_F(ring, bad_packet_loses_one_context)
 {
-	struct kt_ring *ring = kt_ring(render_node(), variant->type);
+	struct kt_ring *ring = kt_ring(kt_render_node(), variant->type);
 
 	KT_EMIT(&ring->commands, variant->type == KT_SDMA ? 0xee : KT_PM4_HEADER(0xee, 1), 0);
 	EXPECT_EQ(-ECANCELED, kt_ring_run(ring));
@@ -114,7 +109,7 @@ struct owner {
 static int hang_for_ever(void *argument)
 {
 	struct owner *owner = argument;
-	struct kt_ring *ring = kt_ring(render_node(), owner->type);
+	struct kt_ring *ring = kt_ring(kt_render_node(), owner->type);
 	union drm_amdgpu_fence_to_handle convert = { .in.what = AMDGPU_FENCE_TO_HANDLE_GET_SYNC_FILE_FD };
 
 	start_gated(ring);
@@ -159,7 +154,7 @@ static void *open_gate_later(void *argument)
 /* Otherwise its last store would fault. */
 TEST_F(ring, keeps_a_buffer_that_is_closed_under_it)
 {
-	struct kt_ring *ring = kt_ring(render_node(), variant->type);
+	struct kt_ring *ring = kt_ring(kt_render_node(), variant->type);
 	pthread_t thread;
 
 	start_gated(ring);
@@ -188,7 +183,7 @@ TEST(kernel_that_never_ends_is_preempted)
 TEST(device_reset_loses_a_context_without_guilt)
 {
 	struct kt_neighbour *victim = kt_neighbour_start(0);
-	struct kt_ring *ring = kt_ring(render_node(), KT_SDMA);
+	struct kt_ring *ring = kt_ring(kt_render_node(), KT_SDMA);
 
 	start_gated(ring);
 	kt_model(0, "fault ignore-preempt:pasid=%u", victim->pasid);
@@ -199,7 +194,7 @@ TEST(device_reset_loses_a_context_without_guilt)
 	kt_model(0, "clear");
 	EXPECT_TRUE(KT_EVENTUALLY(kt_ring_state(ring) ==
 				  (AMDGPU_CTX_QUERY2_FLAGS_RESET | AMDGPU_CTX_QUERY2_FLAGS_VRAMLOST)));
-	EXPECT_TRUE(works(render_node(), KT_SDMA));
+	EXPECT_TRUE(works(kt_render_node(), KT_SDMA));
 }
 
 TEST_HARNESS_MAIN
