@@ -50,6 +50,8 @@ pub enum Page {
     Device,
     /// No access of this kind is allowed: the core returns [`crate::Stop::Fault`].
     Fault,
+    /// The access may succeed later, which is known as XNACK. The wave stalls until the next run.
+    Retry,
 }
 
 /// The address space that a workgroup runs in. All addresses are 48-bit GPU virtual addresses.

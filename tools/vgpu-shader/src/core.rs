@@ -74,6 +74,7 @@ impl Core {
         budget: u32,
     ) -> Stop {
         self.tlb.flush();
+        workgroup.stalled = 0;
         let mut budget = i32::try_from(budget).unwrap_or(i32::MAX);
         loop {
             let stop = self.run_waves(workgroup, context, bus, &mut budget);
@@ -96,6 +97,8 @@ impl Core {
             let Some(index) = workgroup.choose_wave() else {
                 return if workgroup.has_ended() {
                     Stop::Done
+                } else if workgroup.stalled != 0 {
+                    Stop::Stalled
                 } else {
                     Stop::Halted
                 };
@@ -188,6 +191,10 @@ impl Core {
             }
             Event::AccessError(AccessError::Fault { address, access }) => {
                 return Some(Stop::Fault { address, access });
+            }
+            Event::AccessError(AccessError::Retry) => {
+                workgroup.stalled |= 1 << index;
+                return None;
             }
             Event::AccessError(AccessError::Violation { address }) => {
                 (Exception::MemoryViolation { address }, trapsts::MEM_VIOL)

@@ -29,6 +29,8 @@ use vgpu_isa::Transfer;
 pub enum AccessError {
     /// The bus has no such page.
     Fault { address: u64, access: Access },
+    /// The bus may have it later.
+    Retry,
     /// The address is not one that could be translated or used.
     Violation { address: u64 },
 }
@@ -44,6 +46,9 @@ struct Window {
 trait Space {
     /// Whether more than the low 32 bits of an address count.
     const IS_WIDE: bool;
+
+    /// The place of an atomic operation, which can no longer be refused.
+    type Cell: Copy + Default;
 
     /// The host memory around `address`, which is valid for `access` until the next call. `None`
     /// means that only the slow methods can tell what happens.
@@ -65,28 +70,10 @@ trait Space {
 
     fn write(&mut self, address: u64, data: &[u8]) -> Result<(), AccessError>;
 
-    /// Refuses now if [`Space::update`] would.
-    fn check_update(&mut self, address: u64, bytes: usize) -> Result<(), AccessError>;
+    /// Finds the value of 4 or 8 bytes at `address`. A translation can go at any time, so an
+    /// instruction finds the cells of all its lanes before it changes any.
+    fn cell(&mut self, address: u64, bytes: usize) -> Result<Self::Cell, AccessError>;
 
-    /// Atomically replaces the value of 4 or 8 bytes at `address`, and returns the old one.
-    fn update(
-        &mut self,
-        address: u64,
-        bytes: usize,
-        new: impl Fn(u64) -> u64,
-    ) -> Result<u64, AccessError>;
-
-    /// [`Space::update`] where nothing else can interfere.
-    fn update_unshared(
-        &mut self,
-        address: u64,
-        bytes: usize,
-        new: impl Fn(u64) -> u64,
-    ) -> Result<u64, AccessError> {
-        let mut old = [0; 8];
-        self.read(address, &mut old[..bytes])?;
-        let old = u64::from_le_bytes(old);
-        self.write(address, &new(old).to_le_bytes()[..bytes])?;
-        Ok(old)
-    }
+    /// Atomically replaces the value in `cell`, and returns the old one.
+    fn update(&mut self, cell: Self::Cell, new: impl Fn(u64) -> u64) -> u64;
 }

@@ -15,6 +15,8 @@ pub enum Stop {
     Budget,
     /// Every wave that can run is in `s_sleep` or polls memory, so other work should go first.
     Waiting,
+    /// Every wave that can run has met a [`crate::Page::Retry`], and tries again in the next run.
+    Stalled,
     /// No wave can ever run again by itself: each is halted, or at a barrier with a halted one.
     Halted,
     /// The bus refused a page. The wave is still before the instruction, so running again

@@ -16,6 +16,8 @@ pub struct Workgroup {
     pub(crate) placement: Placement,
     /// The wave that is first in line.
     pub(crate) next: usize,
+    /// A bit for each wave that waits for a page, until this run ends.
+    pub(crate) stalled: u64,
 }
 
 impl Workgroup {
@@ -44,6 +46,7 @@ impl Workgroup {
             layout,
             placement,
             next: 0,
+            stalled: 0,
         };
         group.clear(waves, layout, lds, placement);
         group
@@ -90,11 +93,10 @@ impl Workgroup {
 
     #[inline]
     fn next_runnable(&self) -> Option<usize> {
-        let (before, after) = self.waves.split_at(self.next);
-        let later = after.iter().position(Wave::is_runnable);
-        later
-            .map(|at| self.next + at)
-            .or_else(|| before.iter().position(Wave::is_runnable))
+        let can_run = |&at: &usize| self.waves[at].is_runnable() && self.stalled >> at & 1 == 0;
+        (self.next..self.waves.len())
+            .chain(0..self.next)
+            .find(can_run)
     }
 
     /// HW_ID: waves are dealt to the four SIMDs in turn.

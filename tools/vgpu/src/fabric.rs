@@ -10,6 +10,7 @@ pub mod instruments;
 pub mod irq;
 pub mod memory;
 pub mod pci;
+pub mod retry_cam;
 
 use budget::{Activity, Turn, PACKETS_PER_TURN};
 use ih::{Ih, IvEntry};
@@ -17,6 +18,7 @@ use instruments::counters::Counters;
 use instruments::journal::{Origin, Step};
 use instruments::Instruments;
 use memory::{BarAddress, HubId, Memory, VmContext};
+use retry_cam::RetryCam;
 use std::sync::Arc;
 
 /// Why a queue cannot finish its packet.
@@ -24,7 +26,7 @@ use std::sync::Arc;
 pub enum Stall {
     /// It has to wait for more packets or for its own waves. Either will wake it.
     Sleep,
-    /// It has to wait for a value in memory or in a register.
+    /// It has to wait for a value in memory or in a register, or for the driver to map a page.
     Poll,
     /// An access failed, and the fault has been raised.
     Fault,
@@ -41,23 +43,27 @@ pub struct PostedWrite {
 /// All that an engine is handed besides its own state.
 pub struct Fabric {
     pub ih: Ih,
+    pub retry_cam: RetryCam,
     pub instruments: Instruments,
     /// What the queue that has its turn has done so far.
     pub turn: Turn,
     memory: Arc<Memory>,
     posted: Vec<PostedWrite>,
     code_epoch: u64,
+    may_retry: bool,
 }
 
 impl Fabric {
     pub fn new(memory: Arc<Memory>, instruments: Instruments) -> Self {
         Self {
             ih: Ih::new(memory.clone()),
+            retry_cam: RetryCam::default(),
             instruments,
             turn: Turn::default(),
             memory,
             posted: Vec::new(),
             code_epoch: 0,
+            may_retry: true,
         }
     }
 
@@ -65,6 +71,7 @@ impl Fabric {
     pub fn reset(&mut self) {
         self.memory.reset();
         self.ih.reset();
+        self.retry_cam = RetryCam::default();
         self.posted.clear();
         self.invalidate_code();
     }
@@ -108,6 +115,13 @@ impl Fabric {
     pub fn write_hub_register(&mut self, hub: HubId, index: u32, value: u32) {
         let invalidated = self.memory.hub(hub).write(index, value);
         self.finish_invalidation(hub, invalidated);
+    }
+
+    /// Follows a VMID's SH_MEM_CONFIG. Inferred: it decides for SDMA as it does for waves.
+    pub fn disable_retry(&mut self, vmid: u8, disabled: bool) {
+        for hub in [HubId::Gfx, HubId::Mm] {
+            self.memory.hub(hub).disable_retry(vmid, disabled);
+        }
     }
 
     /// Drops the translations of the VMIDs in the mask.

@@ -69,12 +69,14 @@ impl Mec {
     }
 
     fn take_turn(&mut self, fabric: &mut Fabric, engines: &mut Engines, slot: Slot) -> Activity {
+        let mut activity = Activity::Idle;
         if engines.cp[slot].must_start() {
-            if let Err(why) = start_queue(fabric, engines, slot) {
-                stop_queue(fabric, &mut engines.cp[slot], why);
+            match start_queue(fabric, engines, slot) {
+                Ok(()) => {}
+                Err(Stall::Poll) => activity = Activity::Polling,
+                Err(why) => stop_queue(fabric, &mut engines.cp[slot], why),
             }
         }
-        let mut activity = Activity::Idle;
         if let Some(mut queue) = engines.cp[slot].lend_queue() {
             activity = fabric.run_turn(|fabric| {
                 let result = self.step(fabric, engines, &mut queue);
@@ -103,7 +105,10 @@ impl Mec {
         if queue.waves.oldest_is_done() && !hqd.is_faulted() {
             // The packets before one that stopped the queue still retire.
             let retired = Aql::new(fabric, hqd, queue).retire();
-            retired.inspect_err(|_| hqd.fault())
+            if retired.is_err_and(|why| why != Stall::Poll) {
+                hqd.fault();
+            }
+            retired
         } else if !hqd.may_fetch() {
             Err(Stall::Sleep)
         } else if hqd.must_poll_wptr() {

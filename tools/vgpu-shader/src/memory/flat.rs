@@ -98,12 +98,11 @@ fn by_aperture(m: &mut Machine<'_>, step: &Step) -> Flow {
     let in_scratch = in_aperture(private_base) & !in_lds;
     let only = |lanes| Addresses { lanes, ..at };
 
-    let mut outcome = Ok(());
+    // Global memory may ask for a retry, so no other lane's atomic operation comes before it.
+    let mut outcome = request.perform(&mut m.global, &only(at.lanes & !in_lds & !in_scratch));
     if in_scratch != 0 {
-        outcome = private(m, request, only(in_scratch));
+        outcome = outcome.and_then(|()| private(m, request, only(in_scratch)));
     }
-    outcome = outcome
-        .and_then(|()| request.perform(&mut m.global, &only(at.lanes & !in_lds & !in_scratch)));
     if in_lds != 0 {
         outcome = outcome.and_then(|()| request.perform(&mut m.lds, &only(in_lds)));
     }

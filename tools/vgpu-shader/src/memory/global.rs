@@ -70,9 +70,20 @@ pub struct Global<'a> {
 }
 
 /// Where an address leads.
+#[derive(Clone, Copy)]
 enum Translation {
     Memory(*mut u8),
     Device(u64),
+}
+
+/// An aligned value that may be written, and its size.
+#[derive(Clone, Copy)]
+pub struct Cell(Translation, usize);
+
+impl Default for Cell {
+    fn default() -> Self {
+        Self(Translation::Device(0), 0)
+    }
 }
 
 impl<'a> Global<'a> {
@@ -109,6 +120,7 @@ impl<'a> Global<'a> {
             )),
             Page::Device => Ok(Translation::Device(address)),
             Page::Fault => Err(AccessError::Fault { address, access }),
+            Page::Retry => Err(AccessError::Retry),
         }
     }
 
@@ -138,13 +150,6 @@ impl<'a> Global<'a> {
         }
         Ok(place)
     }
-
-    fn locate_aligned(&mut self, address: u64, bytes: usize) -> Result<Translation, AccessError> {
-        if address % bytes as u64 != 0 {
-            return Err(AccessError::Violation { address });
-        }
-        self.locate(address, Access::Write)
-    }
 }
 
 /// Splits up to a page of bytes at `address` into the parts that lie within one page.
@@ -161,6 +166,8 @@ fn parts(address: u64, length: usize) -> impl Iterator<Item = (u64, Range<usize>
 
 impl Space for Global<'_> {
     const IS_WIDE: bool = true;
+
+    type Cell = Cell;
 
     #[inline(always)]
     fn window(&mut self, address: u64, access: Access) -> Option<Window> {
@@ -210,30 +217,37 @@ impl Space for Global<'_> {
         Ok(())
     }
 
-    fn check_update(&mut self, address: u64, bytes: usize) -> Result<(), AccessError> {
-        self.locate_aligned(address, bytes).map(drop)
+    fn cell(&mut self, address: u64, bytes: usize) -> Result<Cell, AccessError> {
+        assert!(bytes == 4 || bytes == 8);
+        if address % bytes as u64 != 0 {
+            return Err(AccessError::Violation { address });
+        }
+        Ok(Cell(self.locate(address, Access::Write)?, bytes))
     }
 
-    fn update(
-        &mut self,
-        address: u64,
-        bytes: usize,
-        new: impl Fn(u64) -> u64,
-    ) -> Result<u64, AccessError> {
-        assert!(bytes == 4 || bytes == 8);
-        let Translation::Memory(host) = self.locate_aligned(address, bytes)? else {
-            return self.update_unshared(address, bytes, new);
+    fn update(&mut self, Cell(place, bytes): Cell, new: impl Fn(u64) -> u64) -> u64 {
+        let (Ok(old) | Err(old)) = match place {
+            Translation::Memory(host) if bytes == 4 => {
+                // SAFETY: the page is mapped for writing during this run, and the value is
+                // aligned, so within it.
+                let value = unsafe { AtomicU32::from_ptr(host.cast()) };
+                let new = |old: u32| Some(new(old.into()) as u32);
+                let outcome = value.fetch_update(SeqCst, SeqCst, new);
+                outcome.map(u64::from).map_err(u64::from)
+            }
+            Translation::Memory(host) => {
+                // SAFETY: as above.
+                let value = unsafe { AtomicU64::from_ptr(host.cast()) };
+                value.fetch_update(SeqCst, SeqCst, |old| Some(new(old)))
+            }
+            Translation::Device(address) => {
+                let mut old = [0; 8];
+                self.bus.read_device(address, &mut old[..bytes]);
+                let old = u64::from_le_bytes(old);
+                (self.bus).write_device(address, &new(old).to_le_bytes()[..bytes]);
+                Ok(old)
+            }
         };
-        let (Ok(old) | Err(old)) = if bytes == 4 {
-            // SAFETY: the page is mapped for writing, and the value is aligned, so within it.
-            let value = unsafe { AtomicU32::from_ptr(host.cast()) };
-            let outcome = value.fetch_update(SeqCst, SeqCst, |old| Some(new(old.into()) as u32));
-            outcome.map(u64::from).map_err(u64::from)
-        } else {
-            // SAFETY: as above.
-            let value = unsafe { AtomicU64::from_ptr(host.cast()) };
-            value.fetch_update(SeqCst, SeqCst, |old| Some(new(old)))
-        };
-        Ok(old)
+        old
     }
 }

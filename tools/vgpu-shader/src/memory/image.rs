@@ -14,7 +14,7 @@ use super::{atomic, AccessError, Space};
 use crate::machine::{Flow, Machine};
 use crate::ops::{control, half};
 use crate::step::Step;
-use crate::vreg::{join, lanes_in, split, Vreg};
+use crate::vreg::{join, lanes_in, split, Vreg, LANES};
 use resource::Image;
 use sampler::Sampler;
 use std::array;
@@ -196,14 +196,15 @@ impl Access<'_> {
     fn update(&self, space: &mut impl Space, operation: Atomic) -> Result<(), AccessError> {
         let dwords = self.data.len() >> usize::from(operation.has_second_operand());
         let ((data, second), bytes) = (self.data.split_at(dwords), 4 * dwords);
-        let address = |lane| self.image.address(self.position(lane));
-        lanes_in(self.lanes)
-            .filter_map(address)
-            .try_for_each(|at| space.check_update(at, bytes))?;
+        let mut cells = [None; LANES];
+        for lane in lanes_in(self.lanes) {
+            let address = self.image.address(self.position(lane));
+            cells[lane] = address.map(|at| space.cell(at, bytes)).transpose()?;
+        }
         for lane in lanes_in(self.lanes) {
             let new =
                 |old| atomic::apply(operation, bytes, old, join(data, lane), join(second, lane));
-            let old = address(lane).map_or(Ok(0), |at| space.update(at, bytes, new))?;
+            let old = cells[lane].map_or(0, |cell| space.update(cell, new));
             split(&self.result[..dwords], lane, old);
         }
         Ok(())

@@ -27,6 +27,9 @@ impl Lds<'_> {
 impl Space for Lds<'_> {
     const IS_WIDE: bool = false;
 
+    /// An address and a size.
+    type Cell = (u64, usize);
+
     #[inline(always)]
     fn window(&mut self, address: u64, _: Access) -> Option<Window> {
         let before = address as u32;
@@ -55,25 +58,24 @@ impl Space for Lds<'_> {
         Ok(())
     }
 
-    fn check_update(&mut self, _: u64, _: usize) -> Result<(), AccessError> {
-        Ok(())
+    #[inline(always)]
+    fn cell(&mut self, address: u64, bytes: usize) -> Result<Self::Cell, AccessError> {
+        Ok((address, bytes))
     }
 
     #[inline(always)]
-    fn update(
-        &mut self,
-        address: u64,
-        bytes: usize,
-        new: impl Fn(u64) -> u64,
-    ) -> Result<u64, AccessError> {
-        match self.rest(address).first_chunk_mut() {
-            Some(word) if bytes == 4 => {
-                let old = u32::from_le_bytes(*word).into();
-                *word = (new(old) as u32).to_le_bytes();
-                Ok(old)
-            }
-            _ => self.update_unshared(address, bytes, new),
+    fn update(&mut self, (address, bytes): Self::Cell, new: impl Fn(u64) -> u64) -> u64 {
+        let rest = self.rest(address);
+        if let (Some(word), 4) = (rest.first_chunk_mut(), bytes) {
+            let old = u32::from_le_bytes(*word).into();
+            *word = (new(old) as u32).to_le_bytes();
+            return old;
         }
+        let (mut old, inside) = ([0; 8], bytes.min(rest.len()));
+        old[..inside].copy_from_slice(&rest[..inside]);
+        let old = u64::from_le_bytes(old);
+        rest[..inside].copy_from_slice(&new(old).to_le_bytes()[..inside]);
+        old
     }
 }
 
@@ -104,9 +106,8 @@ pub fn append<const SIGN: i64>(m: &mut Machine<'_>, step: &Step) -> Flow {
     let exec = m.wave.exec();
     let address = u64::from(m.wave.get(sgpr::M0) & 0xffff) + step.immediate as u64;
     let change = SIGN * i64::from(exec.count_ones());
-    let outcome = m
-        .lds
-        .update(address, 4, |old| old.wrapping_add_signed(change));
+    let old = (m.lds).update((address, 4), |old| old.wrapping_add_signed(change));
     let result = m.register(step.dst);
-    m.proceed(outcome.map(|old| lanes_in(exec).for_each(|lane| result.set_lane(lane, old as u32))))
+    lanes_in(exec).for_each(|lane| result.set_lane(lane, old as u32));
+    Flow::Next
 }

@@ -75,7 +75,8 @@ fn access(
             let (data, second) = registers[..length / 2].split_at(length / 4);
             let new = |old| super::atomic::apply(operation, length, old, join(data), join(second));
             if in_range == length {
-                bytes[..8].copy_from_slice(&m.global.update(address, length, new)?.to_le_bytes());
+                let cell = m.global.cell(address, length)?;
+                bytes[..8].copy_from_slice(&m.global.update(cell, new).to_le_bytes());
             }
             if !returns {
                 return Ok(());

@@ -9,7 +9,7 @@ use super::{AccessError, Space, Transfer};
 use crate::alu::{for_avx2, Avx2};
 use crate::machine::Machine;
 use crate::step::Step;
-use crate::vreg::{join, lanes_in, split, Vreg};
+use crate::vreg::{join, lanes_in, split, Vreg, LANES};
 
 /// An address for each lane that takes part: `base` plus the pair of `low` and `high`.
 #[derive(Clone, Copy)]
@@ -109,14 +109,16 @@ impl<'a> Request<'a> {
                 .try_for_each(|lane| store_lane(space, at.of(lane), bytes.into(), self.data, lane)),
             Transfer::Atomic(operation, bytes) => {
                 let (bytes, [second, result]) = (bytes.into(), self.atomic);
-                lanes_in(at.lanes).try_for_each(|lane| space.check_update(at.of(lane), bytes))?;
-                lanes.try_for_each(|lane| {
+                let mut cells = [Default::default(); LANES];
+                for lane in lanes_in(at.lanes) {
+                    cells[lane] = space.cell(at.of(lane), bytes)?;
+                }
+                for lane in lanes {
                     let (data, second) = (join(self.data, lane), join(second, lane));
                     let new = |old| super::atomic::apply(operation, bytes, old, data, second);
-                    space
-                        .update(at.of(lane), bytes, new)
-                        .map(|old| split(result, lane, old))
-                })
+                    split(result, lane, space.update(cells[lane], new));
+                }
+                Ok(())
             }
         }
     }

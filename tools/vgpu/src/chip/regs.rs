@@ -77,6 +77,8 @@ registers! {
         IH_RB_WPTR_ADDR_HI = 0x85,
         IH_RB_WPTR_ADDR_LO = 0x86,
         IH_DOORBELL_RPTR = 0x87,
+        IH_DOORBELL_RETRY_CAM = 0x88,
+        IH_RETRY_INT_CAM_CNTL = 0xe9 * 2,
     }
     "sdma0/sdma0_4_2_2" "SDMA0" 0x1260 {
         SDMA0_UCODE_ADDR = 0x0 * 2,
@@ -190,6 +192,9 @@ registers! {
 
 /// MMHUB repeats GFXHUB's `VM_` and `MC_VM_` registers this far above them.
 pub const MMHUB_DISTANCE: u32 = 0x1a000 + 0xb80 - VM_L2_CNTL;
+
+/// Where this chip has moved IH_RETRY_INT_CAM_CNTL. No header lists it.
+pub const IH_RETRY_INT_CAM_CNTL_ALDEBARAN: u32 = IH_RETRY_INT_CAM_CNTL + 1;
 
 /// The first register of each SDMA engine. All are laid out like the first.
 pub const SDMA_ENGINES: [u32; 5] = [

@@ -108,6 +108,13 @@ impl Cp {
         }
     }
 
+    /// Has the waves that wait for a page try again at once.
+    pub fn wake_waves(&mut self) {
+        for queue in self.hqds.iter_mut().filter_map(Hqd::queue_mut) {
+            queue.waves.wake();
+        }
+    }
+
     /// Whether a queue is active in `vm`.
     pub fn runs_in(&self, vm: VmContext) -> bool {
         self.hqds.iter().any(|hqd| hqd.active() && hqd.vm() == vm)

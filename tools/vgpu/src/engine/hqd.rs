@@ -392,7 +392,9 @@ impl Hqd {
             return;
         };
         let _ = queue.store(fabric, self.address(CP_MQD_BASE_ADDR));
-        let saved = keep_waves.then(|| area.save(fabric, queue.vm, &queue.waves));
+        // Waiting for a page could keep the queue from leaving for ever.
+        let save = |fabric: &mut _| area.save(fabric, queue.vm, &queue.waves);
+        let saved = keep_waves.then(|| fabric.without_retry(save));
         let [stack_offset, state_offset] = saved.flatten().unwrap_or(area.empty());
         self.set(CP_HQD_CNTL_STACK_OFFSET, stack_offset);
         self.set(CP_HQD_WG_STATE_OFFSET, state_offset);

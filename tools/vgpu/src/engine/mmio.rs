@@ -11,6 +11,7 @@ use crate::fabric::ih::Ih;
 use crate::fabric::instruments::fault::Kind;
 use crate::fabric::memory::{hub, HubId};
 use crate::fabric::pci::Bar;
+use crate::fabric::retry_cam::RetryCam;
 use crate::fabric::Fabric;
 use crate::report::{note, report};
 use std::ops::Range;
@@ -29,6 +30,7 @@ enum Block {
     Spi(u8),
     Gws(u8),
     Ih,
+    RetryCam,
     Other,
 }
 
@@ -86,6 +88,9 @@ impl Engines {
             fabric
                 .ih
                 .write(&mut fabric.instruments, IH_RB_RPTR, value as u32);
+        } else if fabric.retry_cam.doorbell() == Some(index) {
+            fabric.retry_cam.release(value as u32);
+            self.cp.wake_waves();
         } else {
             self.cp.ring_doorbell(index, value);
             self.sdma.ring_doorbell(index, value);
@@ -109,6 +114,7 @@ impl Engines {
                 }
                 _ if GWS_REGISTERS.contains(&index) => Block::Gws((index - GDS_GWS_VMID0) as u8),
                 _ if Ih::has_register(index) => Block::Ih,
+                _ if RetryCam::has_register(index) => Block::RetryCam,
                 _ => Block::Other,
             };
             (block, index)
@@ -130,9 +136,10 @@ impl Engines {
             Block::Hub(hub, index) => fabric.memory().hub(hub).read(index),
             Block::Sdma(engine, index) => self.sdma.read(engine, index),
             Block::Hqd(slot) => slot.map_or(0, |slot| self.cp[slot].read(index)),
-            Block::Spi(vmid) => *self.spi.register(vmid, index),
+            Block::Spi(vmid) => self.spi.read(vmid, index),
             Block::Gws(vmid) => *self.spi.gws_register(vmid),
             Block::Ih => fabric.ih.read(index),
+            Block::RetryCam => fabric.retry_cam.read(index),
             Block::Other => match index {
                 CP_MEC_CNTL => self.cp.mec_control(),
                 PCIE_DATA2 => (self.nbio.indirect_register())
@@ -149,9 +156,10 @@ impl Engines {
             Block::Sdma(engine, index) => self.sdma.write(fabric, engine, index, value),
             Block::Hqd(Some(slot)) => self.cp[slot].write(fabric, index, value),
             Block::Hqd(None) => {}
-            Block::Spi(vmid) => *self.spi.register(vmid, index) = value,
+            Block::Spi(vmid) => self.spi.write(fabric, vmid, index, value),
             Block::Gws(vmid) => *self.spi.gws_register(vmid) = value,
             Block::Ih => fabric.ih.write(&mut fabric.instruments, index, value),
+            Block::RetryCam => fabric.retry_cam.write(index, value),
             Block::Other => self.write_other(fabric, index, value),
         }
     }

@@ -43,6 +43,8 @@ pub struct Effects {
     pub(super) wrote: bool,
     /// Why the last refused translation failed.
     pub(super) error: Option<AccessError>,
+    /// The pages that waves have stalled on.
+    pub(super) retries: Vec<(u64, Access, AccessError)>,
     /// Stores to BARs, which are posted when the slice ends.
     pub(super) bar_writes: Vec<PostedWrite>,
 }
@@ -116,6 +118,13 @@ impl Bus for SliceBus<'_> {
                 memory.page().map_or(Page::Fault, Page::Memory)
             }
             Ok(None) => Page::Device,
+            Err(error @ AccessError::Retry(_)) => {
+                let retries = &mut self.effects.retries;
+                if retries.iter().all(|&(known, ..)| known != page) {
+                    retries.push((page, access, error));
+                }
+                Page::Retry
+            }
             Err(error) => {
                 self.effects.error = Some(error);
                 Page::Fault

@@ -44,8 +44,16 @@ fn priority(hqd: &Hqd) -> u32 {
 
 impl Spi {
     /// One of the registers that GRBM_GFX_CNTL selects by VMID.
-    pub fn register(&mut self, vmid: u8, index: u32) -> &mut u32 {
-        &mut self.per_vmid[usize::from(vmid)][(index - SH_MEM_BASES) as usize]
+    pub fn read(&self, vmid: u8, index: u32) -> u32 {
+        self.per_vmid[usize::from(vmid)][(index - SH_MEM_BASES) as usize]
+    }
+
+    pub fn write(&mut self, fabric: &mut Fabric, vmid: u8, index: u32, value: u32) {
+        const RETRY_DISABLE: u32 = 12;
+        self.per_vmid[usize::from(vmid)][(index - SH_MEM_BASES) as usize] = value;
+        if index == SH_MEM_CONFIG {
+            fabric.disable_retry(vmid, value.bit(RETRY_DISABLE));
+        }
     }
 
     /// GDS_GWS_VMIDn.
@@ -96,10 +104,10 @@ impl Spi {
         })
     }
 
-    fn shader_context(&mut self, vmid: u8, doorbell_id: u32, code_epoch: u64) -> Context {
-        let mut get = |index| *self.register(vmid, index);
+    fn shader_context(&self, vmid: u8, doorbell_id: u32, code_epoch: u64) -> Context {
+        let get = |index| self.read(vmid, index);
         let sh_mem_bases = get(SH_MEM_BASES);
-        let mut address = |low| join(get(low), get(low + 1)).bits(39, 0) << 8;
+        let address = |low| join(get(low), get(low + 1)).bits(39, 0) << 8;
         Context {
             vmid,
             sh_mem_bases,
@@ -136,12 +144,15 @@ impl Spi {
         match stop {
             Stop::Done => waves.release(slice.allocation),
             Stop::Halted => waves.park(slice.allocation, slice.workgroup),
-            _ => waves.put_back(slice.allocation, slice.workgroup, stop == Stop::Waiting),
+            _ => waves.put_back(slice.allocation, slice.workgroup, &stop),
         }
         let wakes_engines = leaving || waves.oldest_is_done() || !effects.bar_writes.is_empty();
 
         if effects.wrote {
             fabric.count_write(slice.vm);
+        }
+        for (page, access, error) in effects.retries {
+            fabric.raise_fault(slice.vm, page, access, error);
         }
         report_stop(hqd, fabric, slice.vm, stop, effects.error);
         for write in effects.bar_writes {
@@ -180,7 +191,7 @@ fn report_stop(
                 source: source::SHADER_MESSAGE,
                 ring: hqd.slot().ring_id(),
                 vm,
-                context: [low, data.bits(23, 16)],
+                context: [low, data.bits(23, 16), 0],
             });
         }
         Stop::Exception { pc, cause, .. } => report!("{cause}, in the wave at {pc:#x}"),

@@ -13,12 +13,14 @@ use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use vgpu_shader::{Placement, Workgroup, SAVE_AREA_BYTES_PER_CU};
+use vgpu_shader::{Placement, Stop, Workgroup, SAVE_AREA_BYTES_PER_CU};
 
 pub const MAX_IN_FLIGHT: usize = 8;
 pub const WAVE_SLOTS: u32 = COMPUTE_UNITS * WAVES_PER_CU;
 /// How long a queue rests when each of its workgroups only waits.
 const REST: Duration = Duration::from_micros(100);
+/// And when each waits for a page. Drivers answer by a doorbell, which ends this.
+const REST_FOR_PAGES: Duration = Duration::from_millis(2);
 
 /// What remains to be done when an AQL packet retires.
 #[derive(Clone, Copy)]
@@ -78,6 +80,8 @@ pub struct Waves {
     compute_unit: u8,
     /// Slices in a row that ended with nothing to do but wait.
     waits: usize,
+    /// The shortest rest that any of them asked for.
+    rest: Duration,
 }
 
 /// A mask of `count` slots from `first` on, if they exist.
@@ -103,6 +107,7 @@ impl Waves {
             save_capacity,
             compute_unit: COMPUTE_UNITS as u8 - 1,
             waits: 0,
+            rest: REST,
         }
     }
 
@@ -216,16 +221,30 @@ impl Waves {
         packet.dispatch.as_ref()
     }
 
-    /// Takes back a workgroup that can run on. `waited` says that it had nothing to do.
-    pub(super) fn put_back(&mut self, allocation: Allocation, workgroup: Workgroup, waited: bool) {
+    /// Takes back a workgroup that can run on after `stop`.
+    pub(super) fn put_back(&mut self, allocation: Allocation, workgroup: Workgroup, stop: &Stop) {
         self.running -= 1;
         self.ready.push_back((allocation, workgroup));
-        self.waits = if waited { self.waits + 1 } else { 0 };
         self.resting_until = None;
+        let rest = match stop {
+            Stop::Waiting => REST,
+            Stop::Stalled => REST_FOR_PAGES,
+            _ => return self.wake(),
+        };
+        self.rest = match self.waits {
+            0 => rest,
+            _ => rest.min(self.rest),
+        };
+        self.waits += 1;
         if self.waits >= self.ready.len() + self.running as usize {
             self.waits = 0;
-            self.resting_until = Some(Instant::now() + REST);
+            self.resting_until = Some(Instant::now() + self.rest);
         }
+    }
+
+    /// Gives every workgroup another slice before the next rest.
+    pub(super) fn wake(&mut self) {
+        (self.waits, self.resting_until) = (0, None);
     }
 
     pub(super) fn park(&mut self, allocation: Allocation, workgroup: Workgroup) {

@@ -129,7 +129,15 @@ impl Fabric {
         error: AccessError,
     ) -> Stall {
         let why = match error {
-            AccessError::Protection(why) => why,
+            AccessError::Retry(why) if self.may_retry => {
+                let key = (self.ih.pasid(vm), address.bits(47, 12));
+                if let Some(index) = self.retry_cam.admit(key) {
+                    self.counters().retry_faults += 1;
+                    self.interrupt(fault_entry(vm, address, access, why, Some(index)));
+                }
+                return Stall::Poll;
+            }
+            AccessError::Protection(why) | AccessError::Retry(why) => why,
             AccessError::MasterAbort(physical) => {
                 self.counters().note_bus_fault(physical);
                 if vm.is_privileged() || !self.memory.is_bus_master() {
@@ -142,32 +150,50 @@ impl Fabric {
         let VmContext { hub, vmid } = vm;
         self.counters().vm_faults += 1;
         note!("VM fault ({why:?}): {access:?} at {address:#x}, VMID {vmid}, hub {hub:?}");
-        if !self.memory.hub(hub).latch_fault(vmid, address, access, why) {
-            return Stall::Fault;
+        if self.memory.hub(hub).latch_fault(vmid, address, access, why) {
+            self.interrupt(fault_entry(vm, address, access, why, None));
         }
-
-        let ring = match (why, access) {
-            (ProtectionFault::Range | ProtectionFault::NotPresent, _) => 0x08,
-            (ProtectionFault::Permission, Access::Read) => 0x10,
-            (ProtectionFault::Permission, Access::Write) => 0x20,
-            (ProtectionFault::Permission, Access::Execute) => 0x40,
-        };
-        let kind: u32 = match access {
-            Access::Execute => 1,
-            Access::Write => 2,
-            Access::Read => 4,
-        };
-        let [low, high] = split(address.bits(47, 12));
-        self.interrupt(IvEntry {
-            client: match hub {
-                HubId::Gfx => client::UTCL2,
-                HubId::Mm => client::VMC,
-            },
-            source: source::VM_FAULT,
-            ring,
-            vm,
-            context: [low, high.with_bits(7, 4, kind)],
-        });
         Stall::Fault
+    }
+
+    /// Makes accesses that cannot be repeated, for which every fault is final.
+    pub fn without_retry<T>(&mut self, accesses: impl FnOnce(&mut Self) -> T) -> T {
+        self.may_retry = false;
+        let result = accesses(self);
+        self.may_retry = true;
+        result
+    }
+}
+
+/// A retry fault has an index in the CAM.
+fn fault_entry(
+    vm: VmContext,
+    address: u64,
+    access: Access,
+    why: ProtectionFault,
+    cam_index: Option<u32>,
+) -> IvEntry {
+    let ring = match (why, access) {
+        (ProtectionFault::Range | ProtectionFault::NotPresent, _) => 0x08,
+        (ProtectionFault::Permission, Access::Read) => 0x10,
+        (ProtectionFault::Permission, Access::Write) => 0x20,
+        (ProtectionFault::Permission, Access::Execute) => 0x40,
+    };
+    let kind: u32 = match access {
+        Access::Execute => 1,
+        Access::Write => 2,
+        Access::Read => 4,
+    };
+    let [low, high] = split(address.bits(47, 12));
+    let high = high.with_bits(6, 4, kind).with_bit(7, cam_index.is_some());
+    IvEntry {
+        client: match vm.hub {
+            HubId::Gfx => client::UTCL2,
+            HubId::Mm => client::VMC,
+        },
+        source: source::VM_FAULT,
+        ring,
+        vm,
+        context: [low, high, cam_index.unwrap_or(0)],
     }
 }

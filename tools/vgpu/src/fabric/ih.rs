@@ -47,7 +47,7 @@ pub struct IvEntry {
     pub source: u8,
     pub ring: u8,
     pub vm: VmContext,
-    pub context: [u32; 2],
+    pub context: [u32; 3],
 }
 
 impl IvEntry {
@@ -57,7 +57,7 @@ impl IvEntry {
             source: source::END_OF_PIPE,
             ring,
             vm,
-            context: [context, 0],
+            context: [context, 0, 0],
         }
     }
 
@@ -66,8 +66,8 @@ impl IvEntry {
             .with_bits(27, 24, self.vm.vmid)
             .with_bit(31, self.vm.hub == HubId::Mm);
         let [low, high] = split(chip::clock().bits(47, 0));
-        let [context0, context1] = self.context;
-        [first, low, high, pasid.into(), context0, context1, 0, 0]
+        let [id0, id1, id2] = self.context;
+        [first, low, high, pasid.into(), id0, id1, id2, 0]
     }
 }
 

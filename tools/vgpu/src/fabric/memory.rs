@@ -107,6 +107,8 @@ pub struct BarAddress {
 #[derive(Clone, Copy, Debug)]
 pub enum AccessError {
     Protection(ProtectionFault),
+    /// The access is to be repeated until the driver has dealt with the fault: XNACK.
+    Retry(ProtectionFault),
     MasterAbort(Physical),
 }
 

@@ -228,15 +228,17 @@ impl<'a> Aql<'a> {
     /// Retires the oldest packet in flight, which is done.
     pub fn retire(&mut self) -> Result<(), Stall> {
         let oldest = self.queue.waves.in_flight().front();
+        let completion = oldest.and_then(|packet| packet.completion);
+        let address = completion.map_or(0, |completion| completion.signal);
+        let signal = Signal::open(self.fabric, self.queue.vm, address)?;
         if oldest.is_some_and(|packet| packet.dispatch.is_some()) {
             self.queue
                 .log(self.fabric, self.queue.read_index, Step::End);
         }
-        let Some(completion) = oldest.and_then(|packet| packet.completion) else {
+        let Some(completion) = completion else {
             self.queue.waves.retire();
             return Ok(());
         };
-        let signal = Signal::open(self.fabric, self.queue.vm, completion.signal)?;
         signal::stamp(self.fabric, self.queue.vm, completion)?;
         if completion.reclaims_scratch {
             signal::tell_runtime(self.fabric, self.hqd, RECLAIM_SCRATCH)?;

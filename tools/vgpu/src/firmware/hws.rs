@@ -266,6 +266,6 @@ fn bind_vmid(fabric: &mut Fabric, engines: &mut Engines, vmid: u8, process: MapP
     *engines.spi.gws_register(vmid) = 0u32.with_bits(22, 16, resources.bits(6, 0));
     let registers = [SH_MEM_BASES, SH_MEM_CONFIG].into_iter();
     for (register, value) in registers.chain(SQ_SHADER_TBA_LO..).zip(shader) {
-        *engines.spi.register(vmid, register) = value;
+        engines.spi.write(fabric, vmid, register, value);
     }
 }

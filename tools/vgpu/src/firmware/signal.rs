@@ -128,9 +128,14 @@ impl Signal {
             return Ok(None);
         }
         let words = fabric.read_dwords(vm, at.wrapping_add(MAILBOX), 3)?;
+        let mailbox = pair(&words, 0);
+        if mailbox != 0 {
+            // A retry after the value has changed would lose the wake-up.
+            fabric.locate(vm, mailbox & !7, 8, Access::Write)?;
+        }
         Ok(Some(Self {
             value: fabric.atomic(vm, at.wrapping_add(VALUE))?,
-            mailbox: pair(&words, 0),
+            mailbox,
             event: words[2],
         }))
     }
@@ -189,7 +194,7 @@ pub fn refuse_packet(fabric: &mut Fabric, hqd: &mut Hqd, error: Error) -> Stall 
         source: source::BAD_OPCODE,
         ring: hqd.slot().ring_id(),
         vm: hqd.vm(),
-        context: [hqd.doorbell_id().with_bits(15, 10, exception), 0],
+        context: [hqd.doorbell_id().with_bits(15, 10, exception), 0, 0],
     });
     Stall::BadPacket
 }

@@ -11,6 +11,7 @@ mod journal;
 mod memory;
 mod pm4;
 mod queue;
+mod retry;
 mod rig;
 mod run_list;
 mod sdma;

@@ -161,6 +161,7 @@ impl Rig {
             let root = self.root.kernel() | VALID_SYSTEM;
             self.write_pair(hub + VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32 + 2 * VMID, root);
         }
+        self.set_retry(false);
         self.write(IH_VMID_0_LUT + VMID, PASID);
         self.write(IH_VMID_0_LUT_MM + VMID, PASID);
 
@@ -172,6 +173,14 @@ impl Rig {
         self.write(IH_DOORBELL_RPTR, 1 << 28 | IH_DOORBELL);
         // Rearm, interrupts, overflow, write-back, size, enable.
         self.write(IH_RB_CNTL, 0x23_0101 | (IH_ENTRIES * 8).ilog2() << 1);
+    }
+
+    /// Turns XNACK on or off for every process.
+    pub fn set_retry(&self, on: bool) {
+        for vmid in 1..16 {
+            self.write(GRBM_GFX_CNTL, vmid << 4);
+            self.write(SH_MEM_CONFIG, u32::from(!on) << 12);
+        }
     }
 
     /// Resets the device, and starts over with empty memory.

@@ -119,10 +119,11 @@ impl Packet<'_> {
     pub fn execute(&mut self) -> Result<Status, Stall> {
         let step = journal_entry(self.words);
         let is_logged = step.is_some();
-        if let Some(step) = step.filter(|_| self.queue.progress() == 0) {
+        if let Some(step) = step.filter(|_| self.queue.progress() == 0 && !self.queue.stalled) {
             self.queue.log(self.fabric, self.vm, step);
         }
         let result = self.operate();
+        self.queue.stalled = is_logged && matches!(result, Err(Stall::Poll));
         match result {
             Ok(Status::Done) if is_logged => self.queue.log(self.fabric, self.vm, Step::End),
             // The driver's ring has no owner to stop, so it loses the access and goes on.

@@ -83,6 +83,8 @@ pub struct Queue {
     poll_wptr: bool,
     /// The queue met a fault or a bad packet. It tries again when it is next enabled.
     stopped: bool,
+    /// The packet has been tried, and waits for a page.
+    pub stalled: bool,
 }
 
 fn position(index: u32) -> usize {
@@ -98,6 +100,7 @@ impl Queue {
             indirect: None,
             poll_wptr: false,
             stopped: false,
+            stalled: false,
         }
     }
 
@@ -324,7 +327,7 @@ impl Queue {
                 USER_RING_ID
             },
             vm: self.vm(),
-            context: [context, 0],
+            context: [context, 0, 0],
         });
     }
 

@@ -41,7 +41,7 @@ counters! {
     register_reads register_writes doorbells vram_messages
     interrupts_msi interrupts_intx interrupts_dropped ih_entries ih_overflows garbage
     queue_maps queue_resets device_resets wave_saves dispatches wave_instructions
-    tlb_flushes vm_faults bus_faults unknown_registers unknown_packets;
+    tlb_flushes vm_faults retry_faults bus_faults unknown_registers unknown_packets;
     preemptions dma_writes
 }
 

@@ -5,7 +5,7 @@
 //! Registers go by GFXHUB's numbers in both hubs.
 
 use super::walk::{Leaf, Pte, Tables, LARGE_SHIFT};
-use super::{Extent, Physical};
+use super::{AccessError, Extent, Physical};
 use crate::bits::{pair, split, Bits};
 use crate::chip::regs::*;
 use crate::chip::{FB_BASE, PAGE_SIZE, VMIDS};
@@ -41,6 +41,8 @@ pub struct VmHub {
     /// counts while its epoch is the VMID's.
     tlbs: [Vec<Cached>; VMIDS],
     epochs: [u64; VMIDS],
+    /// For each VMID, RETRY_DISABLE of its SH_MEM_CONFIG.
+    retry_disabled: [bool; VMIDS],
 }
 
 impl VmHub {
@@ -49,6 +51,7 @@ impl VmHub {
             registers: vec![0; REGISTERS.count()],
             tlbs: Default::default(),
             epochs: [1; VMIDS],
+            retry_disabled: [false; VMIDS],
         };
         let top = FB_BASE + vram_size - 1;
         *hub.register(MC_VM_FB_LOCATION_BASE) = (FB_BASE >> APERTURE_SHIFT) as u32;
@@ -95,6 +98,10 @@ impl VmHub {
         }
     }
 
+    pub fn disable_retry(&mut self, vmid: u8, disabled: bool) {
+        self.retry_disabled[usize::from(vmid)] = disabled;
+    }
+
     /// `read` fetches a page table entry.
     pub fn translate(
         &mut self,
@@ -102,7 +109,8 @@ impl VmHub {
         address: u64,
         access: Access,
         read: impl Fn(Physical) -> Option<u64>,
-    ) -> Result<Extent, ProtectionFault> {
+    ) -> Result<Extent, AccessError> {
+        const RETRY_PERMISSION_OR_INVALID_PAGE_FAULT: u32 = 7;
         let address = address.bits(47, 0);
         let rest_of_large = |at: u64| (1 << LARGE_SHIFT) - at.bits(LARGE_SHIFT - 1, 0);
         if vmid == 0 {
@@ -117,8 +125,15 @@ impl VmHub {
         let start = self.read_context(VM_CONTEXT0_PAGE_TABLE_START_ADDR_LO32, vmid);
         let end = self.read_context(VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32, vmid);
         if !control.bit(0) || !(start..=end).contains(&page) {
-            return Err(ProtectionFault::Range);
+            return Err(AccessError::Protection(ProtectionFault::Range));
         }
+        let retries = vmid != 0
+            && control.bit(RETRY_PERMISSION_OR_INVALID_PAGE_FAULT)
+            && !self.retry_disabled[usize::from(vmid)];
+        let refuse = |why, retries| match retries {
+            true => AccessError::Retry(why),
+            false => AccessError::Protection(why),
+        };
 
         let tables = Tables {
             root: Pte(self.read_context(VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32, vmid)),
@@ -140,7 +155,7 @@ impl VmHub {
         let cached = find(small, page).map(Leaf::Small);
         let leaf = cached.or_else(|| find(large, large_page).map(Leaf::Large));
         let leaf = leaf.or_else(|| tables.walk(offset, read));
-        let (entry, more_pages) = match leaf.ok_or(ProtectionFault::NotPresent)? {
+        let (entry, more_pages) = match leaf.ok_or(refuse(ProtectionFault::NotPresent, retries))? {
             Leaf::Small(entry) => {
                 tlb[small] = Cached { page, epoch, entry };
                 (entry, 0)
@@ -157,7 +172,8 @@ impl VmHub {
             }
         };
         if !entry.allows(access) {
-            return Err(ProtectionFault::Permission);
+            let retries = retries && !entry.forbids_retry();
+            return Err(refuse(ProtectionFault::Permission, retries));
         }
         let len = (1 + more_pages) * PAGE_SIZE - address % PAGE_SIZE;
         Ok(Extent {

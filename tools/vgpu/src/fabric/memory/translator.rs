@@ -24,8 +24,7 @@ impl Translator<'_> {
             Target::Memory(entry) => Some(entry.atomic_u64()?.load(Ordering::Acquire)),
             Target::Bar(..) => None,
         };
-        let extent = self.hub.translate(self.vmid, address, access, read_entry);
-        extent.map_err(AccessError::Protection)
+        self.hub.translate(self.vmid, address, access, read_entry)
     }
 
     /// Translates and resolves `len` bytes that lie within one page.

@@ -30,6 +30,11 @@ impl Pte {
         self.0.bits(63, 59) as u32
     }
 
+    /// PRT, by which a driver ends the retries of an access that the entry does not allow.
+    pub fn forbids_retry(self) -> bool {
+        self.0.bit(51)
+    }
+
     pub fn allows(self, access: Access) -> bool {
         self.0.bit(match access {
             Access::Execute => 4,
