@@ -5,6 +5,7 @@ obj-m := rkfd.o
 rkfd-y := src/lib.o
 rkfd-y += src/sys/c/compat.o
 rkfd-y += src/sys/c/core.o
+rkfd-y += src/sys/c/devmem.o
 rkfd-y += src/sys/c/events.o
 rkfd-y += src/sys/c/fence.o
 rkfd-y += src/sys/c/memory.o

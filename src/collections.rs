@@ -8,7 +8,10 @@ mod counted;
 mod map;
 mod small_vec;
 
-pub(crate) use self::{counted::CountedMap, map::Map};
+pub(crate) use self::{
+    counted::CountedMap,
+    map::{Map, Spare},
+};
 pub(crate) use crate::sys::cgroup::GFP_CHARGED;
 pub(crate) use kernel::alloc::{flags::GFP_KERNEL, AllocError, KVVec as Vec};
 pub(crate) use small_vec::SmallVec;

@@ -15,7 +15,7 @@ use crate::{
     },
     process::registry::Registry,
     sys::{
-        chrdev, exit,
+        chrdev, devmem, exit,
         global::Published,
         power::Adapter,
         sysfs::{Directory, ModuleAlias},
@@ -39,11 +39,13 @@ pub(crate) struct Driver {
     _parameters: Directory,
     _alias: ModuleAlias,
     _exits: exit::Reaper,
+    _device_pages: devmem::Reaper,
 }
 
 impl InPlaceModule for Driver {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
+            _device_pages: devmem::Reaper::new()?,
             _exits: exit::Reaper::new()?,
             _alias: claim_amdgpu_name()?,
             _parameters: show_amdgpu_parameters()?,

@@ -18,7 +18,9 @@ mod vram;
 pub(crate) use copier::Copier;
 pub(crate) use hardware::Hardware;
 pub(crate) use irq::{
-    route::InterruptHandler, watchdog::Watchdog, InterruptRegistration, Interrupts,
+    route::InterruptHandler,
+    watchdog::{Waiting, Watchdog},
+    InterruptRegistration, Interrupts,
 };
 pub(crate) use running::{Engine, Running};
 pub(crate) use sched::{
@@ -29,5 +31,5 @@ pub(crate) use sched::{
     report::{HangReport, QueueStatus},
     Scheduler,
 };
-pub(crate) use smi::{SmiEvent, SmiFile};
-pub(crate) use vram::{Blocks, Vram};
+pub(crate) use smi::{SmiEvent, SmiFile, SmiMigration};
+pub(crate) use vram::{Blocks, Direction, Vram};

@@ -24,20 +24,22 @@
 //! 1. The PCI device's lock
 //! 2. `Context::queues`, `Allocations::handles`, `File::handles`, `Interrupts::setup`, `TOPOLOGY`
 //! 3. `UserMemory::mapped`, `Shared::submitting`
-//! 4. `mmap_lock`, and so any access to user memory
-//! 5. `Registry::processes`, `Registry::gpus`, `MemoryManager::pressure`, `MemoryManager::dmem`,
+//! 4. `Svm::serial`
+//! 5. `mmap_lock`, and so any access to user memory
+//! 6. `Registry::processes`, `Registry::gpus`, `MemoryManager::pressure`, `MemoryManager::dmem`,
 //!    `DrmFile::granted`, `IpcTable::names`, `Accounts::open`
-//! 6. `Bo::reservation`
-//! 7. `Vm::mappings`, `Window::shown`, `MemoryManager::ledger`, `Vram::unused`, `PeerLinks::shared`
-//! 8. A `dma_resv`, or several under one ticket
+//! 7. `Bo::reservation`, `DeviceMemory::sections`
+//! 8. `Vm::mappings`, `Window::shown`, `MemoryManager::ledger`, `Vram::unused`, `PeerLinks::shared`,
+//!    `Pool::state`
+//! 9. A `dma_resv`, or several under one ticket
 //!
 //! An allocation can enter an MMU notifier, which takes the rest. So their holders never allocate.
 //!
-//! 9. `Tables::commit`, `Ring::jobs`
-//! 10. `Scheduler::state`
-//! 11. `Kiq::ring`, `Copier::ring`, `Hardware::clock_latch`, `Ih::state`, `Bo::settled`,
+//! 10. `Tables::commit`, `Ring::jobs`, `SharedAttributes::map`
+//! 11. `Scheduler::state`
+//! 12. `Kiq::ring`, `Copier::ring`, `Hardware::clock_latch`, `Ih::state`, `Bo::settled`,
 //!     `Mirror::snapshot`, `GemObject::metadata`
-//! 12. `Events::state`, `SmiListeners::listeners`, `UserptrTracker::state`, `Process::queue_ids`,
+//! 13. `Events::state`, `SmiListeners::listeners`, `Tracker::state`, `Process::queue_ids`,
 //!     `Quota::usage`, `Vram::freed`, `Domain::mapped`
 
 #![deny(unsafe_code)]

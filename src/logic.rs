@@ -14,4 +14,5 @@ pub(crate) mod residency;
 pub(crate) mod sched;
 pub(crate) mod stale;
 pub(crate) mod submit;
+pub(crate) mod svm;
 pub(crate) mod va;

@@ -6,6 +6,8 @@
 //! exchange for another. A GPU reaches the buffer through the ranges of a [`VmBo`] in a [`Vm`], and
 //! the CPU through its window. Each holds the storage that it shows until its TLB has been flushed,
 //! so memory cannot be reused while it can be reached.
+//!
+//! A process's own memory needs no buffer: [`Svm`] maps it in segments, and migrates its pages.
 
 mod account;
 mod bo;
@@ -14,13 +16,18 @@ mod file;
 mod gem;
 mod ipc;
 mod manager;
+mod migrate;
 mod peer;
 mod placement;
 mod queue_buffer;
 mod revalidate;
+mod segment;
 mod signal_page;
 mod storage;
+mod svm;
 mod tables;
+mod tenant;
+mod tracker;
 mod userptr;
 mod vm;
 mod vm_bo;
@@ -35,6 +42,7 @@ pub(crate) use self::{
     queue_buffer::QueueBuffer,
     revalidate::UserMemory,
     signal_page::SignalPage,
+    svm::Svm,
     tables::VmAttachment,
     userptr::UserRequest,
     vm::Vm,

@@ -12,6 +12,7 @@ mod event;
 mod kfd_process;
 mod queue;
 pub(crate) mod registry;
+mod retry;
 
 pub(crate) use self::{
     allocation::Mapping,

@@ -31,6 +31,7 @@ counters! {
     EVENT_TABLES: "event_tables",
     BUFFERS: "buffers",
     GPU_MAPPINGS: "gpu_mappings",
+    SVM_SEGMENTS: "svm_segments",
     PAGE_TABLES: "page_tables",
     VRAM_BYTES: "vram_bytes",
     SYSTEM_BYTES: "system_bytes",

@@ -238,6 +238,7 @@ struct rkfd_ioctl_status_args {
 #define RKFD_RECORD_PROCESS	4	/* struct rkfd_process_status */
 #define RKFD_RECORD_EVENTS	5	/* struct rkfd_event_info, of the last process */
 #define RKFD_RECORD_QUEUE	6	/* struct rkfd_queue_status, of the last process */
+#define RKFD_RECORD_SVM		7	/* struct rkfd_svm_status, of the last process */
 
 /**
  * struct rkfd_record - what precedes each structure
@@ -260,7 +261,7 @@ struct rkfd_record {
  * @gpu_id: its ID in the topology
  * @health: RKFD_HEALTH_*
  * @vram_size: bytes of VRAM
- * @vram_used: those of them that hold a buffer
+ * @vram_used: those of them that hold a buffer or migrated pages
  */
 struct rkfd_device_status {
 	__u32 gpu_id;
@@ -333,6 +334,31 @@ struct rkfd_process_status {
 	__u32 undelivered;
 	__u32 first_undelivered;
 	__u64 undelivered_stamp;
+};
+
+/**
+ * struct rkfd_svm_status - a process's shared virtual memory on one GPU
+ * @xnack: 1 if its queues wait for missing pages
+ * @ranges: its ranges with attributes, which all its GPUs share
+ * @vram: bytes of VRAM that its migrated pages hold
+ * @gpu_faults: retry faults for which the driver has mapped memory
+ * @cpu_faults: times that the CPU has touched a page in this VRAM
+ * @to_vram: bytes that have moved to this VRAM
+ * @to_system: bytes that have moved back, for any reason
+ * @evicted: those of them that had to make room
+ * @contended: faults that were served from system memory, because the pages
+ *	had just moved to and fro several times
+ */
+struct rkfd_svm_status {
+	__u32 xnack;
+	__u32 ranges;
+	__u64 vram;
+	__u64 gpu_faults;
+	__u64 cpu_faults;
+	__u64 to_vram;
+	__u64 to_system;
+	__u64 evicted;
+	__u64 contended;
 };
 
 #define RKFD_QUEUE_LOADED	0	/* in a hardware slot */

@@ -3,11 +3,14 @@
 //! An ordered map whose nodes are charged to the caller's memory cgroup.
 
 use kernel::{
-    alloc::AllocError,
-    rbtree::{RBTree, RBTreeNode},
+    alloc::{flags, AllocError},
+    rbtree::{RBTree, RBTreeNode, RBTreeNodeReservation},
 };
 
 use crate::sys::cgroup::GFP_CHARGED;
+
+/// The memory for one entry.
+pub(crate) type Spare<K, V> = RBTreeNodeReservation<K, V>;
 
 /// An ordered map. Only insertion allocates.
 pub(crate) struct Map<K, V>(RBTree<K, V>);
@@ -42,6 +45,21 @@ impl<K: Ord + Copy, V> Map<K, V> {
 
     pub(crate) fn insert_node(&mut self, node: RBTreeNode<K, V>) {
         self.0.insert(node);
+    }
+
+    /// Allocates for an entry that is not known yet.
+    pub(crate) fn spare() -> Result<Spare<K, V>, AllocError> {
+        Spare::new(GFP_CHARGED).map_err(|_| AllocError)
+    }
+
+    /// As [`Self::spare`], without reclaim and without a charge.
+    pub(crate) fn spare_now() -> Result<Spare<K, V>, AllocError> {
+        Spare::new(flags::GFP_ATOMIC | flags::__GFP_NOWARN).map_err(|_| AllocError)
+    }
+
+    /// Removes an entry, and keeps its memory.
+    pub(crate) fn remove_node(&mut self, key: &K) -> Option<RBTreeNode<K, V>> {
+        self.0.remove_node(key)
     }
 
     pub(crate) fn remove(&mut self, key: &K) -> Option<V> {

@@ -38,7 +38,8 @@ pub(crate) struct Binding<'bound> {
     _interrupt_state: sysfs::Directory,
     _render_node: drm::Registration,
     _scheduler: Running<Scheduler>,
-    /// Tells the processes that have used the GPU that their memory is lost.
+    /// Sends migrated pages home, and tells the processes that have used the GPU that the rest of
+    /// their memory is lost.
     _removal: ScopeGuard<Arc<Gpu>, fn(Arc<Gpu>)>,
     _copier: Running<Copier>,
     _memory: Running<MemoryManager>,
@@ -91,7 +92,15 @@ impl<'bound> Binding<'bound> {
                 }
             }),
             _scheduler: scheduler,
-            _removal: ScopeGuard::new_with_data(gpu.clone(), |gpu| recovery::notify(&gpu, true)),
+            _removal: ScopeGuard::new_with_data(gpu.clone(), |gpu| {
+                if let Err(error) = gpu.memory.send_pages_home() {
+                    dev_err!(
+                        gpu.hardware.device(),
+                        "migrated pages are lost: {error:?}\n"
+                    );
+                }
+                recovery::notify(&gpu, true);
+            }),
             _copier: copier,
             _memory: memory,
             _interrupts: interrupts,

@@ -8,6 +8,7 @@
 
 mod ih;
 mod report;
+mod retry;
 mod ring;
 pub(super) mod route;
 pub(super) mod watchdog;
@@ -33,12 +34,13 @@ use crate::{
         Action, LossDetector, Mode, MsiPolicy, Observation, Reason, StormMeter, FAST_TICK_MS,
     },
     module_parameters,
-    sys::{compat::parameter, irq::Line},
+    sys::{compat::parameter, irq::Line, work::Work},
 };
 use ih::Ih;
+use retry::RetryFaults;
 use ring::Ring;
 use route::{ClientErrors, InterruptHandler, Route};
-use watchdog::Watchdog;
+use watchdog::{Waiting, Watchdog};
 
 /// How long the test interrupt's entry may take to reach the ring at probe.
 const PROBE_TIMEOUT: u64 = ms(5000);
@@ -68,10 +70,22 @@ pub(crate) struct InterruptRegistration {
     pasid: u32,
 }
 
+impl InterruptRegistration {
+    /// Has `work` run for each retry fault of the process, which it then finds in the result.
+    pub(crate) fn retry_faults(&self, work: &Arc<Work>) -> RetryFaults {
+        RetryFaults::new(&self.ih, self.pasid, work)
+    }
+}
+
 impl Drop for InterruptRegistration {
     fn drop(&mut self) {
-        let route = self.ih.state.lock().routes.remove(&self.pasid);
-        drop(route);
+        let mut state = self.ih.state.lock();
+        let mut route = state.routes.remove(&self.pasid);
+        let unserved = core::iter::from_fn(|| route.as_mut()?.retries.pop());
+        for fault in unserved.take_while(|_| state.ring.is_some()) {
+            hw::ih::free_retry_entry(&*self.ih.hardware, fault.cam_index);
+        }
+        drop(state);
     }
 }
 
@@ -102,9 +116,8 @@ impl Interrupts {
         this.restart();
         if parameter(&module_parameters::irq_recovery) != 0 {
             // To the watchdog this is one more waiter.
-            this.ih.watchdog.add_waiter();
+            let _waiting = Waiting::new(&this.ih.watchdog);
             while this.mode() != Mode::Polling && !this.test_mode()? {}
-            this.ih.watchdog.remove_waiter();
         }
         if policy == MsiPolicy::Require && this.mode() != Mode::Msi {
             dev_err!(device, "msi=1 demands MSI, which does not work here\n");
@@ -150,6 +163,8 @@ impl Interrupts {
             handler,
             needs_scan: false,
             errors: ClientErrors::default(),
+            retries: Default::default(),
+            retry_work: None,
         };
         let node = RBTreeNode::new(pasid, route, GFP_KERNEL)?;
         let mut state = self.ih.state.lock();

@@ -8,6 +8,7 @@ use kernel::{
     fmt::{self, Write},
     fs::{file::flags, File},
     iov::{IovIterDest, IovIterSource},
+    page::PAGE_SHIFT,
     pid_namespace::PidNamespace,
     prelude::*,
     rbtree::{RBTree, RBTreeNodeReservation},
@@ -51,6 +52,35 @@ pub(crate) enum SmiEvent {
     /// With a `KFD_QUEUE_EVICTION_TRIGGER_*`.
     Eviction(u32),
     Restore,
+    /// A retry fault at an address is being served, and whether it is for a write.
+    FaultStart(u64, bool),
+    /// It has been, and whether pages have moved for it.
+    FaultEnd(u64, bool),
+    MigrateStart(SmiMigration),
+    /// With zero or a negative errno.
+    MigrateEnd(SmiMigration, i32),
+    /// So many bytes at an address have left the page table, for a `KFD_SVM_UNMAP_TRIGGER_*`.
+    Unmap(u64, u64, u32),
+}
+
+/// A move of a process's pages. The places are IDs of GPUs, or zero for system memory.
+#[derive(Clone, Copy)]
+pub(crate) struct SmiMigration {
+    pub(crate) start: u64,
+    pub(crate) size: u64,
+    pub(crate) from: u32,
+    pub(crate) to: u32,
+    pub(crate) prefetch: u32,
+    pub(crate) preferred: u32,
+    /// A `KFD_MIGRATE_TRIGGER_*`.
+    pub(crate) trigger: u32,
+}
+
+impl core::fmt::Display for SmiMigration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (page, pages) = (self.start >> PAGE_SHIFT, self.size >> PAGE_SHIFT);
+        write!(f, "@{page:x}({pages:x}) {:x}->{:x}", self.from, self.to)
+    }
 }
 
 impl SmiEvent {
@@ -61,17 +91,52 @@ impl SmiEvent {
             Self::PageFault => KFD_SMI_EVENT_VMFAULT,
             Self::Eviction(_) => KFD_SMI_EVENT_QUEUE_EVICTION,
             Self::Restore => KFD_SMI_EVENT_QUEUE_RESTORE,
+            Self::FaultStart(..) => KFD_SMI_EVENT_PAGE_FAULT_START,
+            Self::FaultEnd(..) => KFD_SMI_EVENT_PAGE_FAULT_END,
+            Self::MigrateStart(_) => KFD_SMI_EVENT_MIGRATE_START,
+            Self::MigrateEnd(..) => KFD_SMI_EVENT_MIGRATE_END,
+            Self::Unmap(..) => KFD_SMI_EVENT_UNMAP_FROM_GPU,
         }
     }
 
     /// Writes what the event's `KFD_EVENT_FMT_*` describes.
     fn describe(self, out: &mut dyn Write, gpu_id: u32, pid: Pid, owner: &Identity) -> fmt::Result {
         let now = clock::boottime_ns;
+        let mut fault = |address: u64, letter: char| {
+            let page = address >> PAGE_SHIFT;
+            write!(out, "{} -{pid} @{page:x}({gpu_id:x}) {letter}", now())
+        };
         match self {
             Self::Start | Self::End => out.write_fmt(fmt!("{:x} {}", pid, owner.name())),
             Self::PageFault => out.write_fmt(fmt!("{:x}:{}", pid, owner.name())),
             Self::Eviction(trigger) => write!(out, "{} -{pid} {gpu_id:x} {trigger}", now()),
             Self::Restore => write!(out, "{} -{pid} {gpu_id:x} 0", now()),
+            Self::FaultStart(address, write) => fault(address, if write { 'W' } else { 'R' }),
+            Self::FaultEnd(address, moved) => fault(address, if moved { 'M' } else { 'U' }),
+            Self::MigrateStart(what) => {
+                let SmiMigration {
+                    prefetch,
+                    preferred,
+                    trigger,
+                    ..
+                } = what;
+                write!(
+                    out,
+                    "{} -{pid} {what} {prefetch:x}:{preferred:x} {trigger}",
+                    now()
+                )
+            }
+            Self::MigrateEnd(what, error) => {
+                write!(out, "{} -{pid} {what} {} {error}", now(), what.trigger)
+            }
+            Self::Unmap(start, size, trigger) => {
+                let (page, pages) = (start >> PAGE_SHIFT, size >> PAGE_SHIFT);
+                write!(
+                    out,
+                    "{} -{pid} @{page:x}({pages:x}) {gpu_id:x} {trigger}",
+                    now()
+                )
+            }
         }
     }
 }

@@ -74,6 +74,13 @@ impl Drop for ClearList {
     }
 }
 
+/// Which way contents go between system memory and VRAM.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Direction {
+    ToVram,
+    ToSystem,
+}
+
 /// One GPU's VRAM.
 #[pin_data]
 pub(crate) struct Vram {
@@ -81,6 +88,7 @@ pub(crate) struct Vram {
     aperture: Aperture,
     /// Nothing from here on has ever been handed out.
     high_water: Atomic<u64>,
+    generation: Atomic<u64>,
     /// Asks for [`Self::scrub`].
     pub(crate) scrub_work: Arc<Work>,
     pub(crate) copier: Arc<Copier>,
@@ -109,6 +117,7 @@ impl Vram {
             buddy,
             aperture: Aperture::new(&hardware.function, nbio::VRAM_BAR, size)?,
             high_water: Atomic::new(0),
+            generation: Atomic::new(0),
             scrub_work: Work::new()?,
             unused <- new_mutex!(unused),
             freed <- new_spinlock!(ClearList::default()),
@@ -158,7 +167,29 @@ impl Vram {
 
     /// Clears all that has ever been in use, since a reset leaves anything anywhere.
     pub(crate) fn restart(&self) -> Result {
+        self.generation.fetch_add(1, Full);
         self.copier.restart(clear(0, self.high_water.load(Relaxed)))
+    }
+
+    /// Changes when the contents are lost, before the copier can read what is there instead.
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation.load(Relaxed)
+    }
+
+    /// Copies what an object has at the bus addresses `system` to or from its `runs` of VRAM.
+    pub(crate) fn copy(&self, direction: Direction, system: &Runs, runs: &Runs) -> Result {
+        self.copier.run(system.iter().flat_map(|run| {
+            let parts = runs.within(run.offset..run.offset + run.size);
+            parts.map(move |part| {
+                let system = gmc::system_address(run.address + (part.offset - run.offset));
+                let (vram, size) = (gmc::vram_address(part.address), part.size);
+                let (from, to) = match direction {
+                    Direction::ToSystem => (Some(vram), system),
+                    Direction::ToVram => (Some(system), vram),
+                };
+                Command { to, from, size }
+            })
+        }))
     }
 
     fn take_scrubbed(self: &Arc<Self>, size: u64, least: Alignment) -> Result<Option<Blocks>> {

@@ -49,11 +49,16 @@ pub(crate) struct GwsRange {
 }
 
 /// Sets up the shader state of `vmid` for a process with the global wave sync resources `gws`.
-pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, gws: GwsRange) {
+pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, gws: GwsRange, xnack: bool) {
     use regs::{GDS_GWS_VMID0 as GWS, SH_MEM_BASES as BASES, SH_MEM_CONFIG as CONFIG, *};
     const UNALIGNED: u32 = 3;
 
-    let config = CONFIG::ALIGNMENT_MODE.of::<UNALIGNED>() | CONFIG::RETRY_DISABLE.mask();
+    let no_retry = if xnack {
+        0
+    } else {
+        CONFIG::RETRY_DISABLE.mask()
+    };
+    let config = CONFIG::ALIGNMENT_MODE.of::<UNALIGNED>() | no_retry;
     let bases = BASES::SHARED_BASE.of::<{ (LDS_APERTURE.start >> 48) as u32 }>()
         | BASES::PRIVATE_BASE.of::<{ (SCRATCH_APERTURE.start >> 48) as u32 }>();
     let link = trap::PAGE_ADDRESS + trap::LINK_OFFSET;

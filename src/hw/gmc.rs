@@ -33,6 +33,7 @@ registers! {
             ENABLE_CONTEXT = 0x1,
             PAGE_TABLE_DEPTH = 0x6,
             PAGE_TABLE_BLOCK_SIZE = 0x78,
+            RETRY_PERMISSION_OR_INVALID_PAGE_FAULT = 0x80,
             RANGE_PROTECTION_FAULT_ENABLE_INTERRUPT = 0x200,
             RANGE_PROTECTION_FAULT_ENABLE_DEFAULT = 0x400,
             PDE0_PROTECTION_FAULT_ENABLE_INTERRUPT = 0x2000,
@@ -146,14 +147,16 @@ pub(crate) fn init(mmio: &impl Mmio, vram_size: u64) {
 }
 
 /// Gives `vmid` the 48-bit address space under directory entry `root`, with nothing cached of the
-/// last one, and has its interrupts carry `pasid`.
-pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, pasid: u16, root: u64) {
+/// last one, and has its interrupts carry `pasid`. With `xnack`, accesses wait for missing pages.
+pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, pasid: u16, root: u64, xnack: bool) {
     use gfxhub::{VM_CONTEXT0_CNTL as CNTL, *};
 
+    let retry = CNTL::RETRY_PERMISSION_OR_INVALID_PAGE_FAULT.mask();
     // Depth 2 with blocks of 2^9 is four levels whose last is reached by "translate further".
     let control = CNTL::ENABLE_CONTEXT.mask()
         | CNTL::PAGE_TABLE_DEPTH.of::<2>()
         | CNTL::PAGE_TABLE_BLOCK_SIZE.of::<9>()
+        | if xnack { retry } else { 0 }
         | CNTL::RANGE_PROTECTION_FAULT_ENABLE_INTERRUPT.mask()
         | CNTL::RANGE_PROTECTION_FAULT_ENABLE_DEFAULT.mask()
         | CNTL::PDE0_PROTECTION_FAULT_ENABLE_INTERRUPT.mask()

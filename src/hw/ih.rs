@@ -28,6 +28,10 @@ registers! {
             OFFSET = 0x3ffffff,
             ENABLE = 0x10000000,
         };
+        IH_DOORBELL_RETRY_CAM @ 0:0x0088;
+        IH_RETRY_INT_CAM_CNTL @ 0:0x00e9 {
+            ENABLE = 0x10000,
+        };
         IH_CHICKEN @ 0:0x018c {
             MC_SPACE_GPA_ENABLE = 0x10,
         };
@@ -43,11 +47,13 @@ registers! {
     }
 }
 
-/// This chip has the register one place later than the header says.
+/// This chip has these registers one place later than the header says.
 const IH_CHICKEN: Reg = regs::IH_CHICKEN.offset(1);
+const IH_RETRY_INT_CAM_CNTL: Reg = regs::IH_RETRY_INT_CAM_CNTL.offset(1);
 
 const DOORBELL: Doorbell = nbio::doorbell(0, 0x178).unwrap();
-const DOORBELL_DWORDS: u32 = 2;
+const RETRY_CAM_DOORBELL: Doorbell = nbio::doorbell(0, 0x17b).unwrap();
+const DOORBELL_DWORDS: u32 = 8;
 const MC_SPACE_BUS_ADDRESS: u32 = 1;
 
 /// `IH_RB_CNTL` for a running ring.
@@ -83,6 +89,9 @@ pub(crate) fn start(mmio: &impl Mmio, ring: u64, write_pointer: u64) {
     mmio.write(regs::IH_RB_WPTR, 0);
     mmio.write(regs::IH_RB_RPTR, 0);
     mmio.write(RPTR, RPTR::OFFSET.with(DOORBELL.0) | RPTR::ENABLE.mask());
+    let cam_doorbell = RPTR::OFFSET.with(RETRY_CAM_DOORBELL.0) | RPTR::ENABLE.mask();
+    mmio.write(regs::IH_DOORBELL_RETRY_CAM, cam_doorbell);
+    empty_retry_cam(mmio);
     let offset = RANGE::OFFSET.of::<{ DOORBELL.index() }>();
     mmio.write(RANGE, offset | RANGE::SIZE.of::<DOORBELL_DWORDS>());
     clear_overflow(mmio, Mode::Polling);
@@ -109,4 +118,17 @@ pub(crate) fn clear_overflow(mmio: &impl Mmio, mode: Mode) {
 /// Frees the entries before `read_pointer`. If any remain, the device interrupts again.
 pub(crate) fn set_read_pointer(mmio: &impl Mmio, read_pointer: u32) {
     mmio.ring32(DOORBELL, read_pointer);
+}
+
+/// Frees an entry of the retry CAM, so that the device can report its page again.
+pub(crate) fn free_retry_entry(mmio: &impl Mmio, index: u16) {
+    mmio.ring32(RETRY_CAM_DOORBELL, index.into());
+}
+
+/// Frees all its entries, and leaves it on.
+pub(crate) fn empty_retry_cam(mmio: &impl Mmio) {
+    let enable = regs::IH_RETRY_INT_CAM_CNTL::ENABLE.mask();
+    let control = mmio.read(IH_RETRY_INT_CAM_CNTL);
+    mmio.write(IH_RETRY_INT_CAM_CNTL, control & !enable);
+    mmio.write(IH_RETRY_INT_CAM_CNTL, control | enable);
 }

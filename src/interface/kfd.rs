@@ -9,6 +9,7 @@ mod process;
 mod query;
 mod queue;
 mod smi;
+mod svm;
 
 use kernel::{ioctl::_IOC_NR, mm::virt::VmaNew, prelude::*, sync::Arc};
 
@@ -37,6 +38,8 @@ macro_rules! ioctls {
                 $(number if number == _IOC_NR($command) => {
                     ioctl::serve(process, $command, command, argument, $handler)
                 })*
+                // Its arguments alone have no fixed size.
+                number if number == _IOC_NR(AMDKFD_IOC_SVM) => svm::serve(process, command, argument),
                 number => Err(unserved(number)),
             }
         }
@@ -52,7 +55,6 @@ ioctls! {
     AMDKFD_IOC_SET_MEMORY_POLICY => process::set_memory_policy,
     AMDKFD_IOC_SET_SCRATCH_BACKING_VA => process::set_scratch_backing_va,
     AMDKFD_IOC_SET_TRAP_HANDLER => process::set_trap_handler,
-    AMDKFD_IOC_SET_XNACK_MODE => process::set_xnack_mode,
     AMDKFD_IOC_RUNTIME_ENABLE => process::runtime_enable,
 
     AMDKFD_IOC_ACQUIRE_VM => memory::acquire_vm,
@@ -66,6 +68,8 @@ ioctls! {
     AMDKFD_IOC_IMPORT_DMABUF => memory::import_dmabuf,
     AMDKFD_IOC_IPC_EXPORT_HANDLE => memory::ipc_export,
     AMDKFD_IOC_IPC_IMPORT_HANDLE => memory::ipc_import,
+
+    AMDKFD_IOC_SET_XNACK_MODE => svm::set_xnack_mode,
 
     AMDKFD_IOC_CREATE_QUEUE => queue::create,
     AMDKFD_IOC_DESTROY_QUEUE => queue::destroy,

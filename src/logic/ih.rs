@@ -83,6 +83,44 @@ pub(crate) enum FaultCause {
     Unknown,
 }
 
+/// A page fault whose access the GPU repeats until the page is there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct RetryFault {
+    /// The start of the page.
+    pub(crate) address: u64,
+    pub(crate) write: bool,
+    pub(crate) execute: bool,
+    /// Its entry in the retry CAM, which holds back further reports of the page until it is freed.
+    pub(crate) cam_index: u16,
+}
+
+/// The retry faults of one process that wait to be served, oldest first.
+#[derive(Default)]
+pub(crate) struct RetryQueue {
+    faults: [RetryFault; 32],
+    first: usize,
+    count: usize,
+}
+
+impl RetryQueue {
+    /// Returns whether there was room.
+    pub(crate) fn push(&mut self, fault: RetryFault) -> bool {
+        let has_room = self.count < self.faults.len();
+        if has_room {
+            self.faults[(self.first + self.count) % self.faults.len()] = fault;
+            self.count += 1;
+        }
+        has_room
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<RetryFault> {
+        self.count = self.count.checked_sub(1)?;
+        let fault = self.faults[self.first % self.faults.len()];
+        self.first = (self.first + 1) % self.faults.len();
+        Some(fault)
+    }
+}
+
 /// What has gone wrong on a compute queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct QueueException {
@@ -104,6 +142,7 @@ pub(crate) enum Message {
         id: u32,
     },
     Fault(Fault),
+    Retry(RetryFault),
     /// A queue met a packet that it cannot run.
     BadPacket(QueueException),
     /// So did one of the process's SDMA queues.
@@ -145,7 +184,7 @@ fn bits(word: u32, low: u32, len: u32) -> u32 {
 
 impl Entry {
     pub(crate) fn decode(raw: &RawEntry) -> Self {
-        let [header, _, _, owner, context0, context1, ..] = *raw;
+        let [header, _, _, owner, context0, context1, context2, _] = *raw;
         let (client, source, ring) = (bits(header, 0, 8), bits(header, 8, 8), bits(header, 16, 8));
         let message = match (client, source) {
             (client::CP, source::END_OF_PIPE) if context0 == 0 => Message::Nothing,
@@ -163,7 +202,7 @@ impl Entry {
                 Message::BadSdmaPacket
             }
             (client::GFXHUB | client::MMHUB, source::VM_FAULT) => {
-                Message::Fault(Fault::decode(ring, context0, context1))
+                Message::of_fault(Fault::decode(ring, context0, context1), context1, context2)
             }
             _ => Message::Malformed,
         };
@@ -183,6 +222,18 @@ impl Message {
         Self::BadPacket(QueueException {
             doorbell_id: bits(context, 0, 10),
             reasons,
+        })
+    }
+
+    fn of_fault(fault: Fault, context1: u32, context2: u32) -> Self {
+        if bits(context1, 7, 1) == 0 {
+            return Self::Fault(fault);
+        }
+        Self::Retry(RetryFault {
+            address: fault.address,
+            write: bits(context1, 5, 1) != 0,
+            execute: bits(context1, 4, 1) != 0,
+            cam_index: bits(context2, 0, 10) as u16,
         })
     }
 

@@ -59,7 +59,7 @@ pub(crate) struct Extent {
 }
 
 /// What the GPU may do with a mapping.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Access {
     pub(crate) read: bool,
     pub(crate) write: bool,
@@ -224,6 +224,21 @@ impl<T: Table> PageTable<T> {
         self.let_go(|| places(extents), flush);
     }
 
+    /// As [`Self::release`] for many sets of extents, with one flush.
+    pub(crate) fn release_all<'a, I: Iterator<Item = &'a [Extent]>>(
+        &mut self,
+        sets: impl Fn() -> I,
+        flush: impl FnOnce(),
+    ) {
+        for extents in sets() {
+            self.unhold(places(extents));
+        }
+        flush();
+        for extents in sets() {
+            self.free_unused(places(extents));
+        }
+    }
+
     fn table(&self, place: Place) -> Option<&T> {
         match place.level {
             0 => Some(&self.root),
@@ -263,8 +278,17 @@ impl<T: Table> PageTable<T> {
     }
 
     fn let_go<I: Iterator<Item = Place>>(&mut self, places: impl Fn() -> I, flush: impl FnOnce()) {
+        let any_unused = self.unhold(places());
+        flush();
+        if any_unused {
+            self.free_unused(places());
+        }
+    }
+
+    /// Takes a user from each table, and unlinks those that have none left. Returns whether any has.
+    fn unhold(&mut self, places: impl Iterator<Item = Place>) -> bool {
         let mut any_unused = false;
-        for place in places() {
+        for place in places {
             let Some(node) = self.nodes.get_mut(&place) else {
                 continue;
             };
@@ -279,8 +303,11 @@ impl<T: Table> PageTable<T> {
                 _ => {}
             }
         }
-        flush();
-        for place in places().take_while(|_| any_unused) {
+        any_unused
+    }
+
+    fn free_unused(&mut self, places: impl Iterator<Item = Place>) {
+        for place in places {
             if self.nodes.get(&place).is_some_and(|node| node.users == 0) {
                 let table = self.nodes.remove(&place).map(|node| node.table);
                 if let Some(slot) = self.spare.iter_mut().find(|slot| slot.is_none()) {

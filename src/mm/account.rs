@@ -16,11 +16,15 @@ use kernel::{
 
 use crate::{
     collections::CountedMap,
-    log::reject,
     logic::quota::Limit,
     module_parameters,
     quota::{Charge, Quota},
-    sys::{cgroup::GFP_CHARGED, compat::parameter, pages::total_ram, task::User},
+    sys::{
+        cgroup::{self, GFP_CHARGED},
+        compat::parameter,
+        pages::total_ram,
+        task::User,
+    },
 };
 
 static NEXT_ID: Atomic<u64> = Atomic::new(1);
@@ -89,19 +93,20 @@ impl Account {
         self.quotas.metadata.charge(self.user, size)
     }
 
-    pub(super) fn charge_vram(self: &Arc<Self>, size: u64) -> Result<VramCharge> {
+    /// Whether `size` bytes of VRAM are more than it may ever have.
+    pub(super) fn exceeds_vram_limit(&self, size: u64) -> bool {
+        size > self.vram_limit
+    }
+
+    pub(super) fn charge_vram(self: &Arc<Self>, size: u64) -> Option<VramCharge> {
         let mut used = self.vram_used();
         while size <= self.vram_limit - used {
             match self.vram_used.cmpxchg(used, used + size, Relaxed) {
-                Ok(_) => return Ok(VramCharge(self.clone(), size)),
+                Ok(_) => return Some(VramCharge(self.clone(), size)),
                 Err(now) => used = now,
             }
         }
-        let left = self.vram_limit - used;
-        Err(reject!(
-            ENOMEM,
-            "size {size} is more than the {left} bytes of VRAM left to it"
-        ))
+        None
     }
 }
 
@@ -160,7 +165,10 @@ impl Drop for OpenAccount {
     }
 }
 
-/// One buffer's bytes in an account.
+/// What VRAM counts against: its owner's account, and a dmem cgroup.
+pub(super) type VramCharges = (VramCharge, cgroup::Charge);
+
+/// Bytes of VRAM in an account.
 pub(super) struct VramCharge(Arc<Account>, u64);
 
 impl Drop for VramCharge {

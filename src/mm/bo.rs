@@ -20,9 +20,10 @@ use crate::{
     quota::Charge,
     sys::{
         cgroup::{Memcg, GFP_CHARGED},
-        mirror::{Holes, UserPages, Walk},
+        mirror::{Holes, UserPages},
         mmap::{Backing, Window},
         runs::Transfer,
+        walk::Walk,
     },
     usage::{self, Counted},
 };
@@ -143,7 +144,7 @@ impl Bo {
 
     /// Whether a GPU may be allowed to write to it.
     pub(super) fn is_writable(&self) -> bool {
-        (self.user_range.as_ref()).is_none_or(|range| range.is_writable())
+        (self.user_range.as_ref()).is_none_or(|range| range.observer().writable)
     }
 
     /// Whether `vm` is of another GPU than the buffer.
@@ -164,7 +165,7 @@ impl Bo {
         let Some(range) = &self.user_range else {
             return Ok(0);
         };
-        let pages = range.pages(walk, Holes::Skip)?;
+        let pages = range.pages(walk, range.observer().request(Holes::Skip))?;
         let missing = self.size - pages.runs().size();
         let mut reservation = self.reservation.lock();
         // Pages that were only write-protected, as by a fork, often come back as they were.

@@ -12,7 +12,7 @@ use kernel::{
 use zerocopy::FromZeros;
 
 use super::{
-    account::VramCharge,
+    account::VramCharges,
     bo::{Bo, Kind},
     manager::{ManagedBo, MemoryManager},
     revalidate::UserMemory,
@@ -27,12 +27,12 @@ use crate::{
     log::reject,
     logic::va::PAGE_SIZE,
     sys::{
-        cgroup::{self, GFP_CHARGED},
+        cgroup::GFP_CHARGED,
         dmabuf::{self, DmaBuf},
-        mirror::Walk,
         mmap,
         resv::Resv,
         runs::Transfer,
+        walk::Walk,
     },
 };
 
@@ -54,7 +54,7 @@ pub(crate) struct GemObject {
 
 /// Where a buffer's memory came from.
 enum Origin {
-    Vram(#[allow(dead_code)] (VramCharge, cgroup::Charge)),
+    Vram(#[allow(dead_code)] VramCharges),
     User(Arc<UserMemory>),
     Foreign(DmaBuf),
     Other,
@@ -71,7 +71,7 @@ impl GemObject {
         let mut origin = Origin::Other;
         let storage = match kind {
             Kind::Vram { .. } => {
-                origin = Origin::Vram((vm.account.charge_vram(size)?, manager.charge_dmem(size)?));
+                origin = Origin::Vram(manager.charge_vram(&vm.account, size)?);
                 manager.find_room(&vm.account, size)
             }
             Kind::System => Storage::system(&vm.device, &vm.account, size),
@@ -115,7 +115,7 @@ impl GemObject {
         memory: &Arc<UserMemory>,
         request: &UserRequest,
     ) -> Result<Arc<Self>> {
-        let (task, range) = (current!(), memory.tracker.watch(request)?);
+        let (task, range) = (current!(), request.watch(&memory.tracker)?);
         let &UserRequest {
             field,
             start,
@@ -123,7 +123,10 @@ impl GemObject {
             holes,
             ..
         } = request;
-        let pages = range.pages(&Walk::new(task.mm().ok_or(EFAULT)?), holes);
+        let pages = range.pages(
+            &Walk::new(task.mm().ok_or(EFAULT)?),
+            range.observer().request(holes),
+        );
         let unusable = |error| reject!(error, "{field} {start:#x}: no usable memory");
         let storage = Storage::User(pages.map_err(unusable)?).shared()?;
         let bo = Bo::new(vm, Kind::User(start), size, storage, Some(range))?;

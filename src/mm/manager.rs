@@ -3,8 +3,10 @@
 //! One GPU's memory manager, which moves VRAM buffers to system memory and back.
 //!
 //! An evicted buffer stays mapped, so its users stop only while it is copied. Processes that
-//! together need more than there is therefore all make progress, and never take turns.
+//! together need more than there is therefore all make progress, and never take turns. Pages of
+//! shared virtual memory get what buffers leave, and are the first to make room.
 
+use core::ops::Range;
 use kernel::{
     mm::Mm,
     new_mutex,
@@ -14,15 +16,16 @@ use kernel::{
 };
 
 use super::{
-    account::{Account, Accounts, OpenAccount, SystemQuotas},
+    account::{Account, Accounts, OpenAccount, SystemQuotas, VramCharges},
     bo::{Bo, Kind, Reservation},
     device::BoDevice,
+    migrate::{Chunk, Pool},
     peer::PeerLinks,
     storage::Storage,
+    tenant::Tenant,
 };
 use crate::{
-    gpu::{Copier, Engine, Hardware, Running, Vram},
-    hw::{copy::Command, gmc},
+    gpu::{Copier, Direction, Engine, Hardware, Running, Vram},
     log::reject,
     logic::residency::{Key, Ledger, Side},
     sys::{cgroup, dma, drm, task::breathe, work::Work},
@@ -37,6 +40,12 @@ const RESTORE_DELAY: Msecs = 100;
 fn key(bo: &Bo) -> Option<Key> {
     let (owner, size, id) = (bo.account.id, bo.size, bo.id);
     matches!(bo.kind, Kind::Vram { .. }).then_some(Key { owner, size, id })
+}
+
+/// The limit that a charge has met.
+enum Full {
+    Account,
+    Dmem(Error),
 }
 
 /// Decides which of a GPU's buffers are in its VRAM.
@@ -55,6 +64,7 @@ pub(crate) struct MemoryManager {
     #[pin]
     ledger: Mutex<Ledger<Arc<Bo>>>,
     pub(super) peers: Arc<PeerLinks>,
+    pub(super) pool: Arc<Pool>,
 }
 
 impl Engine for MemoryManager {
@@ -62,6 +72,7 @@ impl Engine for MemoryManager {
     fn shut_down(&self) {
         *self.dmem.lock() = None;
         self.peers.revoke();
+        self.pool.shut_down();
         self.device.dma.revoke();
     }
 }
@@ -79,10 +90,12 @@ impl MemoryManager {
             vram: Vram::new(hardware, copier)?,
             dma: dma::Domain::new(&hardware.function)?,
         };
+        let (device, restore_work) = (Arc::new(device, GFP_KERNEL)?, Work::new()?);
         let manager = try_pin_init!(Self {
-            device: Arc::new(device, GFP_KERNEL)?,
+            pool: Pool::new(&device, &restore_work)?,
+            device,
             accounts: Accounts::new(quotas, hardware.vram_size)?,
-            restore_work: Work::new()?,
+            restore_work,
             dmem <- new_mutex!(Some(cgroup::Region::new(hardware.device(), hardware.vram_size)?)),
             pressure <- new_mutex!(false),
             ledger <- new_mutex!(Ledger::new()),
@@ -102,9 +115,9 @@ impl MemoryManager {
         self.accounts.open(mm)
     }
 
-    /// The bytes of VRAM that no buffer is in.
+    /// The bytes of VRAM that hold neither a buffer nor migrated pages.
     pub(crate) fn free_vram(&self) -> u64 {
-        let resident = self.ledger.lock().resident_bytes();
+        let resident = self.ledger.lock().resident_bytes() + self.pool.bytes.get();
         self.device.hardware.vram_size.saturating_sub(resident)
     }
 
@@ -113,13 +126,70 @@ impl MemoryManager {
         self.accounts.quotas.buffers.size_and_use()
     }
 
-    /// Charges `size` bytes of VRAM to the caller's dmem cgroup.
-    pub(super) fn charge_dmem(&self, size: u64) -> Result<cgroup::Charge> {
-        let charge = self.dmem.lock().as_ref().ok_or(ENODEV)?.charge(size);
-        charge.map_err(|error| match error {
-            EAGAIN => reject!(ENOMEM, "size {size} is more than dmem.max leaves"),
-            _ => error,
+    /// Charges `size` bytes of VRAM to `account` and to the caller's dmem cgroup. To fit them in, it
+    /// evicts the account's own chunks with an ID below `evictable`. Else it says which is full.
+    fn try_charge(
+        &self,
+        account: &Arc<Account>,
+        size: u64,
+        evictable: u64,
+    ) -> Result<VramCharges, Full> {
+        let charge = || {
+            let own = account.charge_vram(size).ok_or(Full::Account)?;
+            let dmem = self
+                .dmem
+                .lock()
+                .as_ref()
+                .ok_or(Full::Dmem(ENODEV))?
+                .charge(size);
+            Ok((own, dmem.map_err(Full::Dmem)?))
+        };
+        let mut result = charge();
+        if result.is_err() && !account.exceeds_vram_limit(size) {
+            let _ = self.pool.evict_until(evictable, Some(account), || {
+                result = charge();
+                result.is_ok()
+            });
+        }
+        result
+    }
+
+    /// Charges for a buffer.
+    pub(super) fn charge_vram(&self, account: &Arc<Account>, size: u64) -> Result<VramCharges> {
+        (self.try_charge(account, size, u64::MAX)).map_err(|full| match full {
+            Full::Account => reject!(
+                ENOMEM,
+                "size {size} is more than the {} bytes of VRAM left to it",
+                account.vram_left()
+            ),
+            Full::Dmem(EAGAIN) => reject!(ENOMEM, "size {size} is more than dmem.max leaves"),
+            Full::Dmem(error) => error,
         })
+    }
+
+    /// Finds VRAM for the pages that `tenant` has at `range`, within the limits of a buffer. To make
+    /// room, it evicts only chunks with an ID below `evictable`.
+    pub(super) fn find_chunk(
+        &self,
+        tenant: &Arc<Tenant>,
+        range: Range<u64>,
+        evictable: u64,
+    ) -> Result<Option<Arc<Chunk>>> {
+        // The dmem controller can charge none but the caller's own group, and a worker has another.
+        if !tenant.group.shares_dmem_cgroup() {
+            return Ok(None);
+        }
+        let size = range.end - range.start;
+        match self.try_charge(&tenant.account, size, evictable) {
+            Ok(charges)
+                if self
+                    .pool
+                    .evict_until(evictable, None, || self.free_vram() >= size)? =>
+            {
+                self.pool.add(tenant, range, charges)
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Allocates VRAM, evicting other accounts' buffers for it. If none of those can leave, the
@@ -130,12 +200,21 @@ impl MemoryManager {
             return Storage::Vram(blocks).shared();
         }
         let _pressure = self.pressure.lock();
+        let newest = self.pool.next_id();
         let mut spared = KVec::from_elem(account.id, 1, GFP_KERNEL)?;
         loop {
             if let Some(blocks) = vram.allocate(size)? {
                 return Storage::Vram(blocks).shared();
             }
             breathe()?;
+            let before = self.pool.bytes.get();
+            // Pages that cannot leave are no reason to fail.
+            let _ = self
+                .pool
+                .evict_until(newest, None, || self.free_vram() >= size);
+            if self.pool.bytes.get() < before {
+                continue;
+            }
             let needed = size.saturating_sub(vram.available());
             let Some(victim) = self.ledger.lock().victim(needed, &spared).cloned() else {
                 return Storage::system(&self.device, account, size);
@@ -146,10 +225,16 @@ impl MemoryManager {
         }
     }
 
-    /// Evicts every buffer, and lets none return until [`Self::reoccupy`], even after a failure.
+    /// Sends all migrated pages home, and lets none return until [`Self::reoccupy`].
+    pub(crate) fn send_pages_home(&self) -> Result {
+        self.pool.vacate()
+    }
+
+    /// Empties the VRAM, and lets nothing return until [`Self::reoccupy`], even after a failure.
     pub(crate) fn vacate(&self) -> Result {
         let mut vacated = self.pressure.lock();
         *vacated = true;
+        self.send_pages_home()?;
         loop {
             let Some(victim) = self.ledger.lock().victim(0, &[]).cloned() else {
                 return Ok(());
@@ -161,6 +246,7 @@ impl MemoryManager {
     /// Undoes [`Self::vacate`], in the background.
     pub(crate) fn reoccupy(&self) {
         *self.pressure.lock() = false;
+        self.pool.reopen();
         self.restore_soon();
     }
 
@@ -232,26 +318,17 @@ impl MemoryManager {
             _ => return Err(EINVAL),
         };
         let bus = self.device.dma.map(pages.clone(), Storage::for_dma)?;
-        let commands = bus.runs().iter().flat_map(|run| {
-            let parts = blocks.runs().within(run.offset..run.offset + run.size);
-            parts.map(move |part| {
-                let system = gmc::system_address(run.address + (part.offset - run.offset));
-                let (vram, size) = (gmc::vram_address(part.address), part.size);
-                let (from, to) = match from {
-                    Side::Resident => (Some(vram), system),
-                    Side::Evicted => (Some(system), vram),
-                };
-                Command { to, from, size }
-            })
-        });
-
+        let direction = match from {
+            Side::Resident => Direction::ToSystem,
+            Side::Evicted => Direction::ToVram,
+        };
         let key = key(bo).ok_or(EINVAL)?;
         if !self.ledger.lock().begin_move(from, key)? {
             // Its last user has gone.
             return Ok(());
         }
         let result = bo.exchange(reservation, storage.clone(), || {
-            self.device.vram.copier.run(commands)
+            self.device.vram.copy(direction, bus.runs(), blocks.runs())
         });
         let left = if result.is_ok() { from } else { from.other() };
         self.ledger.lock().leave(left, key);

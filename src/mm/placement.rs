@@ -65,7 +65,17 @@ impl Placement {
 
     /// The pages from byte `offset` on, at the GPU addresses of `range`.
     pub(super) fn pages(&self, range: &Range<u64>, offset: u64) -> Result<Pages> {
-        let (domain, runs, base) = self.runs()?;
+        Pages::new(self.runs()?, range, offset)
+    }
+}
+
+impl Pages {
+    /// The `runs` from byte `offset` on, with `base` added, at the GPU addresses of `range`.
+    pub(super) fn new(
+        (domain, runs, base): (Domain, &Runs, u64),
+        range: &Range<u64>,
+        offset: u64,
+    ) -> Result<Self> {
         let shown = || runs.within(offset..offset + (range.end - range.start));
         let mut extents = SmallVec::default();
         extents.reserve(shown().count())?;
@@ -76,6 +86,6 @@ impl Placement {
                 size: run.size,
             })?;
         }
-        Ok(Pages { domain, extents })
+        Ok(Self { domain, extents })
     }
 }

@@ -1,30 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The pass that brings a process's stale user ranges up to date.
+//! The pass that brings a process's stale ranges up to date, of USERPTR and of SVM.
 //!
 //! A process can invalidate its ranges faster than they can be faulted in, as by forking often.
 //! Once its queues starve, it has to wait: for the pass, and then for a timeslice of the queues.
 
 use kernel::{
+    fmt,
     mm::{Mm, MmWithUser},
     new_mutex,
     prelude::*,
-    sync::{aref::ARef, Arc, Mutex},
+    sync::{Arc, Mutex},
 };
 
 use super::{
     bo::Bo,
-    userptr::{UserRange, UserptrTracker},
+    svm::{Session, Svm},
+    tracker::Tracker,
+    userptr::UserRange,
     vm::Vm,
 };
 use crate::{
     collections::{CountedMap, Map},
     log::ratelimited,
     sys::{
-        cgroup::{Memcg, GFP_CHARGED},
-        clock::monotonic_ns,
-        mirror::Walk,
-        task::Identity,
+        cgroup::GFP_CHARGED, clock::monotonic_ns, mirror::Holes, task::Identity, walk::Walk,
         work::Worker,
     },
 };
@@ -39,7 +39,7 @@ type Table = CountedMap<u64, Arc<Bo>>;
 /// The buffers that one process, or one file of a render node, has made of the process's memory.
 #[pin_data]
 pub(crate) struct UserMemory {
-    pub(super) tracker: Arc<UserptrTracker>,
+    pub(super) tracker: Arc<Tracker>,
     /// Those that a GPU has mapped. A pass holds this.
     #[pin]
     mapped: Mutex<Table>,
@@ -48,24 +48,19 @@ pub(crate) struct UserMemory {
 impl UserMemory {
     /// Keeps ranges of the calling process, that of `mm`, up to date while the worker lives. They
     /// can be mapped in up to `count` address spaces.
-    pub(crate) fn start(mm: &Mm, count: usize) -> Result<(Arc<Self>, Worker)> {
-        let memory = try_pin_init!(Self {
-            tracker: UserptrTracker::new(count)?,
-            mapped <- new_mutex!(CountedMap::new()),
-        });
-        let (memory, mm) = (Arc::pin_init(memory, GFP_CHARGED)?, ARef::from(mm));
+    pub(crate) fn start(mm: &Mm, count: usize) -> Result<(Arc<Self>, Arc<Svm>, Worker)> {
+        let tracker = Tracker::new(count)?;
+        let svm = Svm::new(&tracker, count)?;
+        let memory = pin_init!(Self { tracker, mapped <- new_mutex!(CountedMap::new()) });
+        let memory = Arc::pin_init(memory, GFP_CHARGED)?;
         let mut revalidator = Revalidator {
             memory: memory.clone(),
+            svm: svm.clone(),
             owner: Identity::current(),
             with_holes: Map::new(),
         };
-        let worker = Worker::start(&memory.tracker.work, move || {
-            // Should this be the last user, the exit must not run here: it would wait for itself.
-            if let Some(mm) = mm.mmget_not_zero().map(MmWithUser::into_mmput_async) {
-                Memcg::of(&mm).scope(|| revalidator.run(&mm));
-            }
-        })?;
-        Ok((memory, worker))
+        let worker = Worker::start_for(mm, &memory.tracker.work, move |mm| revalidator.run(mm))?;
+        Ok((memory, svm, worker))
     }
 
     /// Lets the buffers be mapped in `vm`.
@@ -110,6 +105,7 @@ fn user_range(bo: &Arc<Bo>) -> Option<&UserRange> {
 
 struct Revalidator {
     memory: Arc<UserMemory>,
+    svm: Arc<Svm>,
     owner: Identity,
     /// Mapped ranges with addresses that have no memory behind them.
     with_holes: Map<u64, ()>,
@@ -117,18 +113,18 @@ struct Revalidator {
 
 impl Revalidator {
     fn run(&mut self, mm: &MmWithUser) {
-        let memory = self.memory.clone();
-        let (mapped, tracker) = (memory.mapped.lock(), &memory.tracker);
+        let (memory, svm) = (self.memory.clone(), self.svm.clone());
+        let (mapped, svm, tracker) = (memory.mapped.lock(), svm.lock(), &memory.tracker);
         self.look_into_holes(&mapped, &Walk::new(mm));
         if tracker.is_starved() {
             let (walk, start) = (Walk::locked(mm), monotonic_ns());
             // This round does the copying on write. Others' faults must not be delayed during that,
             // because the round would wait for them in turn.
-            if self.round(&mapped, &walk) {
+            if self.round(&mapped, &svm, &walk) {
                 let taken = monotonic_ns().saturating_sub(start);
                 tracker.delay_invalidations((2 * taken).clamp(SHORTEST_DELAY, LONGEST_DELAY));
-                let failed = !self.round(&mapped, &walk);
-                drop(mapped);
+                let failed = !self.round(&mapped, &svm, &walk);
+                drop((svm, mapped));
                 if tracker.finish_pass(failed, !self.with_holes.is_empty()) {
                     tracker.run_timeslice();
                 }
@@ -136,7 +132,7 @@ impl Revalidator {
             }
         }
         // To finish a pass that is in vain would only keep the process's ioctls waiting.
-        let failed = !self.round(&mapped, &Walk::yielding(mm));
+        let failed = !self.round(&mapped, &svm, &Walk::yielding(mm));
         tracker.finish_pass(failed, !self.with_holes.is_empty());
     }
 
@@ -144,7 +140,9 @@ impl Revalidator {
     fn look_into_holes(&mut self, table: &Table, walk: &Walk<'_>) {
         self.with_holes.retain(|&key, ()| {
             let range = table.get(&key).and_then(user_range);
-            if let Some(range) = range.filter(|range| range.has_grown(walk)) {
+            let has_grown =
+                |range: &&UserRange| range.has_grown(walk, range.observer().request(Holes::Skip));
+            if let Some(range) = range.filter(has_grown) {
                 self.memory.tracker.note(key);
                 range.expire();
             }
@@ -153,7 +151,7 @@ impl Revalidator {
     }
 
     /// Refreshes all that is stale now. Returns `false` if any of it failed, and so still is.
-    fn round(&mut self, table: &Table, walk: &Walk<'_>) -> bool {
+    fn round(&mut self, table: &Table, svm: &Session<'_>, walk: &Walk<'_>) -> bool {
         let (stale, mut succeeded) = (self.memory.tracker.take_stale(), true);
         let refresh = |(&key, bo): (_, &Arc<Bo>)| {
             if self.refresh(key, bo, walk).is_err() {
@@ -165,6 +163,11 @@ impl Revalidator {
         match stale.keys() {
             Some(stale) => stale.iter().filter_map(entry).for_each(refresh),
             None => table.iter().for_each(refresh),
+        }
+        if let Err(error) = svm.restore(walk) {
+            self.report(error, fmt!("shared virtual memory"));
+            self.memory.tracker.note(svm.key());
+            return false;
         }
         succeeded
     }
@@ -184,17 +187,21 @@ impl Revalidator {
                     self.owner
                 ));
             }
-            // The process's memory is busy, which needs no word.
-            Err(EAGAIN) => return Err(EAGAIN),
             Err(error) => {
-                ratelimited!(pr_warn!(
-                    "{}: USERPTR range {start:#x} cannot be restored ({error:?}); \
-                     its queues wait\n",
-                    self.owner
-                ));
+                self.report(error, fmt!("USERPTR range {start:#x}"));
                 return Err(error);
             }
         }
         Ok(())
+    }
+
+    fn report(&self, error: Error, what: fmt::Arguments<'_>) {
+        // That the process's memory is busy needs no word.
+        if error != EAGAIN {
+            let owner = &self.owner;
+            ratelimited!(pr_warn!(
+                "{owner}: {what} cannot be restored ({error:?}); its queues wait\n"
+            ));
+        }
     }
 }

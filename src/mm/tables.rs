@@ -4,7 +4,11 @@
 //!
 //! Nothing allocates under this lock, so MMU notifiers may take it.
 
-use core::borrow::{Borrow, BorrowMut};
+use core::{
+    borrow::{Borrow, BorrowMut},
+    mem,
+    ops::Range,
+};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -14,13 +18,13 @@ use kernel::{
     },
 };
 
-use super::{account::Account, device::BoDevice};
+use super::{account::Account, device::BoDevice, segment::Segment};
 use crate::{
     collections::Map,
     gpu::{Client, ClientStats, EvictionTrigger, PauseGuard},
     logic::{
         pagetable::{Access, Domain, Extent, PageTable, Table},
-        va::PAGE_SIZE,
+        va::{Ranges, Spare, PAGE_SIZE},
     },
     quota::Charge,
     sys::{
@@ -68,8 +72,9 @@ impl Table for TablePage {
 }
 
 /// Why the queues of an address space may have to wait. The first is no eviction.
-const REASONS: [Option<EvictionTrigger>; 3] = [
+const REASONS: [Option<EvictionTrigger>; 4] = [
     None,
+    Some(EvictionTrigger::Svm),
     Some(EvictionTrigger::Userptr),
     Some(EvictionTrigger::Vram),
 ];
@@ -97,9 +102,21 @@ impl EngineTimes {
     }
 }
 
+/// What becomes of a segment of shared virtual memory.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fate {
+    Kept,
+    Removed,
+    /// It is removed, and listed as stale until a pass has mapped its range again.
+    Restored,
+}
+
 /// What the lock guards.
 pub(super) struct Commit {
     table: PageTable<TablePage>,
+    /// The shared virtual memory that is in the table, and what has to come back into it.
+    segments: Ranges<Segment>,
+    stale: Ranges<Segment>,
     /// By PASID.
     clients: Map<u16, Attached>,
     /// How many hold the queues back, for each of the [`REASONS`].
@@ -142,8 +159,79 @@ impl Commit {
 
     /// Ends the reservation of extents that were replaced or never written.
     pub(super) fn release(&mut self, extents: &[Extent]) {
-        let flush = || (self.clients.iter()).for_each(|(_, attached)| attached.client.flush_tlb());
-        self.table.release(extents, flush);
+        self.table.release(extents, || flush_tlbs(&self.clients));
+    }
+
+    pub(super) fn segments(&self) -> &Ranges<Segment> {
+        &self.segments
+    }
+
+    /// Shows the GPU a segment whose extents are reserved, where nothing is mapped.
+    pub(super) fn add_segment(
+        &mut self,
+        spare: Spare<Segment>,
+        range: Range<u64>,
+        segment: Segment,
+    ) {
+        for pages in &segment.pages {
+            self.write(&[], &pages.extents, pages.domain, segment.access);
+        }
+        self.segments.insert_into(spare, range, segment);
+    }
+
+    /// Takes segments that overlap `range` from the GPU, with one flush. Returns where they lay.
+    pub(super) fn remove_segments(
+        &mut self,
+        range: &Range<u64>,
+        fate: &dyn Fn(&Range<u64>, &Segment) -> Fate,
+    ) -> Option<Range<u64>> {
+        let (mut rest, mut removed) = (range.clone(), Ranges::new());
+        let goes = |(at, segment): &(Range<u64>, &Segment)| fate(at, segment) != Fate::Kept;
+        loop {
+            let Some((at, segment)) = self.segments.touching(rest.clone()).find(goes) else {
+                break;
+            };
+            segment
+                .extents()
+                .for_each(|extents| self.table.clear(extents));
+            self.segments.move_to(at.start, &mut removed);
+            rest.start = at.end;
+        }
+        let hull = removed.first()?.start..rest.start;
+        let extents = || removed.iter().flat_map(|(_, segment)| segment.extents());
+        self.table
+            .release_all(extents, || flush_tlbs(&self.clients));
+        while let Some((at, segment)) = removed.first().and_then(|at| removed.get_mut(at.start)) {
+            let (is_restored, mode) = (fate(&at, segment) == Fate::Restored, segment.mode);
+            if let Some(spare) = removed.remove_to_spare(at.start).filter(|_| is_restored) {
+                self.list_as_stale(spare, at, Segment::empty(mode));
+            }
+        }
+        Some(hull)
+    }
+
+    /// A range can be mapped and lost again before the pass, so it swallows those that it overlaps.
+    fn list_as_stale(&mut self, spare: Spare<Segment>, mut range: Range<u64>, segment: Segment) {
+        while let Some((other, _)) = self.stale.last_touching(range.clone()) {
+            self.stale.remove(other.start);
+            range = range.start.min(other.start)..range.end.max(other.end);
+        }
+        self.stale.insert_into(spare, range, segment);
+    }
+
+    /// The ranges that have to be mapped again.
+    pub(super) fn take_stale(&mut self) -> Ranges<Segment> {
+        mem::replace(&mut self.stale, Ranges::new())
+    }
+
+    /// Takes back those that could not be.
+    pub(super) fn add_stale(&mut self, stale: &mut Ranges<Segment>) {
+        while let Some((at, segment)) = stale.first().and_then(|at| stale.get_mut(at.start)) {
+            let segment = Segment::empty(segment.mode);
+            if let Some(spare) = stale.remove_to_spare(at.start) {
+                self.list_as_stale(spare, at, segment);
+            }
+        }
     }
 
     /// Counts one pause more or less, and returns once the clients have followed.
@@ -164,6 +252,10 @@ impl Commit {
     }
 }
 
+fn flush_tlbs(clients: &Map<u16, Attached>) {
+    (clients.iter()).for_each(|(_, attached)| attached.client.flush_tlb());
+}
+
 /// A page table, and who pays for it.
 #[pin_data]
 pub(crate) struct Tables {
@@ -181,6 +273,8 @@ impl Tables {
             account,
             commit <- new_mutex!(Commit {
                 table,
+                segments: Ranges::new(),
+                stale: Ranges::new(),
                 clients: Map::new(),
                 pauses: Default::default(),
                 times: EngineTimes::default(),

@@ -20,8 +20,9 @@ use kernel::{
 
 use super::{
     placement::{Pages, Placement},
+    segment::Segment,
     storage::Storage,
-    tables::{Commit, Tables},
+    tables::{Commit, Fate, Tables},
 };
 use crate::{
     collections::{Map, SmallVec},
@@ -177,12 +178,16 @@ impl Vm {
         let Mappings { links, ranges, .. } = &mut *self.mappings.lock();
         let (link, start) = (links.get_mut(&key).ok_or(EINVAL)?, range.start);
         let mapping = self.new_mapping(key, link, &range, offset, access)?;
-        (ranges.insert(range, mapping)).map_err(|refusal| match refusal {
+        (ranges.insert(range.clone(), mapping)).map_err(|refusal| match refusal {
             Refusal::Overlaps(at) => reject!(EINVAL, "va_addr {start:#x} overlaps {at:#x}"),
             Refusal::OutOfMemory => ENOMEM,
         })?;
         let Pages { domain, extents } = &ranges.get_mut(start).ok_or(EINVAL)?.1.pages;
-        let write = |commit: MutexGuard<'_, Commit>| commit.write(&[], extents, *domain, access);
+        let write = |mut commit: MutexGuard<'_, Commit>| {
+            // A fault maps all around its page, which may since have become a buffer's place.
+            commit.remove_segments(&range, &|_, _| Fate::Removed);
+            commit.write(&[], extents, *domain, access);
+        };
         (self.reserve(extents).map(write)).inspect_err(|_| drop(ranges.remove(start)))?;
         link.starts.push_within_capacity(start)
     }
@@ -227,9 +232,51 @@ impl Vm {
             .try_for_each(|&start| ranges.get_mut(start).ok_or(EINVAL)?.1.check_not_held(start))
     }
 
-    /// Whether anything is mapped in `range`.
+    /// Whether any buffer is mapped in `range`.
     pub(crate) fn has_any(&self, range: Range<u64>) -> bool {
         self.mappings.lock().ranges.last_touching(range).is_some()
+    }
+
+    /// The rights of the buffer at `address`, or else the addresses around it that have none.
+    pub(super) fn buffer_at(&self, address: u64) -> Result<Access, Range<u64>> {
+        (self.mappings.lock().ranges.around(address)).map(|(_, mapping)| mapping.access)
+    }
+
+    /// The first part of `range` that has neither a buffer nor a segment.
+    pub(super) fn first_gap(&self, mut range: Range<u64>) -> Option<Range<u64>> {
+        let mappings = self.mappings.lock();
+        loop {
+            let free = mappings.ranges.first_gap(range.clone())?;
+            range.start = free.end;
+            if let Some(gap) = self.lock().segments().first_gap(free) {
+                return Some(gap);
+            }
+        }
+    }
+
+    /// Maps a segment in a gap. Fails with `EAGAIN` unless it `is_current` at the last moment.
+    pub(super) fn add_segment(
+        &self,
+        range: Range<u64>,
+        segment: Segment,
+        is_current: impl FnOnce() -> bool,
+    ) -> Result {
+        let (spare, mappings) = (Ranges::spare()?, self.mappings.lock());
+        if mappings.ranges.last_touching(range.clone()).is_some() {
+            return Err(EAGAIN);
+        }
+        let [ram, vram] = &segment.pages;
+        drop(self.reserve(&ram.extents)?);
+        let mut commit =
+            (self.reserve(&vram.extents)).inspect_err(|_| self.lock().release(&ram.extents))?;
+        if !is_current() {
+            segment
+                .extents()
+                .for_each(|extents| commit.release(extents));
+            return Err(EAGAIN);
+        }
+        commit.add_segment(spare, range, segment);
+        Ok(())
     }
 
     /// Unmaps all that lies in `range`, and keeps the rest of a mapping that reaches outside it.

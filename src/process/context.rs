@@ -16,7 +16,7 @@ use zerocopy::IntoBytes;
 
 use super::{event::Events, queue::UserQueue};
 use crate::{
-    abi::KFD_HW_EXCEPTION_GPU_HANG,
+    abi::{rkfd_svm_status, KFD_HW_EXCEPTION_GPU_HANG},
     collections::Map,
     device::Gpu,
     gpu::{Client, InterruptRegistration, SmiEvent},
@@ -24,9 +24,10 @@ use crate::{
     log::reject,
     logic::{
         pagetable::{Access, LARGE_PAGE_SIZE},
+        svm::GpuRef,
         va::PAGE_SIZE,
     },
-    mm::{DrmFile, GemObject, Kind, UserMemory, Vm, VmAttachment, VmBo},
+    mm::{DrmFile, GemObject, Kind, Svm, UserMemory, Vm, VmAttachment, VmBo},
     sys::{cgroup::GFP_CHARGED, drm, mmap, runs::Transfer},
 };
 
@@ -54,26 +55,36 @@ pub(crate) struct Context {
     /// By the numbers that the process knows them by. It also orders the rare changes to the rest.
     #[pin]
     pub(crate) queues: Mutex<Map<u32, UserQueue>>,
-    _interrupts: InterruptRegistration,
+    pub(super) interrupts: InterruptRegistration,
     /// It has had a queue or VRAM here, and so loses by a reset.
     active: AtomicFlag,
     events: Arc<Events>,
+    svm: Arc<Svm>,
+    /// What the process's shared virtual memory knows the GPU by.
+    pub(crate) name: GpuRef,
     /// Its PASID and doorbells.
     pub(crate) client: Arc<Client>,
     pub(crate) gpu: Arc<Gpu>,
 }
 
 impl Context {
-    /// Makes the context of the calling process.
-    pub(super) fn new(gpu: &Arc<Gpu>, events: &Arc<Events>) -> Result<Pin<KBox<Self>>> {
+    /// Makes the context of the calling process on its GPU number `index`.
+    pub(super) fn new(
+        gpu: &Arc<Gpu>,
+        index: usize,
+        events: &Arc<Events>,
+        svm: &Arc<Svm>,
+    ) -> Result<Pin<KBox<Self>>> {
         let client = Client::new(&gpu.scheduler)?;
         events.add_gpu(gpu.id, gpu.interrupts.watchdog())?;
         let context = try_pin_init!(Self {
             queues <- new_mutex!(Map::new()),
-            _interrupts: gpu.interrupts.register(&client, events.clone())?,
+            interrupts: gpu.interrupts.register(&client, events.clone())?,
             acquired: SetOnce::new(),
             active: AtomicFlag::new(false),
             events: events.clone(),
+            svm: svm.clone(),
+            name: GpuRef { id: gpu.id, index },
             client,
             gpu: gpu.clone(),
         });
@@ -125,9 +136,11 @@ impl Context {
             .map_err(|error| if error == EACCES { EINVAL } else { error })?
             .clone();
         let trap_page = Self::map_trap_page(&self.gpu, &vm)?;
+        let add_to_svm = self.svm.prepare_gpu(self.name, &self.gpu.memory, &vm)?;
         // Undoing this would stop the client for good, so nothing that can fail comes later.
         let _attachment = vm.attach(&self.client)?;
         user_memory.serve(&vm)?;
+        add_to_svm();
         memory.set_kfd_client(&self.client);
         self.acquired.populate(Acquired {
             _attachment,
@@ -155,6 +168,11 @@ impl Context {
     /// That file's address space.
     pub(crate) fn vm(&self) -> Option<&Arc<Vm>> {
         self.acquired.as_ref().map(|acquired| &acquired.vm)
+    }
+
+    /// What its shared virtual memory has done here, once the GPU has been acquired.
+    pub(crate) fn svm_status(&self) -> Option<rkfd_svm_status> {
+        self.svm.status(self.name.index)
     }
 
     /// The VRAM that the calling process can allocate without anything being evicted.
@@ -205,7 +223,8 @@ impl Context {
 
     /// Tells the process if it has lost a queue, or has used a GPU that `lost_vram`.
     pub(crate) fn report_reset(&self, lost_vram: bool) {
-        let lost_vram = lost_vram && self.active.load(Relaxed);
+        let lost_vram =
+            lost_vram && (self.active.load(Relaxed) || self.svm.uses_vram(self.name.index));
         if lost_vram {
             self.client.halt();
         }

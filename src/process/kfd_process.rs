@@ -6,7 +6,7 @@
 //! or a program after `exec` has another address space, and so another process.
 
 use kernel::{
-    mm::Mm,
+    mm::{Mm, MmWithUser},
     new_spinlock,
     prelude::*,
     sync::{Arc, SpinLock},
@@ -14,13 +14,13 @@ use kernel::{
     types::ScopeGuard,
 };
 
-use super::{allocation::Allocations, context::Context, event::Events, queue::UserQueue};
+use super::{allocation::Allocations, context::Context, event::Events, queue::UserQueue, retry};
 use crate::{
     collections::Map,
     device::Gpu,
     log::reject,
     logic::ids::IdSet,
-    mm::{DrmFile, GemObject, Kind, UserMemory},
+    mm::{DrmFile, GemObject, Kind, Svm, UserMemory},
     module_parameters,
     sys::{cgroup::GFP_CHARGED, compat::parameter, drm, task::current_tgid, work::Worker},
     usage,
@@ -36,9 +36,11 @@ pub(crate) struct Process {
     pub(crate) pid: Pid,
     _revalidator: Worker,
     _reporter: Worker,
+    _retry_faults: Worker,
     /// One for each GPU that the process could use when it first opened the device.
     pub(crate) contexts: KVec<Pin<KBox<Context>>>,
     pub(crate) allocations: Arc<Allocations>,
+    pub(crate) svm: Arc<Svm>,
     pub(crate) events: ScopeGuard<Arc<Events>, fn(Arc<Events>)>,
     #[pin]
     queue_ids: SpinLock<IdSet<{ MAX_QUEUES as usize / 64 }>>,
@@ -49,15 +51,17 @@ impl Process {
     /// Makes the process of `mm`, the caller's.
     pub(super) fn new(mm: &Mm, gpus: &[Arc<Gpu>]) -> Result<Pin<KBox<Self>>> {
         let (events, mut contexts) = (Events::new()?, KVec::new());
-        for gpu in gpus {
-            contexts.push(Context::new(gpu, &events)?, GFP_CHARGED)?;
+        let (user_memory, svm, _revalidator) = UserMemory::start(mm, gpus.len())?;
+        for (index, gpu) in gpus.iter().enumerate() {
+            contexts.push(Context::new(gpu, index, &events, &svm)?, GFP_CHARGED)?;
         }
-        let (user_memory, _revalidator) = UserMemory::start(mm, gpus.len())?;
         let process = try_pin_init!(Self {
             pid: current_tgid(),
             _revalidator,
             _reporter: events.start_reporter(mm)?,
+            _retry_faults: retry::start(mm, &svm, &contexts)?,
             contexts,
+            svm,
             allocations: Allocations::new(user_memory)?,
             events: ScopeGuard::new_with_data(events, |events| events.close()),
             queue_ids <- new_spinlock!(IdSet::EMPTY),
@@ -111,6 +115,15 @@ impl Process {
 
     pub(crate) fn has_queues(&self) -> bool {
         !self.queue_ids.lock().is_empty()
+    }
+
+    /// Chooses whether the queues of the calling process, which has none yet, wait for missing pages.
+    pub(crate) fn set_xnack(&self, mm: &MmWithUser, xnack: bool) -> Result {
+        let result = self.svm.set_xnack(mm, xnack);
+        for context in &self.contexts {
+            context.client.set_xnack(self.svm.xnack());
+        }
+        result
     }
 
     /// Adds to `context` the queue that `make` builds for the lowest free number.

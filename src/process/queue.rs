@@ -4,7 +4,7 @@
 
 use super::event::ExceptionRoute;
 use crate::{
-    gpu::{GwsAllocation, QueueFormat, QueueHandle, QueueSettings},
+    gpu::{GwsAllocation, QueueFormat, QueueHandle, QueueSettings, Waiting},
     mm::QueueBuffer,
 };
 
@@ -18,5 +18,7 @@ pub(crate) struct UserQueue {
     pub(crate) ring: QueueBuffer,
     /// A compute queue's end-of-pipe buffer and context save area.
     pub(crate) _areas: [Option<QueueBuffer>; 2],
+    /// With XNACK on it needs its faults to be read, even if interrupts fail and no thread waits.
+    pub(crate) _waiting: Option<Waiting>,
     pub(crate) gws: Option<GwsAllocation>,
 }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     device::Gpu,
-    gpu::{Client, InterruptHandler, InterruptRegistration, Watchdog},
+    gpu::{Client, InterruptHandler, InterruptRegistration, Waiting},
     hw::submit::{Engine, IndirectBuffer},
     log::{ratelimited, reject},
     logic::{event::EventId, ih::Fault},
@@ -110,22 +110,6 @@ impl InterruptHandler for Work {
 
     fn gpu_removed(&self, _: u32) {
         self.run_now();
-    }
-}
-
-/// Counts as a waiter of a GPU's interrupts.
-struct Waiting(Arc<Watchdog>);
-
-impl Waiting {
-    fn new(watchdog: &Arc<Watchdog>) -> Self {
-        watchdog.add_waiter();
-        Self(watchdog.clone())
-    }
-}
-
-impl Drop for Waiting {
-    fn drop(&mut self) {
-        self.0.remove_waiter();
     }
 }
 

@@ -20,7 +20,8 @@ use kernel::{
 };
 
 use super::{
-    global::{Global, Published},
+    global::Published,
+    pile::{Link, Pile},
     task::despite_signals,
     this_module,
     work::{Work, Worker},
@@ -31,17 +32,14 @@ const PUT_DELAY: Msecs = 200;
 
 /// Subscriptions that the kernel has yet to hand back.
 static OUTSTANDING: Atomic<usize> = Atomic::new(0);
-/// The top of a stack of subscriptions that have been released and not yet put.
-static ENDED: Atomic<*mut c_void> = Atomic::new(ptr::null_mut());
-/// Asks for [`put_ended`].
-static PUT_WORK: Global<Work> = Global::new();
+/// Subscriptions that have been released and not yet put.
+static ENDED: Pile = Pile::new();
 
 struct Subscription {
     notifier: Opaque<bindings::mmu_notifier>,
     /// Taken by `release`, because `free` may not sleep and so may not drop it.
     action: Option<KBox<dyn Fn() + Send>>,
-    /// The one below it in [`ENDED`].
-    next: *mut c_void,
+    link: Link,
 }
 
 impl Subscription {
@@ -65,18 +63,8 @@ impl Subscription {
             action();
         }
 
-        let mut top = ENDED.load(Relaxed);
-        loop {
-            // SAFETY: Nothing else uses `next` until the subscription is on the stack.
-            unsafe { (*this).next = top };
-            match ENDED.cmpxchg(top, this.cast(), Release) {
-                Ok(_) => break,
-                Err(newer) => top = newer,
-            }
-        }
-        if let Ok(work) = PUT_WORK.get() {
-            work.run_unless_due(PUT_DELAY);
-        }
+        // SAFETY: The subscription lives until it is put, which is after it has left the pile.
+        unsafe { ENDED.push(&raw mut (*this).link, PUT_DELAY) };
         // SAFETY: This undoes `on_exit`. `Reaper` keeps the code in place until this has returned.
         unsafe { bindings::module_put(this_module()) };
     }
@@ -94,13 +82,10 @@ impl Subscription {
 }
 
 fn put_ended() {
-    let mut next = ENDED.xchg(ptr::null_mut(), Acquire);
-    while !next.is_null() {
-        let ended = next.cast::<Subscription>();
-        // SAFETY: Taking the stack made each of its subscriptions ours, to be put once.
+    for link in ENDED.take() {
+        // SAFETY: `release` added the link of a subscription, which is now ours to put.
         unsafe {
-            next = (*ended).next;
-            bindings::mmu_notifier_put((*ended).notifier.get());
+            bindings::mmu_notifier_put((*container_of!(link, Subscription, link)).notifier.get());
         }
     }
 }
@@ -116,7 +101,7 @@ fn on_exit(mm: &MmWithUser, action: impl Fn() + Send + 'static) -> Result {
             ..pin_init::zeroed()
         }),
         action: Some(KBox::new(action, GFP_KERNEL)?),
-        next: ptr::null_mut(),
+        link: Link::new(),
     };
     let subscription = KBox::new(subscription, GFP_KERNEL)?;
 
@@ -198,18 +183,11 @@ impl<T> Deref for Visit<T> {
 }
 
 /// Disposes of subscriptions that have ended. Dropping it waits for the last callbacks to return.
-pub(crate) struct Reaper {
-    _work: Published<Work>,
-    _worker: Worker,
-}
+pub(crate) struct Reaper(#[allow(dead_code)] (Published<Work>, Worker));
 
 impl Reaper {
     pub(crate) fn new() -> Result<Self> {
-        let work = Work::new()?;
-        Ok(Self {
-            _worker: Worker::start(&work, put_ended)?,
-            _work: PUT_WORK.publish(work),
-        })
+        ENDED.start(put_ended).map(Self)
     }
 }
 

@@ -2,14 +2,11 @@
 
 //! The pages behind a range of a process's addresses, followed without pinning them.
 
-use core::{marker::PhantomData, mem, ops::Range, ptr};
+use core::{marker::PhantomData, ops::Range, ptr};
 use kernel::{
     bindings, container_of,
     error::to_result,
-    mm::{
-        virt::{flags, VmaRef},
-        Mm, MmWithUser, MmapReadGuard,
-    },
+    mm::Mm,
     new_mutex,
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
@@ -23,10 +20,12 @@ use kernel::{
 
 use super::{
     cgroup::GFP_CHARGED,
+    devmem::PrivateRange,
     pages::linear,
     physical::{DmaKind, DmaRuns},
     runs::{Run, Runs, Transfer},
     task::{breathe, despite_signals},
+    walk::Walk,
 };
 
 type Notifier = bindings::mmu_interval_notifier;
@@ -34,13 +33,13 @@ type Notifier = bindings::mmu_interval_notifier;
 extern "C" {
     fn rkfd_notifier_range_blockable(range: *const bindings::mmu_notifier_range) -> bool;
     fn rkfd_interval_set_seq(notifier: *mut Notifier, sequence: c_ulong);
-    fn rkfd_interval_read_retry(notifier: *mut Notifier, sequence: c_ulong) -> bool;
     fn rkfd_hmm_fault(
         notifier: *mut Notifier,
         start: c_ulong,
         pfns: *mut c_ulong,
         count: usize,
-        write: bool,
+        need: Need,
+        owner: *mut c_void,
         locked: bool,
     ) -> c_int;
     fn rkfd_current_works_for(mm: *mut bindings::mm_struct) -> bool;
@@ -48,21 +47,31 @@ extern "C" {
     static rkfd_hmm_pfn_flags: c_ulong;
 }
 
+const PAGE: u64 = PAGE_SIZE as u64;
 /// The pages that one call faults in.
 const BATCH: usize = 512;
 /// The pages of a range that is looked up without allocating.
 const FEW: usize = 16;
 
+/// Why a process loses pages.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cause {
+    /// Their addresses are no longer its own.
+    Unmap,
+    /// They move to or from a device's memory.
+    Migrate,
+    /// The whole address space ends.
+    Release,
+    Other,
+}
+
 /// Who must stop using a mirror's pages before the process loses them.
 pub(crate) trait Observer: Send + Sync + 'static {
     /// Runs before an invalidation begins, and may delay one that the process has `asked` for.
-    fn prepare(&self, asked: bool);
+    fn prepare(&self, range: Range<u64>, asked: bool);
 
     /// The pages go when this returns. It may sleep but, running in reclaim, must not allocate.
-    fn invalidate(&self);
-
-    /// As [`Self::invalidate`], when the whole address space ends.
-    fn release(&self);
+    fn invalidate(&self, range: Range<u64>, cause: Cause);
 }
 
 /// What to do about addresses with no usable memory behind them.
@@ -72,51 +81,55 @@ pub(crate) enum Holes {
     Skip,
 }
 
-/// An address space whose pages are looked up, perhaps with its layout held still.
-pub(crate) struct Walk<'a> {
-    mm: &'a MmWithUser,
-    lock: Option<MmapReadGuard<'a>>,
-    yields: bool,
+/// What pages are faulted in for. The shim knows these numbers.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+pub(crate) enum Need {
+    /// Those that are not there stay away.
+    Nothing = 0,
+    Reading = 1,
+    Writing = 2,
 }
 
-impl<'a> Walk<'a> {
-    pub(crate) fn new(mm: &'a MmWithUser) -> Self {
-        let (lock, yields) = (None, false);
-        Self { mm, lock, yields }
-    }
-
-    /// Ends with `EAGAIN` as soon as the process has spoilt the result, as by a `fork`.
-    pub(crate) fn yielding(mm: &'a MmWithUser) -> Self {
-        let (lock, yields) = (None, true);
-        Self { mm, lock, yields }
-    }
-
-    /// Keeps `fork`, `mprotect` and their like waiting while the result lives. A page that only
-    /// `userfaultfd` can supply then gives `EAGAIN`.
-    pub(crate) fn locked(mm: &'a MmWithUser) -> Self {
-        let (lock, yields) = (Some(mm.mmap_read_lock()), false);
-        Self { mm, lock, yields }
+impl Need {
+    pub(crate) fn to_access(write: bool) -> Self {
+        match write {
+            true => Self::Writing,
+            false => Self::Reading,
+        }
     }
 }
 
-/// Whether `mm` has memory at `address` that is a mapping of a file.
-pub(crate) fn is_of_a_file(mm: &MmWithUser, address: u64) -> bool {
-    let locked = mm.mmap_read_lock();
-    // SAFETY: The lock keeps the area.
-    let has_file = |area: &VmaRef| unsafe { !(*area.as_ptr()).vm_file.is_null() };
-    locked.vma_lookup(address as usize).is_some_and(has_file)
+/// How pages are looked up.
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    pub(crate) need: Need,
+    pub(crate) holes: Holes,
+    /// Pages in this memory stay there. Those in any other device's come back to RAM.
+    pub(crate) device: Option<PrivateRange>,
+}
+
+struct Found {
+    ram: Runs,
+    device: Runs,
 }
 
 /// The physical pages that were behind a range at one time.
 #[derive(Clone)]
 pub(crate) struct UserPages {
-    runs: Arc<Runs>,
-    writable: bool,
+    found: Arc<Found>,
+    pub(crate) writable: bool,
 }
 
 impl UserPages {
+    /// Those in RAM.
     pub(crate) fn runs(&self) -> &Runs {
-        &self.runs
+        &self.found.ram
+    }
+
+    /// Those in the device's memory, by their offsets there.
+    pub(crate) fn device_runs(&self) -> &Runs {
+        &self.found.device
     }
 
     pub(crate) fn for_dma(&self) -> DmaRuns<'_> {
@@ -125,31 +138,32 @@ impl UserPages {
         } else {
             DmaKind::ReadOnlyRam
         };
-        DmaRuns {
-            runs: &self.runs,
-            kind,
-        }
+        let runs = self.runs();
+        DmaRuns { runs, kind }
     }
 }
 
+/// The latest look at a part of a mirror.
 struct Snapshot {
-    pages: Option<Arc<Runs>>,
+    range: Range<u64>,
+    /// Changes with each look, and with each invalidation of `range`.
+    version: u64,
+    pages: Option<UserPages>,
     current: bool,
 }
 
-/// A range of user addresses and the pages last seen behind it.
+/// A range of user addresses, and the pages last seen behind it or behind a part of it.
 ///
 /// # Invariants
 ///
-/// `notifier` is inserted in `mm` for `range`. While `snapshot` is locked and `current`, its runs
-/// are RAM that the process has mapped there, for writing too if `writable`.
+/// `notifier` is inserted in `mm` for `range`. While `snapshot` is locked and `current`, its RAM
+/// is what the process has mapped in its range, for writing too if that says so.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Mirror<T: Observer> {
     mm: ARef<Mm>,
-    range: Range<usize>,
-    writable: bool,
+    range: Range<u64>,
     observer: T,
-    /// The process itself has invalidated the range since the latest look began.
+    /// The process itself has invalidated what is being looked at.
     spoilt: AtomicFlag,
     #[pin]
     snapshot: Mutex<Snapshot>,
@@ -163,29 +177,22 @@ unsafe impl<T: Observer> Send for Mirror<T> {}
 unsafe impl<T: Observer> Sync for Mirror<T> {}
 
 impl<T: Observer> Mirror<T> {
-    /// Starts to follow `size` bytes of the current process, both in whole pages.
+    /// Starts to follow whole pages of the current process.
     ///
     /// Dropping the mirror waits for invalidations, so no lock of the observer may be held then.
-    pub(crate) fn new(
-        start: u64,
-        size: u64,
-        writable: bool,
-        observer: T,
-    ) -> Result<Pin<KBox<Self>>> {
+    pub(crate) fn new(range: Range<u64>, observer: T) -> Result<Pin<KBox<Self>>> {
         let task = current!();
         let mm = task.mm().ok_or(EFAULT)?;
-        let (start, size) = (start as usize, size as usize);
-        let end = start.checked_add(size).ok_or(EFAULT)?;
-        if size == 0 || (start | size) % PAGE_SIZE != 0 {
+        if range.is_empty() || (range.start | range.end) % PAGE != 0 {
             return Err(EINVAL);
         }
+        let (start, size) = (range.start as usize, (range.end - range.start) as usize);
         let mirror = try_pin_init!(Self {
             mm: ARef::from(&**mm),
-            range: start..end,
-            writable,
+            range,
             observer,
             spoilt: AtomicFlag::new(false),
-            snapshot <- new_mutex!(Snapshot { pages: None, current: false }),
+            snapshot <- new_mutex!(Snapshot { range: 0..0, version: 0, pages: None, current: false }),
             // SAFETY: The slot is pinned, and last, so the callback finds the rest initialised.
             notifier <- Opaque::try_ffi_init(|slot| despite_signals(|| unsafe {
                 let operations = const { &Vtable::<T>::OPERATIONS };
@@ -199,72 +206,70 @@ impl<T: Observer> Mirror<T> {
         &self.observer
     }
 
-    pub(crate) fn is_writable(&self) -> bool {
-        self.writable
-    }
-
     pub(crate) fn start(&self) -> u64 {
-        self.range.start as u64
+        self.range.start
     }
 
-    /// The physical pages, faulted in anew if they have changed.
+    pub(crate) fn end(&self) -> u64 {
+        self.range.end
+    }
+
+    /// Begins a look at a part of the range, once no invalidation is under way. That ends any other.
+    pub(crate) fn look(&self, range: Range<u64>) -> Look<'_, T> {
+        let range = range.start.max(self.range.start)..range.end.min(self.range.end);
+        let mut snapshot = self.snapshot.lock();
+        (snapshot.range, snapshot.current) = (range.clone(), false);
+        snapshot.version += 1;
+        let version = snapshot.version;
+        drop(snapshot);
+        // SAFETY: The notifier is inserted.
+        unsafe { bindings::mmu_interval_read_begin(self.notifier.get()) };
+        self.spoilt.store(false, Relaxed);
+        Look {
+            mirror: self,
+            range,
+            version,
+        }
+    }
+
+    /// The pages of the whole range, faulted in anew if they have changed.
     ///
     /// The observer hears of any change since the call began. They may be stale only if it has.
-    pub(crate) fn pages(&self, walk: &Walk<'_>, holes: Holes) -> Result<UserPages> {
-        let writable = self.writable;
-        let pages = |runs| Ok(UserPages { runs, writable });
-        if let Snapshot {
-            pages: Some(runs),
-            current: true,
-        } = &*self.snapshot.lock()
-        {
-            return pages(runs.clone());
+    pub(crate) fn pages(&self, walk: &Walk<'_>, request: Request) -> Result<UserPages> {
+        if let Some(pages) = self.whole(&self.snapshot.lock()) {
+            return Ok(pages.clone());
         }
+        let look = || self.look(self.range.clone());
+        let first = look();
+        let pages = first.collect(walk, request)?;
         // Faulting a page in can itself invalidate it, as when it is copied on write.
-        match self.look(walk, holes)? {
-            (runs, true) => pages(runs),
-            (_, false) => pages(self.look(walk, holes)?.0),
+        match first.is_current() {
+            true => Ok(pages),
+            false => look().collect(walk, request),
         }
     }
 
-    /// Takes a new snapshot, and tells whether it is current.
-    fn look(&self, walk: &Walk<'_>, holes: Holes) -> Result<(Arc<Runs>, bool)> {
-        // SAFETY: The notifier is inserted.
-        let sequence = unsafe { bindings::mmu_interval_read_begin(self.notifier.get()) };
-        self.spoilt.store(false, Relaxed);
-        let runs = Arc::new(self.collect(walk, holes)?, GFP_CHARGED)?;
-        let mut snapshot = self.snapshot.lock();
-        // INVARIANT: It is current if no invalidation has begun since before the pages were read.
-        // SAFETY: The notifier is inserted, and its sequence is set only under this lock.
-        snapshot.current = !unsafe { rkfd_interval_read_retry(self.notifier.get(), sequence) };
-        snapshot.pages = Some(runs.clone());
-        if snapshot.current && self.writable {
-            // SAFETY: By the type invariant, as the lock is held.
-            unsafe { mark_dirty(&runs) };
-        }
-        Ok((runs, snapshot.current))
+    /// The pages of a snapshot that is current, and of the whole range.
+    fn whole<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a UserPages> {
+        (snapshot.pages.as_ref()).filter(|_| snapshot.current && snapshot.range == self.range)
     }
 
-    /// Whether there is memory where there was a hole, of which no notifier tells.
+    /// Whether there is memory where the whole range had a hole, of which no notifier tells.
     ///
     /// Being mapped is not enough, as beyond the end of a file. So pages of each hole are tried.
-    pub(crate) fn has_grown(&self, walk: &Walk<'_>) -> bool {
-        let Some(runs) = self.snapshot.lock().pages.clone() else {
+    pub(crate) fn has_grown(&self, walk: &Walk<'_>, request: Request) -> bool {
+        let Some(pages) = self.snapshot.lock().pages.clone() else {
             return false;
         };
-        let mut end = self.range.start;
-        let bounds = (runs.iter()).map(|run| (run.offset as usize, run.size as usize));
-        for (offset, size) in Iterator::chain(bounds, [(self.range.len(), 0)]) {
-            let start = self.range.start + offset;
-            for area in self.usable_areas(walk, mem::replace(&mut end, start + size)..start) {
-                let step = area.len().div_ceil(BATCH).next_multiple_of(PAGE_SIZE);
-                let is_there = |page| self.fault(walk, page, &mut [0], &mut Runs::new()).is_ok();
-                if area.step_by(step).any(is_there) {
-                    return true;
-                }
-            }
-        }
-        false
+        let is_there = |page| self.fault(walk, page, &mut [0], request).is_ok();
+        let size = self.range.end - self.range.start;
+        let mut areas = (pages.runs().holes(size))
+            .flat_map(|hole| walk.areas(self.range.start + hole.start..self.range.start + hole.end))
+            .filter(|area| area.allows(pages.writable));
+        areas.any(|area| {
+            let step = (area.range.end - area.range.start).div_ceil(BATCH as u64);
+            (area.range.step_by(step.next_multiple_of(PAGE) as usize)).any(is_there)
+        })
     }
 
     /// Makes the next call of [`Self::pages`] look again.
@@ -274,44 +279,101 @@ impl<T: Observer> Mirror<T> {
 
     /// Copies without faulting or allocating. Fails with `EAGAIN` while the pages are not known.
     pub(crate) fn transfer(&self, offset: u64, transfer: Transfer<'_>) -> Result {
-        if matches!(transfer, Transfer::Write(_)) && !self.writable {
+        let snapshot = self.snapshot.lock();
+        let pages = self.whole(&snapshot).ok_or(EAGAIN)?;
+        if matches!(transfer, Transfer::Write(_)) && !pages.writable {
             return Err(EFAULT);
         }
-        match &*self.snapshot.lock() {
-            Snapshot {
-                pages: Some(pages),
-                current: true,
-            } => {
-                // SAFETY: By the type invariant, as the lock is held.
-                unsafe { transfer.run(pages, offset, |run| Ok(linear(run.address))) }
-            }
-            _ => Err(EAGAIN),
-        }
+        // SAFETY: By the type invariant, as the lock is held.
+        unsafe { transfer.run(pages.runs(), offset, |run| Ok(linear(run.address))) }
     }
 
-    fn collect(&self, walk: &Walk<'_>, holes: Holes) -> Result<Runs> {
-        let mut runs = Runs::new();
-        let (mut few, mut many);
-        let pfns: &mut [c_ulong] = if self.range.len() <= FEW * PAGE_SIZE {
-            few = [0; FEW];
+    /// Looks up a page for each of `pfns`. It leaves zero for one that is neither there nor needed.
+    fn fault(&self, walk: &Walk<'_>, start: u64, pfns: &mut [c_ulong], request: Request) -> Result {
+        if !ptr::eq::<Mm>(&**walk.mm, &*self.mm) {
+            return Err(ESRCH);
+        }
+        let (notifier, locked) = (self.notifier.get(), walk.lock.is_some());
+        let (first, count) = (pfns.as_mut_ptr(), pfns.len());
+        let owner = request.device.map_or(ptr::null_mut(), PrivateRange::owner);
+        // SAFETY: The notifier is inserted, its address space has a user and is locked if `locked`
+        // says so, and `pfns` has room.
+        let result = unsafe {
+            rkfd_hmm_fault(
+                notifier,
+                start as usize,
+                first,
+                count,
+                request.need,
+                owner,
+                locked,
+            )
+        };
+        to_result(result).map_err(|error| if error == EBUSY { EAGAIN } else { error })
+    }
+}
+
+/// One look at a part of a mirror.
+pub(crate) struct Look<'a, T: Observer> {
+    mirror: &'a Mirror<T>,
+    range: Range<u64>,
+    version: u64,
+}
+
+impl<T: Observer> Look<'_, T> {
+    /// Leaves out all that lies from `end` on.
+    pub(crate) fn truncate(&mut self, end: u64) {
+        self.range.end = self.range.end.min(end - end % PAGE);
+    }
+
+    /// The pages, by their offsets from the start of the look.
+    pub(crate) fn collect(&self, walk: &Walk<'_>, request: Request) -> Result<UserPages> {
+        let pages = UserPages {
+            found: Arc::new(self.find(walk, request)?, GFP_CHARGED)?,
+            writable: request.need == Need::Writing,
+        };
+        let mut snapshot = self.mirror.snapshot.lock();
+        // INVARIANT: It is current if no invalidation has begun since before the pages were read.
+        snapshot.current = snapshot.version == self.version;
+        snapshot.pages = Some(pages.clone());
+        if snapshot.current && pages.writable {
+            // SAFETY: By the invariant of `Mirror`, as the lock is held.
+            unsafe { mark_dirty(pages.runs()) };
+        }
+        Ok(pages)
+    }
+
+    /// Whether no invalidation has begun since the look did. The observer is yet to hear of the next,
+    /// so pages may be used if this says so under a lock that the observer takes.
+    pub(crate) fn is_current(&self) -> bool {
+        self.mirror.snapshot.lock().version == self.version
+    }
+
+    fn find(&self, walk: &Walk<'_>, request: Request) -> Result<Found> {
+        let (ram, device) = (Runs::new(), Runs::new());
+        let (mut found, mut few, mut many) = (Found { ram, device }, [0; FEW], KVec::new());
+        let pfns: &mut [c_ulong] = if self.range.end <= self.range.start + FEW as u64 * PAGE {
             &mut few
         } else {
-            many = KVec::from_elem(0, BATCH, GFP_KERNEL)?;
+            many.resize(BATCH, 0, GFP_KERNEL)?;
             &mut many
         };
-        let is_hole = |error| holes == Holes::Skip && [EFAULT, EPERM].contains(&error);
-        let mut add = |area: Range<usize>| -> Result {
+        let mut fault = |start: u64, pfns: &mut [c_ulong]| {
+            self.mirror.fault(walk, start, pfns, request)?;
+            found.add(start - self.range.start, pfns, request.device)
+        };
+        let is_hole = |error| request.holes == Holes::Skip && [EFAULT, EPERM].contains(&error);
+        let mut add = |area: Range<u64>| -> Result {
             for start in area.clone().step_by(BATCH * PAGE_SIZE) {
-                if walk.yields && self.spoilt.load(Relaxed) {
+                if walk.yields && self.mirror.spoilt.load(Relaxed) {
                     return Err(EAGAIN);
                 }
-                let end = area.end.min(start + BATCH * PAGE_SIZE);
-                let pfns = &mut pfns[..(end - start) / PAGE_SIZE];
-                match self.fault(walk, start, pfns, &mut runs) {
+                let end = area.end.min(start + BATCH as u64 * PAGE);
+                match fault(start, &mut pfns[..((end - start) / PAGE) as usize]) {
                     // The fault does not say which of the pages are bad.
                     Err(error) if is_hole(error) => {
                         for page in (start..end).step_by(PAGE_SIZE) {
-                            let result = self.fault(walk, page, &mut [0], &mut runs);
+                            let result = fault(page, &mut [0]);
                             result.or_else(|error| is_hole(error).then_some(()).ok_or(error))?;
                         }
                     }
@@ -323,70 +385,38 @@ impl<T: Observer> Mirror<T> {
             }
             Ok(())
         };
-        match holes {
+        match request.holes {
             Holes::Refuse => add(self.range.clone())?,
-            Holes::Skip => (self.usable_areas(walk, self.range.clone())).try_for_each(add)?,
+            Holes::Skip => (walk.areas(self.range.clone()))
+                .filter(|area| area.allows(request.need == Need::Writing))
+                .try_for_each(|area| add(area.range))?,
         }
-        Ok(runs)
+        Ok(found)
     }
+}
 
-    /// Faults in a page for each of `pfns`, and appends them to `runs`.
-    fn fault(
-        &self,
-        walk: &Walk<'_>,
-        start: usize,
-        pfns: &mut [c_ulong],
-        runs: &mut Runs,
-    ) -> Result {
-        if !ptr::eq::<Mm>(&**walk.mm, &*self.mm) {
-            return Err(ESRCH);
-        }
-        let (notifier, locked) = (self.notifier.get(), walk.lock.is_some());
-        let (first, count) = (pfns.as_mut_ptr(), pfns.len());
-        // SAFETY: The notifier is inserted, its address space has a user and is locked if `locked`
-        // says so, and `pfns` has room.
-        let flags = unsafe {
-            let result = rkfd_hmm_fault(notifier, start, first, count, self.writable, locked);
-            to_result(result).map_err(|error| if error == EBUSY { EAGAIN } else { error })?;
-            rkfd_hmm_pfn_flags
-        };
-        let mut offset = (start - self.range.start) as u64;
+impl Found {
+    /// Appends the pages that a fault has found from `offset` on.
+    fn add(&mut self, mut offset: u64, pfns: &[c_ulong], device: Option<PrivateRange>) -> Result {
+        // SAFETY: It is a constant.
+        let flags = unsafe { rkfd_hmm_pfn_flags };
         for pages in pfns.chunk_by(|pfn, next| pfn.wrapping_add(1) == *next) {
-            let address = ((pages[0] & !flags) as u64) << PAGE_SHIFT;
-            let size = (pages.len() as u64) << PAGE_SHIFT;
-            runs.extend(Run {
-                offset,
-                address,
-                size,
-            })?;
+            let physical = ((pages[0] & !flags) as u64) << PAGE_SHIFT;
+            let size = pages.len() as u64 * PAGE;
+            let (runs, address) = match device.and_then(|device| device.offset_of(physical)) {
+                Some(address) => (&mut self.device, address),
+                None => (&mut self.ram, physical),
+            };
+            if physical != 0 {
+                runs.extend(Run {
+                    offset,
+                    address,
+                    size,
+                })?;
+            }
             offset += size;
         }
         Ok(())
-    }
-
-    /// The parts of `range` that are mapped to ordinary memory with enough rights.
-    fn usable_areas<'a>(
-        &self,
-        walk: &'a Walk<'_>,
-        range: Range<usize>,
-    ) -> impl Iterator<Item = Range<usize>> + 'a {
-        let needed = flags::READ | if self.writable { flags::WRITE } else { 0 };
-        let (mm, mut next) = (walk.mm, range.start);
-        core::iter::from_fn(move || {
-            let _locked = (next < range.end && walk.lock.is_none()).then(|| mm.mmap_read_lock());
-            while next < range.end {
-                // SAFETY: The address space is locked, which keeps the area too.
-                let area =
-                    unsafe { VmaRef::from_raw(bindings::find_vma(mm.as_raw(), next).as_ref()?) };
-                let part = area.start().max(next)..area.end().min(range.end);
-                next = area.end();
-                if !part.is_empty() && area.flags() & (needed | flags::IO | flags::PFNMAP) == needed
-                {
-                    return Some(part);
-                }
-            }
-            None
-        })
     }
 }
 
@@ -431,33 +461,37 @@ impl<T: Observer> Vtable<T> {
         sequence: c_ulong,
     ) -> bool {
         // SAFETY: Removing the notifier waits for this call.
-        let (mirror, may_sleep, event) = unsafe {
+        let (mirror, range) = unsafe {
             let mirror = container_of!(Opaque::cast_from(notifier), Mirror<T>, notifier);
-            (
-                &*mirror,
-                rkfd_notifier_range_blockable(range),
-                (*range).event,
-            )
+            (&*mirror, &*range)
         };
-        if !may_sleep {
+        // SAFETY: The range is valid.
+        if !unsafe { rkfd_notifier_range_blockable(range) } {
             return false;
         }
+        let cause = match range.event {
+            bindings::mmu_notifier_event_MMU_NOTIFY_UNMAP => Cause::Unmap,
+            bindings::mmu_notifier_event_MMU_NOTIFY_MIGRATE => Cause::Migrate,
+            bindings::mmu_notifier_event_MMU_NOTIFY_RELEASE => Cause::Release,
+            _ => Cause::Other,
+        };
+        let range = range.start as u64..range.end as u64;
         // SAFETY: It only reads the current task.
         let asked = unsafe { rkfd_current_works_for(mirror.mm.as_raw()) };
-        mirror.observer.prepare(asked);
-        if asked {
-            mirror.spoilt.store(true, Relaxed);
-        }
+        mirror.observer.prepare(range.clone(), asked);
         {
             let mut snapshot = mirror.snapshot.lock();
             // SAFETY: This is the callback, and it holds the lock that readers check under.
             unsafe { rkfd_interval_set_seq(notifier, sequence) };
-            snapshot.current = false;
+            if range.start < snapshot.range.end && snapshot.range.start < range.end {
+                snapshot.version += 1;
+                snapshot.current = false;
+                if asked {
+                    mirror.spoilt.store(true, Relaxed);
+                }
+            }
         }
-        match event {
-            bindings::mmu_notifier_event_MMU_NOTIFY_RELEASE => mirror.observer.release(),
-            _ => mirror.observer.invalidate(),
-        }
+        mirror.observer.invalidate(range, cause);
         true
     }
 }

@@ -13,6 +13,7 @@ use kernel::{
 
 extern "C" {
     fn rkfd_task_is_dumpable(task: *mut bindings::task_struct) -> bool;
+    fn rkfd_shares_dmem_cgroup(task: *mut bindings::task_struct) -> bool;
 }
 
 /// A process, which unlike its number is never mistaken for a later one.
@@ -75,6 +76,13 @@ impl ThreadGroup {
         *self == Self::current()
             || self.leader().is_some_and(is_peer)
             || super::task::is_capable(bindings::CAP_SYS_PTRACE)
+    }
+
+    /// Whether device memory that the caller is charged for counts against the process's cgroup.
+    pub(crate) fn shares_dmem_cgroup(&self) -> bool {
+        // SAFETY: The task is held.
+        let shares = |task: ARef<Task>| unsafe { rkfd_shares_dmem_cgroup(task.as_ptr()) };
+        *self == Self::current() || self.leader().is_some_and(shares)
     }
 
     fn leader(&self) -> Option<ARef<Task>> {

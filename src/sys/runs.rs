@@ -67,6 +67,16 @@ impl Runs {
         })
     }
 
+    /// The parts of an object of `size` bytes that no run holds.
+    pub(crate) fn holes(&self, size: u64) -> impl Iterator<Item = Range<u64>> + '_ {
+        let starts = Iterator::chain(
+            [0].into_iter(),
+            self.iter().map(|run| run.offset + run.size),
+        );
+        let ends = Iterator::chain(self.iter().map(|run| run.offset), [size]);
+        (starts.zip(ends).map(|(start, end)| start..end)).filter(|hole| !hole.is_empty())
+    }
+
     /// The rest of the run that holds byte `offset`.
     pub(crate) fn at(&self, offset: u64) -> Option<Run> {
         self.within(offset..u64::MAX)

@@ -67,4 +67,8 @@ tracepoints! {
     fn wait_wake(first_event_id: u32, events: u32);
     /// A page fault stops a process.
     fn page_fault(gpu_id: u32, tgid: Pid, address: u64);
+    /// A retry fault has been dealt with, which took `ns`.
+    fn retry_fault(gpu_id: u32, tgid: Pid, address: u64, write: u32, ns: u64);
+    /// Pages from `address` on have moved, for a `KFD_MIGRATE_TRIGGER_*`, which took `ns`.
+    fn migrate(gpu_id: u32, tgid: Pid, address: u64, bytes: u64, to_vram: u32, trigger: u32, ns: u64);
 }

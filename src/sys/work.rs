@@ -8,14 +8,18 @@
 use core::cell::UnsafeCell;
 use kernel::{
     bindings, container_of,
+    mm::{Mm, MmWithUser},
     prelude::*,
     sync::{
+        aref::ARef,
         atomic::{AtomicFlag, Full},
         Arc,
     },
     time::{msecs_to_jiffies, Msecs},
     types::Opaque,
 };
+
+use super::cgroup::Memcg;
 
 extern "C" {
     fn rkfd_init_delayed_work(work: *mut bindings::delayed_work, func: bindings::work_func_t);
@@ -127,6 +131,22 @@ impl Worker {
             bindings::enable_delayed_work(work.inner.get());
         }
         Ok(Self(work.clone()))
+    }
+
+    /// As [`Self::start`], for a job on behalf of `mm`. It runs only while that has not ended, and
+    /// what it allocates is charged to it.
+    pub(crate) fn start_for(
+        mm: &Mm,
+        work: &Arc<Work>,
+        mut job: impl FnMut(&MmWithUser) + Send + 'static,
+    ) -> Result<Self> {
+        let mm = ARef::from(mm);
+        Self::start(work, move || {
+            // Should this be the last user, the exit must not run here: it would wait for itself.
+            if let Some(mm) = mm.mmget_not_zero().map(MmWithUser::into_mmput_async) {
+                Memcg::of(&mm).scope(|| job(&mm));
+            }
+        })
     }
 }
 

@@ -7,6 +7,7 @@
 use std::{
     cell::Cell,
     collections::BTreeMap,
+    marker::PhantomData,
     ops::{Deref, DerefMut},
 };
 
@@ -104,6 +105,22 @@ impl<T> DerefMut for Vec<T> {
     }
 }
 
+pub(crate) struct Spare<K, V>(PhantomData<(K, V)>);
+
+impl<K, V> Spare<K, V> {
+    pub(crate) fn into_node(self, key: K, value: V) -> Node<K, V> {
+        Node(key, value)
+    }
+}
+
+pub(crate) struct Node<K, V>(K, V);
+
+impl<K, V> Node<K, V> {
+    pub(crate) fn into_reservation(self) -> Spare<K, V> {
+        Spare(PhantomData)
+    }
+}
+
 pub(crate) struct Map<K, V>(BTreeMap<K, V>);
 
 impl<K: Ord + Copy, V> Map<K, V> {
@@ -127,11 +144,23 @@ impl<K: Ord + Copy, V> Map<K, V> {
         allocate().map(|()| drop(self.0.insert(key, value)))
     }
 
-    pub(crate) fn node(key: K, value: V) -> Result<(K, V), AllocError> {
-        allocate().map(|()| (key, value))
+    pub(crate) fn node(key: K, value: V) -> Result<Node<K, V>, AllocError> {
+        allocate().map(|()| Node(key, value))
     }
 
-    pub(crate) fn insert_node(&mut self, (key, value): (K, V)) {
+    pub(crate) fn spare() -> Result<Spare<K, V>, AllocError> {
+        allocate().map(|()| Spare(PhantomData))
+    }
+
+    pub(crate) fn spare_now() -> Result<Spare<K, V>, AllocError> {
+        Self::spare()
+    }
+
+    pub(crate) fn remove_node(&mut self, key: &K) -> Option<Node<K, V>> {
+        self.0.remove(key).map(|value| Node(*key, value))
+    }
+
+    pub(crate) fn insert_node(&mut self, Node(key, value): Node<K, V>) {
         self.0.insert(key, value);
     }
 

@@ -11,3 +11,4 @@ mod packet;
 mod pagetable;
 mod sched;
 mod submit;
+mod svm;

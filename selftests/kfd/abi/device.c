@@ -165,16 +165,6 @@ TEST(tile_config)
 	OBSERVE("ranks", args.num_ranks);
 }
 
-TEST(xnack_is_off)
-{
-	struct kfd_ioctl_set_xnack_mode_args args = { .xnack_enabled = -1 };
-	int result = kt_ioctl(AMDKFD_IOC_SET_XNACK_MODE, &args);
-
-	OBSERVE_AS("query", "%s", kt_result_name(result));
-	/* ROCr takes a refusal for "off". */
-	EXPECT_TRUE(result == -EPERM || (!result && !args.xnack_enabled));
-}
-
 static int drm_info(int render, uint32_t query, void *answer, size_t size)
 {
 	struct drm_amdgpu_info args = {

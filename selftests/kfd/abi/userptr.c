@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* USERPTR buffers follow whatever becomes of the process's pages, under a running kernel. */
+/* USERPTR and SVM follow whatever becomes of the process's pages, under a running kernel. */
 #include <fcntl.h>
 #include <linux/mempolicy.h>
 #include <linux/mman.h>
@@ -8,6 +8,7 @@
 #include <sys/sysinfo.h>
 
 #include "kt_harness.h"
+#include "kt_svm.h"
 
 #define SIZE (2 * KT_MIB)
 #define PAGES (SIZE / KT_PAGE)
@@ -188,9 +189,7 @@ static bool collapse_and_split(char *memory)
 }
 
 FIXTURE(pages) {
-	struct kt_gpu *gpu;
-	struct kt_queue *queue;
-	struct kt_buffer user, mirror;
+	char *memory;
 };
 
 FIXTURE_VARIANT(pages) {
@@ -215,52 +214,81 @@ FIXTURE_SETUP(pages)
 
 	if (variant->possible && !variant->possible())
 		SKIP(return, "the guest needs swap space and two NUMA nodes");
-	self->gpu = kt_gpu(0);
-	self->queue = kt_queue(self->gpu, KT_AQL);
-	self->mirror = kt_buffer(self->gpu, SIZE, KT_GTT);
 	map_fresh(memory, SIZE);
 	advise(memory, SIZE, MADV_NOHUGEPAGE);
-	self->user = kt_register(self->gpu, memory, SIZE);
+	self->memory = memory;
 }
 
 FIXTURE_TEARDOWN(pages) {}
 
-TEST_F(pages, change_under_a_kernel)
+/* @share, if there is one, gives the GPU the memory again after it has been replaced. */
+static void change_under_a_kernel(struct __test_metadata *_metadata,
+				  const FIXTURE_VARIANT(pages) *variant, void *memory,
+				  void (*share)(void *memory))
 {
+	struct kt_gpu *gpu = kt_gpu(0);
+	struct kt_queue *queue = kt_queue(gpu, KT_AQL);
+	struct kt_buffer mirror = kt_buffer(gpu, SIZE, KT_GTT);
 	/* Where it can, the kernel counts in the very pages that change, so a lost write shows. */
-	struct kt_control *control = variant->keeps_data ? self->user.cpu :
-				     kt_buffer(self->gpu, KT_PAGE, KT_GTT).cpu;
-	struct kt_job job = { control, (void *)(control + 1), kt_signal(self->gpu), 1 };
-	struct kt_queue *sdma = kt_queue(self->gpu, KT_SDMA);
+	struct kt_control *control = variant->keeps_data ? memory : kt_buffer(gpu, KT_PAGE, KT_GTT).cpu;
+	struct kt_job job = { control, (void *)(control + 1), kt_signal(gpu), 1 };
+	struct kt_queue *sdma = kt_queue(gpu, KT_SDMA);
 	const size_t size = SIZE - KT_PAGE;
-	char *data = (char *)self->user.cpu + KT_PAGE;
+	char *data = (char *)memory + KT_PAGE;
 
 	/* This leaves the old pages in the TLB. */
 	kt_pattern_fill(data, size, 1);
-	kt_copy(sdma, self->mirror.address, (uintptr_t)data, size);
+	kt_copy(sdma, mirror.address, (uintptr_t)data, size);
 	ASSERT_EQ(0, kt_finish(sdma));
-	KT_LAUNCH(self->queue, "churn", 1, { (uintptr_t)control, (uintptr_t)job.result },
+	KT_LAUNCH(queue, "churn", 1, { (uintptr_t)control, (uintptr_t)job.result },
 		  .completion = job.done);
-	kt_submit(self->queue);
+	kt_submit(queue);
 	ASSERT_TRUE(kt_beating(control));
 
 	/* A page that is busy at the moment is passed over. */
-	ASSERT_TRUE(KT_EVENTUALLY(variant->change(self->user.cpu)));
+	ASSERT_TRUE(KT_EVENTUALLY(variant->change(memory)));
+	if (share && !variant->keeps_data && variant->change != discard)
+		share(memory);
 
-	kt_copy(sdma, self->mirror.address, (uintptr_t)data, size);
+	kt_copy(sdma, mirror.address, (uintptr_t)data, size);
 	ASSERT_EQ(0, kt_finish(sdma));
 	EXPECT_VALUE("gpu_sees_what_is_left", 0, variant->keeps_data ?
-		     kt_pattern_errors(self->mirror.cpu, size, 1) :
-		     kt_words_other_than(self->mirror.cpu, size, 0));
+		     kt_pattern_errors(mirror.cpu, size, 1) :
+		     kt_words_other_than(mirror.cpu, size, 0));
 
 	kt_pattern_fill(data, size, 2);
-	kt_copy(sdma, self->mirror.address, (uintptr_t)data, size);
+	kt_copy(sdma, mirror.address, (uintptr_t)data, size);
 	kt_fill(sdma, (uintptr_t)data, 3, size);
 	ASSERT_EQ(0, kt_finish(sdma));
-	EXPECT_VALUE("gpu_sees_the_cpu", 0, kt_pattern_errors(self->mirror.cpu, size, 2));
+	EXPECT_VALUE("gpu_sees_the_cpu", 0, kt_pattern_errors(mirror.cpu, size, 2));
 	EXPECT_VALUE("cpu_sees_the_gpu", 0, kt_words_other_than(data, size, 3));
 	EXPECT_TRUE(kt_beating(control));
 	EXPECT_RESULT("job", 0, kt_job_finish(&job));
+}
+
+TEST_F(pages, change_under_a_kernel)
+{
+	kt_register(kt_gpu(0), self->memory, SIZE);
+	change_under_a_kernel(_metadata, variant, self->memory, NULL);
+}
+
+/* These changes are made to pages in RAM. */
+static void share_in_place(void *memory)
+{
+	KT_MUST(KT_SVM_SET(memory, SIZE, KT_ATTR(ACCESS_IN_PLACE, kt_gpu(0)->id)));
+}
+
+TEST_F(pages, change_in_svm)
+{
+	share_in_place(self->memory);
+	change_under_a_kernel(_metadata, variant, self->memory, share_in_place);
+}
+
+TEST_F(pages, change_with_xnack)
+{
+	kt_xnack(true);
+	share_in_place(self->memory);
+	change_under_a_kernel(_metadata, variant, self->memory, share_in_place);
 }
 
 TEST(placement_is_kept)

@@ -12,6 +12,7 @@
 #include "kt_inject.h"
 #include "kt_pci.h"
 #include "kt_render.h"
+#include "kt_svm.h"
 
 #define ADDRESS (1ul << 40)
 
@@ -319,6 +320,32 @@ static int change_queue(void)
 	       kt_queue_destroy(&queue);
 }
 
+static int share_memory(void)
+{
+	return KT_SVM_SET((void *)ADDRESS + KT_PAGE, KT_PAGE, KT_ATTR(ACCESS, gpu->id));
+}
+
+static int turn_xnack_on(void)
+{
+	return KT_IOCTL(SET_XNACK_MODE, set_xnack_mode, 1);
+}
+
+static void with_shared_memory(void)
+{
+	with_memory();
+	kt_pattern_fill((void *)ADDRESS, 3 * KT_PAGE, 1);
+	KT_MUST(KT_SVM_SET((void *)ADDRESS, 3 * KT_PAGE, KT_ATTR(ACCESS, gpu->id),
+			   KT_ATTR(PREFETCH_LOC, gpu->id), KT_ATTR(GRANULARITY, 0)));
+}
+
+static int move_to_and_fro(void)
+{
+	int result = KT_SVM_SET((void *)ADDRESS, 2 * KT_PAGE, KT_ATTR(PREFETCH_LOC, KT_SYSTEM)) ?:
+		     KT_SVM_SET((void *)ADDRESS, 3 * KT_PAGE, KT_ATTR(PREFETCH_LOC, gpu->id));
+
+	return kt_pattern_errors((void *)ADDRESS, 3 * KT_PAGE, 1) ? -EILSEQ : result;
+}
+
 static int open_smi_file(void)
 {
 	return KT_IOCTL(SMI_EVENTS, smi_events, gpu->id);
@@ -414,6 +441,9 @@ FIXTURE_VARIANT_ADD(failing, create_compute_queue) { with_compute_buffers, creat
 FIXTURE_VARIANT_ADD(failing, create_sdma_queue) { with_sdma_buffers, create_queue };
 FIXTURE_VARIANT_ADD(failing, change_queue) { with_jobs, change_queue };
 FIXTURE_VARIANT_ADD(failing, cancel) { with_jobs, cancel };
+FIXTURE_VARIANT_ADD(failing, share_memory) { with_memory, share_memory };
+FIXTURE_VARIANT_ADD(failing, turn_xnack_on) { with_gpu, turn_xnack_on };
+FIXTURE_VARIANT_ADD(failing, migrate) { with_shared_memory, move_to_and_fro };
 FIXTURE_VARIANT_ADD(failing, open_smi_file) { with_gpu, open_smi_file };
 FIXTURE_VARIANT_ADD(failing, describe_gpu) { with_warm_queue, describe_gpu, FALLS_BACK };
 FIXTURE_VARIANT_ADD(failing, dispatch) { with_warm_queue, dispatch_and_sleep, ALLOCATES_NOTHING };

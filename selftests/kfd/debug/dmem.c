@@ -5,6 +5,7 @@
 #include "kt_harness.h"
 #include "kt_memory.h"
 #include "kt_pci.h"
+#include "kt_svm.h"
 
 #define CGROUPS "/sys/fs/cgroup"
 #define NAME "rkfd-dmem"
@@ -68,6 +69,21 @@ TEST_F(limited, only_the_offender_fails)
 	EXPECT_EQ(0, vram_in(NAME "/dmem.current"));
 	EXPECT_EQ(0, kt_join(kt_spawn(allocate_in, NAME)));
 	EXPECT_TRUE(KT_EVENTUALLY(!vram_in(NAME "/dmem.current")));
+}
+
+TEST_F(limited, migrated_pages_count)
+{
+	struct kt_queue *queue = kt_queue(kt_xnack(true), KT_SDMA);
+	char *memory = kt_anonymous(3 * LIMIT);
+	struct kt_buffer buffer;
+
+	kt_prefetch(memory, 2 * LIMIT, queue->gpu->id);
+	EXPECT_EQ(LIMIT, vram_in(NAME "/dmem.current"));
+	ASSERT_EQ(0, kt_alloc(&buffer, queue->gpu, LIMIT, KT_VRAM));
+	kt_fill(queue, (uintptr_t)memory, 7, 3 * LIMIT);
+	ASSERT_EQ(0, kt_finish(queue));
+	EXPECT_EQ(0, kt_bytes_in_vram(memory, 3 * LIMIT));
+	EXPECT_EQ(0, kt_words_other_than(memory, 3 * LIMIT, 7));
 }
 
 TEST_F(limited, a_charge_outlives_its_gpu)

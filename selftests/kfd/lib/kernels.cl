@@ -100,6 +100,19 @@ KERNEL churn(global struct kt_control *control, global struct kt_churn *result)
 	count_workgroup(&control->finished);
 }
 
+/* Each work-item adds one to a random word in each turn, until the host ends that. */
+KERNEL scatter(global struct kt_control *control, global uint *words, ulong count)
+{
+	uint state = kt_step(item() << 20);
+
+	while (!released(control)) {
+		state = kt_step(state);
+		__atomic_fetch_add(&words[(state >> 4) % (uint)count], 1, __ATOMIC_RELAXED);
+		count_workgroup(&control->beats);
+		__builtin_amdgcn_s_sleep(127);
+	}
+}
+
 /* Stores the number of the compute unit that ran each workgroup. */
 KERNEL where(global uint *to)
 {

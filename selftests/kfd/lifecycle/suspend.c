@@ -5,6 +5,7 @@
 #include "kt_memory.h"
 #include "kt_pci.h"
 #include "kt_smi.h"
+#include "kt_svm.h"
 
 #define SIZE (256 * KT_KIB)
 
@@ -85,6 +86,20 @@ TEST_F_TIMEOUT(suspend, keeps_work_and_memory, KT_LONG_TIMEOUT)
 	EXPECT_EQ(-ETIME, kt_event_wait(exception, 0));
 	EXPECT_LT(before.count, kt_interrupts().count);
 	EXPECT_EQ(!strcmp(variant->parameters, "msi=1"), kt_interrupts().msi);
+}
+
+TEST_F_TIMEOUT(suspend, sends_migrated_pages_home, KT_LONG_TIMEOUT)
+{
+	struct kt_queue *queue = kt_queue(kt_xnack(true), KT_SDMA);
+	char *memory = kt_anonymous(SIZE);
+
+	kt_pattern_fill(memory, SIZE, 3);
+	kt_prefetch(memory, SIZE, queue->gpu->id);
+	ASSERT_EQ(SIZE, kt_bytes_in_vram(memory, SIZE));
+	ASSERT_EQ(0, sleep_once());
+	EXPECT_EQ(0, kt_bytes_in_vram(memory, SIZE));
+	EXPECT_EQ(0, kt_gpu_pattern_errors(queue, memory, SIZE, 3));
+	EXPECT_EQ(SIZE, kt_bytes_in_vram(memory, SIZE));
 }
 
 TEST_F_TIMEOUT(suspend, over_a_hung_device, KT_LONG_TIMEOUT)

@@ -7,6 +7,7 @@
 #include "kt_memory.h"
 #include "kt_pci.h"
 #include "kt_render.h"
+#include "kt_svm.h"
 
 enum way { UNBIND, REMOVE, SURPRISE };
 
@@ -86,6 +87,24 @@ TEST_F_TIMEOUT(unplug, what_is_left_only_fails, KT_LONG_TIMEOUT)
 	EXPECT_EQ(0, kt_queue_destroy(queue));
 	EXPECT_EQ(0, kt_unmap(&vram, gpu));
 	EXPECT_EQ(0, kt_free(&vram));
+}
+
+TEST_F_TIMEOUT(unplug, migrated_pages_come_home_or_fault, KT_LONG_TIMEOUT)
+{
+	struct kt_gpu *gpu = kt_gpu(self->index);
+	char *memory = kt_managed(gpu, KT_MIB);
+
+	kt_pattern_fill(memory, KT_MIB, 1);
+	kt_prefetch(memory, KT_MIB, gpu->id);
+	ASSERT_EQ(KT_MIB, kt_bytes_in_vram(memory, KT_MIB));
+	take_away(self, variant->way);
+	bring_back(self, variant->way);
+	if (variant->way == SURPRISE) {
+		EXPECT_EQ(128 + SIGBUS, kt_join(kt_spawn(kt_touch, memory)));
+	} else {
+		EXPECT_EQ(0, kt_pattern_errors(memory, KT_MIB, 1));
+	}
+	EXPECT_EQ(0, kt_gpu_works(self->index));
 }
 
 TEST_F_TIMEOUT(unplug, only_its_users_notice, KT_LONG_TIMEOUT)

@@ -3,8 +3,10 @@
 #include <drm/amdgpu_drm.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 
 #include "kt_harness.h"
+#include "kt_svm.h"
 
 struct holder {
 	void (*take)(struct holder *holder);
@@ -43,6 +45,11 @@ static void import_through_kfd(struct holder *holder)
 			 .va_addr = (uintptr_t)kt_reserve(KT_PAGE), .dmabuf_fd = holder->dmabuf));
 }
 
+static void prefetch(struct holder *holder)
+{
+	kt_prefetch(kt_anonymous(KT_PAGE), KT_PAGE, kt_gpu(0)->id);
+}
+
 /* Exits with 1 if it has been told that its memory is lost. */
 static int hold(void *argument)
 {
@@ -66,6 +73,21 @@ static int use_vram(void *unused)
 	return -kt_alloc(&buffer, kt_gpu(0), KT_PAGE, KT_VRAM);
 }
 
+static void reset_the_device(void)
+{
+	uint64_t resets = kt_model_counter(0, "device_resets");
+	struct kt_neighbour *victim = kt_neighbour_start(0);
+
+	kt_model(0, "fault ignore-preempt:pasid=%u", victim->pasid);
+	kt_model(0, "fault fail-queue-reset");
+	kill(victim->pid, SIGKILL);
+	/* A newcomer gets its VRAM only when all have been told. */
+	if (kt_join(victim->pid) != 128 + SIGKILL ||
+	    !KT_EVENTUALLY(kt_model_counter(0, "device_resets") > resets) ||
+	    kt_join(kt_spawn(use_vram, NULL)))
+		kt_die("the device was not reset");
+}
+
 FIXTURE(reset) {};
 FIXTURE_SETUP(reset) {}
 
@@ -77,12 +99,10 @@ FIXTURE_TEARDOWN_PARENT(reset)
 TEST_F(reset, tells_all_that_had_vram)
 {
 	void (*const takers[])(struct holder *) = {
-		create_gtt, create_vram, import_on_the_render_node, import_through_kfd,
+		create_gtt, create_vram, import_on_the_render_node, import_through_kfd, prefetch,
 	};
 	struct drm_prime_handle prime = { create(AMDGPU_GEM_DOMAIN_VRAM), O_RDWR };
 	struct holder *holders = kt_shared(ARRAY_SIZE(takers) * sizeof(*holders));
-	uint64_t resets = kt_model_counter(0, "device_resets");
-	struct kt_neighbour *victim = kt_neighbour_start(0);
 
 	ASSERT_EQ(0, kt_ioctl_on(kt_gpu(0)->render_fd, DRM_IOCTL_PRIME_HANDLE_TO_FD, &prime));
 	for (size_t i = 0; i < ARRAY_SIZE(takers); i++) {
@@ -94,19 +114,37 @@ TEST_F(reset, tells_all_that_had_vram)
 		ASSERT_TRUE(KT_EVENTUALLY(KT_LOAD(holders[i].ready)));
 	}
 
-	kt_model(0, "fault ignore-preempt:pasid=%u", victim->pasid);
-	kt_model(0, "fault fail-queue-reset");
-	kill(victim->pid, SIGKILL);
-	ASSERT_EQ(128 + SIGKILL, kt_join(victim->pid));
-	ASSERT_TRUE(KT_EVENTUALLY(kt_model_counter(0, "device_resets") > resets));
-	/* A newcomer gets its VRAM only when all have been told. */
-	ASSERT_EQ(0, kt_join(kt_spawn(use_vram, NULL)));
-
+	reset_the_device();
 	for (size_t i = 0; i < ARRAY_SIZE(takers); i++) {
 		KT_STORE(holders[i].look, true);
 		EXPECT_EQ(takers[i] != create_gtt, kt_join(holders[i].pid))
 			TH_LOG("for holder %zu", i);
 	}
+}
+
+static int read_on_the_gpu(void *memory)
+{
+	struct kt_queue *queue = kt_queue(kt_xnack(true), KT_SDMA);
+	uint32_t fault = kt_event(KFD_IOC_EVENT_MEMORY, false);
+
+	KT_MUST(mprotect(memory, KT_MIB, PROT_READ));
+	kt_copy(queue, kt_buffer(queue->gpu, KT_PAGE, KT_GTT).address, (uintptr_t)memory, KT_PAGE);
+	kt_submit(queue);
+	return kt_fault_address(fault) != (uintptr_t)memory;
+}
+
+TEST_F(reset, migrated_pages_never_read_as_zero)
+{
+	char *memory = kt_managed(kt_gpu(0), 2 * KT_MIB), *home = memory + KT_MIB;
+
+	kt_pattern_fill(memory, KT_MIB, 1);
+	kt_pattern_fill(home, KT_MIB, 2);
+	kt_prefetch(memory, KT_MIB, kt_gpu(0)->id);
+	reset_the_device();
+	KT_SVM_SET(memory, KT_MIB, KT_ATTR(PREFETCH_LOC, KT_SYSTEM));
+	EXPECT_EQ(128 + SIGBUS, kt_join(kt_spawn(kt_touch, memory)));
+	EXPECT_EQ(0, kt_join(kt_spawn(read_on_the_gpu, memory)));
+	EXPECT_EQ(0, kt_pattern_errors(home, KT_MIB, 2));
 }
 
 TEST_HARNESS_MAIN

@@ -11,17 +11,12 @@ TEST(capabilities_are_off)
 {
 	uint64_t capability = kt_node_property(kt_gpu_node(0), "capability");
 
-	EXPECT_EQ(0, capability & HSA_CAP_SVMAPI_SUPPORTED);
 	EXPECT_EQ(0, capability & HSA_CAP_TRAP_DEBUG_SUPPORT);
 }
 
 TEST(ioctls_fail)
 {
-	uint64_t address = (uintptr_t)kt_reserve(KT_PAGE);
-
 	kt_gpu(0);
-	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(SVM, svm, .start_addr = address, .size = KT_PAGE));
-	EXPECT_EQ(-EPERM, KT_IOCTL(SET_XNACK_MODE, set_xnack_mode, .xnack_enabled = 1));
 	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(CRIU_OP, criu, .op = KFD_CRIU_OP_PROCESS_INFO));
 	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(DBG_TRAP, dbg_trap, .pid = getpid()));
 	EXPECT_EQ(-EOPNOTSUPP, kt_ioctl(AMDKFD_IOC_CREATE_PROCESS, NULL));

@@ -170,6 +170,8 @@ impl Ih {
             );
         }
         self.flag_all(state);
+        // A retry fault that was lost would keep its entry, and so never be reported again.
+        hw::ih::empty_retry_cam(&*self.hardware);
         self.fault_finder.run_now();
     }
 

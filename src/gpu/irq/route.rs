@@ -6,10 +6,11 @@ use kernel::{prelude::*, rbtree::RBTree, sync::Arc};
 
 use crate::{
     gpu::{hardware::Hardware, sched::client::Client, smi::SmiEvent},
+    hw,
     log::ratelimited,
     logic::{
         event::EventId,
-        ih::{Entry, Fault, FaultCause, Message, QueueException, RawEntry},
+        ih::{Entry, Fault, FaultCause, Message, QueueException, RawEntry, RetryQueue},
     },
     sys::{trace, work::Work},
 };
@@ -42,6 +43,37 @@ pub(super) struct Route {
     /// Its signal page may hold a mark that no entry will name.
     pub(super) needs_scan: bool,
     pub(super) errors: ClientErrors,
+    /// Its retry faults, and what serves them if anything does.
+    pub(super) retries: RetryQueue,
+    pub(super) retry_work: Option<Arc<Work>>,
+}
+
+impl Route {
+    /// Stops the process for a page fault. Returns `false` if an earlier one has done that.
+    pub(super) fn report_fault(&mut self, hardware: &Hardware, fault: Fault) -> bool {
+        // Other waves go on faulting until the queues have stopped. The first says why.
+        if self.errors.fault.is_some() {
+            return false;
+        }
+        self.errors.fault = Some(fault);
+        self.client.announce(SmiEvent::PageFault);
+        trace::page_fault(hardware.gpu_id, self.client.owner.pid, fault.address);
+        self.client.halt();
+        let cause = match fault.cause {
+            FaultCause::NotPresent => "page not present",
+            FaultCause::ReadOnly => "write to a read-only page",
+            FaultCause::NoExecute => "page not executable",
+            FaultCause::Unknown => "access not allowed",
+        };
+        ratelimited!(dev_warn!(
+            hardware.device(),
+            "GPU page fault at {:#x} ({cause}): stopped the queues of {}\n",
+            fault.address,
+            self.client.owner
+        ));
+        self.handler.page_fault(hardware.gpu_id, fault);
+        true
+    }
 }
 
 /// What the GPU has held against a process.
@@ -68,6 +100,9 @@ pub(super) fn deliver(
     let tgid = route.as_ref().map_or(0, |route| route.client.owner.pid);
     trace::ring_entry(gpu_id, tgid, raw[0], raw[4]);
     let Some(route) = route else {
+        if let Message::Retry(fault) = message {
+            hw::ih::free_retry_entry(hardware, fault.cam_index);
+        }
         return message == Message::Nothing;
     };
 
@@ -102,27 +137,15 @@ pub(super) fn deliver(
             ));
             false
         }
-        // Other waves go on faulting until the queues have stopped. The first says why.
-        Message::Fault(_) if route.errors.fault.is_some() => false,
-        Message::Fault(fault) => {
-            route.errors.fault = Some(fault);
-            route.client.announce(SmiEvent::PageFault);
-            trace::page_fault(gpu_id, tgid, fault.address);
-            route.client.halt();
-            let cause = match fault.cause {
-                FaultCause::NotPresent => "page not present",
-                FaultCause::ReadOnly => "write to a read-only page",
-                FaultCause::NoExecute => "page not executable",
-                FaultCause::Unknown => "access not allowed",
-            };
-            ratelimited!(dev_warn!(
-                device,
-                "GPU page fault at {:#x} ({cause}): stopped the queues of {}\n",
-                fault.address,
-                owner
-            ));
-            route.handler.page_fault(gpu_id, fault);
-            true
+        Message::Fault(fault) => route.report_fault(hardware, fault),
+        Message::Retry(fault) => {
+            let work = (route.retry_work.as_ref()).filter(|_| route.retries.push(fault));
+            match work {
+                Some(work) => work.run_unless_due(0),
+                // If the page is still needed, it will be reported again.
+                None => hw::ih::free_retry_entry(hardware, fault.cam_index),
+            }
+            work.is_some()
         }
     }
 }

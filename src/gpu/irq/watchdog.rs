@@ -81,3 +81,19 @@ impl Watchdog {
         }
     }
 }
+
+/// Counts as a waiter of a GPU's interrupts.
+pub(crate) struct Waiting(Arc<Watchdog>);
+
+impl Waiting {
+    pub(crate) fn new(watchdog: &Arc<Watchdog>) -> Self {
+        watchdog.add_waiter();
+        Self(watchdog.clone())
+    }
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.0.remove_waiter();
+    }
+}

@@ -94,6 +94,13 @@ impl Client {
         self.process.page_table.store(root, Relaxed);
     }
 
+    /// Chooses whether its queues wait for a missing page, or fault for good.
+    pub(crate) fn set_xnack(self: &Arc<Self>, xnack: bool) {
+        // The choice is bound with the VMID.
+        let _pause = self.pause();
+        self.lock().processes[&self.process].xnack = xnack;
+    }
+
     /// Makes the hardware see every change made so far to the client's page tables.
     pub(crate) fn flush_tlb(&self) {
         // Either this sees the VMID, or the invalidation that comes with the VMID follows the

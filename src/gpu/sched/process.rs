@@ -54,6 +54,7 @@ impl Process {
 /// What kind of memory a process's queues wait for.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum EvictionTrigger {
+    Svm = abi::KFD_QUEUE_EVICTION_TRIGGER_SVM as isize,
     Userptr = abi::KFD_QUEUE_EVICTION_TRIGGER_USERPTR as isize,
     Vram = abi::KFD_QUEUE_EVICTION_TRIGGER_TTM as isize,
 }
@@ -78,6 +79,7 @@ pub(crate) struct ClientStats {
 pub(super) struct ProcessState {
     pub(super) pauses: u32,
     pub(super) gws: GwsRange,
+    pub(super) xnack: bool,
     pub(super) doorbell_slots: IdSet<16>,
     pub(super) queue_was_reset: bool,
     pub(super) stats: ClientStats,

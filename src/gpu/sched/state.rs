@@ -213,8 +213,9 @@ impl State {
                 if placed.bind {
                     // Pairs with the barrier in `Client::flush_tlb`.
                     process.vmid.xchg(slot.vmid.get(), Full);
-                    gmc::bind(batch, slot.vmid, pasid, process.page_table.load(Relaxed));
-                    gfx::bind(batch, slot.vmid, self.processes[process].gws);
+                    let (own, root) = (&self.processes[process], process.page_table.load(Relaxed));
+                    gmc::bind(batch, slot.vmid, pasid, root, own.xnack);
+                    gfx::bind(batch, slot.vmid, own.gws, own.xnack);
                 }
                 slot.load(batch, queue);
                 self.history.loads += 1;

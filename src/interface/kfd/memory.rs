@@ -44,9 +44,22 @@ pub(super) fn available(
 
 pub(super) fn allocate(process: &Process, args: &mut kfd_ioctl_alloc_memory_of_gpu_args) -> Result {
     let (kind, size) = kind_and_size(args)?;
+    let check_not_shared =
+        |field: &str, start: u64| match process.svm.overlaps(start..start.saturating_add(size)) {
+            true => Err(reject!(
+                EADDRINUSE,
+                "{field} {start:#x} is shared virtual memory"
+            )),
+            false => Ok(()),
+        };
+    if args.va_addr != 0 {
+        check_not_shared("va_addr", args.va_addr)?;
+    }
     let context = process.context(args.gpu_id)?;
-    if let Kind::Vram { .. } = kind {
-        context.activate()?;
+    match kind {
+        Kind::Vram { .. } => context.activate()?,
+        Kind::User(start) => check_not_shared("mmap_offset", start)?,
+        _ => {}
     }
     let has = |flags| args.flags & flags != 0;
     let mapping = Mapping {

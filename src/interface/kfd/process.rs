@@ -126,19 +126,3 @@ pub(super) fn runtime_enable(
         .events
         .report_exceptions(enable, process.has_queues())
 }
-
-/// Retrying after a page fault is always off.
-pub(super) fn set_xnack_mode(
-    process: &Process,
-    args: &mut kfd_ioctl_set_xnack_mode_args,
-) -> Result {
-    match args.xnack_enabled {
-        ..0 => args.xnack_enabled = 0,
-        _ if process.has_queues() => {
-            return Err(reject!(EBUSY, "xnack_enabled: there are queues already"));
-        }
-        0 => {}
-        1.. => return Err(reject!(EPERM, "xnack_enabled: XNACK is not supported")),
-    }
-    Ok(())
-}

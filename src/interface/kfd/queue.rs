@@ -6,7 +6,7 @@ use kernel::{page::PAGE_SIZE, prelude::*};
 
 use crate::{
     abi::*,
-    gpu::{QueueFormat, QueueHandle, QueueProperties, QueueSettings, QueueType},
+    gpu::{QueueFormat, QueueHandle, QueueProperties, QueueSettings, QueueType, Waiting},
     hw::{chip, mqd::ComputeAreas, Ring},
     interface::ioctl::{user_slice, write_field},
     log::reject,
@@ -85,6 +85,7 @@ fn hold(context: &Context, field: &str, address: u64, used: u64, size: u64) -> R
 
 /// Checks and holds what a compute queue has beside its ring.
 fn compute_areas(
+    process: &Process,
     context: &Context,
     args: &kfd_ioctl_create_queue_args,
 ) -> Result<(ComputeAreas, [Option<QueueBuffer>; 2])> {
@@ -108,13 +109,16 @@ fn compute_areas(
         chip::SAVE_AREA_SIZE,
     )?;
     let allocated = u64::from(save_size) + u64::from(chip::DEBUG_AREA_SIZE);
-    let save_area = hold("ctx_save_restore_address", save_address, allocated)?;
+    let shared = save_address..save_address.saturating_add(allocated.next_multiple_of(PAGE));
+    let is_shared = save_address % PAGE == 0 && process.svm.keeps_mapped(context.name, shared);
+    let hold_save_area = || hold("ctx_save_restore_address", save_address, allocated);
+    let save_area = (!is_shared).then(hold_save_area).transpose()?;
     let areas = ComputeAreas {
         end_of_pipe,
         save_address,
         save_size,
     };
-    Ok((areas, [eop_buffer, Some(save_area)]))
+    Ok((areas, [eop_buffer, save_area]))
 }
 
 /// What `queue_type` asks for, and for SDMA which engine.
@@ -172,12 +176,10 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
     let ring = hold(context, "ring_base_address", ring.address, used, size)?;
 
     let (engine, areas) = match format {
-        QueueFormat::Aql => {
-            compute_areas(context, args).map(|(areas, held)| (QueueType::Aql(areas), held))?
-        }
-        QueueFormat::Pm4 => {
-            compute_areas(context, args).map(|(areas, held)| (QueueType::Pm4(areas), held))?
-        }
+        QueueFormat::Aql => compute_areas(process, context, args)
+            .map(|(areas, held)| (QueueType::Aql(areas), held))?,
+        QueueFormat::Pm4 => compute_areas(process, context, args)
+            .map(|(areas, held)| (QueueType::Pm4(areas), held))?,
         QueueFormat::Sdma => (QueueType::Sdma(sdma_engine), [None, None]),
     };
     process.add_queue(context, |id| {
@@ -205,6 +207,8 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
             settings,
             ring,
             _areas: areas,
+            _waiting: (process.svm.xnack())
+                .then(|| Waiting::new(context.gpu.interrupts.watchdog())),
             gws: None,
         })
     })?;

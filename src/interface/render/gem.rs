@@ -17,12 +17,7 @@ use crate::{
     mm::{GemObject, Kind, UserMemory, UserRequest},
     process::{registry, Process},
     submit::FenceSet,
-    sys::{
-        cgroup::GFP_CHARGED,
-        fence::Deadline,
-        mirror::{self, Holes},
-        task,
-    },
+    sys::{cgroup::GFP_CHARGED, fence::Deadline, mirror::Holes, task, walk::Walk},
 };
 
 /// What `GEM_CREATE` may ask for. Every buffer is cleared before and after use, and placing and
@@ -109,7 +104,11 @@ pub(super) fn userptr(file: &File, args: &mut drm_amdgpu_gem_userptr) -> Result 
         return Err(reject!(EINVAL, "flags {flags:#x} are not supported"));
     } else if !has(AMDGPU_GEM_USERPTR_READONLY | AMDGPU_GEM_USERPTR_REGISTER) {
         return Err(reject!(EACCES, "flags: writable memory needs REGISTER"));
-    } else if has(AMDGPU_GEM_USERPTR_ANONONLY) && mirror::is_of_a_file(mm, start) {
+    } else if has(AMDGPU_GEM_USERPTR_ANONONLY)
+        && Walk::new(mm)
+            .areas(start..start + 1)
+            .any(|area| area.is_of_a_file)
+    {
         return Err(reject!(EPERM, "addr {start:#x} is not anonymous memory"));
     }
     file.gpu.memory.device.check_bound()?;
@@ -117,7 +116,7 @@ pub(super) fn userptr(file: &File, args: &mut drm_amdgpu_gem_userptr) -> Result 
     let memory = match &mut file.handles()?.user_memory {
         Some((memory, _)) => memory.clone(),
         first @ None => {
-            let (memory, worker) = UserMemory::start(mm, 1)?;
+            let (memory, _, worker) = UserMemory::start(mm, 1)?;
             memory.serve(vm)?;
             first.insert((memory, worker)).0.clone()
         }

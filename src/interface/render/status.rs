@@ -103,6 +103,9 @@ impl Subject<'_> {
     fn describe(&self, queues: &[QueueStatus], records: &mut Records) -> Result {
         records.add(RKFD_RECORD_PROCESS, &self.status()?)?;
         records.add(RKFD_RECORD_EVENTS, &self.process.events.info())?;
+        if let Some(svm) = self.context.svm_status() {
+            records.add(RKFD_RECORD_SVM, &svm)?;
+        }
         (queues.iter())
             .filter(|queue| queue.pasid == self.context.client.pasid())
             .try_for_each(|queue| records.add(RKFD_RECORD_QUEUE, &self.queue_status(queue)))

@@ -7,10 +7,13 @@
 //! their process by its number alone, and so keep nothing of it alive.
 
 use kernel::{prelude::*, str::CString, task::Pid, time::Msecs};
+use zerocopy::FromZeros;
 
 use crate::{
+    abi::rkfd_svm_status,
     collections::Map,
     gpu::QueueFormat,
+    logic::va::PAGE_SIZE,
     process::{
         registry::{self, Registry},
         Context, Process, UserQueue,
@@ -106,6 +109,10 @@ fn add_number(
     })
 }
 
+fn svm(context: &Context) -> rkfd_svm_status {
+    context.svm_status().unwrap_or_else(FromZeros::new_zeroed)
+}
+
 impl Entry {
     fn new(parent: &Directory, pid: Pid, gpu_ids: &[u32]) -> Result<Self> {
         let mut directory = parent.detached_child(&CString::try_from_fmt(fmt!("{}", pid))?)?;
@@ -122,6 +129,16 @@ impl Entry {
             let stats = directory.child(&name("stats")?)?;
             let evicted_ms = |context: &Context| context.client.stats().evicted_ns / 1_000_000;
             add_number(stats, c"evicted_ms", subject, evicted_ms)?;
+            let counters = directory.child(&name("counters")?)?;
+            add_number(counters, c"faults", subject, |context| {
+                svm(context).gpu_faults
+            })?;
+            add_number(counters, c"page_in", subject, |context| {
+                svm(context).to_vram / PAGE_SIZE
+            })?;
+            add_number(counters, c"page_out", subject, |context| {
+                svm(context).to_system / PAGE_SIZE
+            })?;
             ids.push(gpu_id, GFP_KERNEL)?;
         }
         Ok(Self {

@@ -35,6 +35,8 @@ const AMD_VENDOR_ID: u32 = 0x1002;
 const DOORBELL_TYPE_2: u32 = 2 << 12;
 /// The registers have ECC, so a 16-bit load clears the other half. ROCm's compiler must know.
 const SRAM_ECC: u32 = 1 << 26;
+/// The `SVM` ioctl works. libhsakmt then uses it for host memory and save areas too.
+const SVM_API: u32 = 1 << 27;
 /// `RUNTIME_ENABLE` works. Without it, ROCr 6.4 and later cannot start again after a shutdown.
 const EXCEPTION_FIRMWARE: u32 = 1 << 29;
 
@@ -288,7 +290,7 @@ impl Machine<'_> {
             max_engine_clk_fcompute: chip::ENGINE_CLOCK_MHZ,
             local_mem_size: 0,
             fw_version: chip::MEC_FIRMWARE_VERSION,
-            capability: DOORBELL_TYPE_2 | SRAM_ECC | EXCEPTION_FIRMWARE,
+            capability: DOORBELL_TYPE_2 | SRAM_ECC | SVM_API | EXCEPTION_FIRMWARE,
             capability2: 0,
             debug_prop: 0,
             sdma_fw_version: chip::SDMA_FIRMWARE_VERSION,

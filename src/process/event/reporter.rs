@@ -6,13 +6,7 @@
 //! are in the process's memory, out of an interrupt handler's reach, so a worker does that.
 
 use core::mem::offset_of;
-use kernel::{
-    mm::{Mm, MmWithUser},
-    prelude::*,
-    rbtree::RBTreeNode,
-    sync::{aref::ARef, Arc},
-    uaccess::UserSlice,
-};
+use kernel::{mm::Mm, prelude::*, rbtree::RBTreeNode, sync::Arc, uaccess::UserSlice};
 
 use super::{
     exception::{Key, Queue},
@@ -75,17 +69,13 @@ impl Events {
 
     /// Writes the reports into `mm`, the caller's, for as long as the result lives.
     pub(crate) fn start_reporter(self: &Arc<Self>, mm: &Mm) -> Result<Worker> {
-        let (events, mm, owner) = (self.clone(), ARef::from(mm), Identity::current());
+        let (events, owner) = (self.clone(), Identity::current());
         let work = self.state.lock().exceptions.work.clone();
-        Worker::start(&work, move || {
-            // Should this be the last user, the exit must not run here: it would wait for itself.
-            let Some(mm) = mm.mmget_not_zero().map(MmWithUser::into_mmput_async) else {
-                return;
-            };
+        Worker::start_for(mm, &work, move |mm| {
             let mut next = (0, 0);
             let pending = || events.state.lock().exceptions.take_next(&mut next);
             for (header, reasons) in core::iter::from_fn(pending) {
-                if task::with_address_space(&mm, || events.report(header, reasons)).is_err() {
+                if task::with_address_space(mm, || events.report(header, reasons)).is_err() {
                     ratelimited!(pr_info!(
                         "{owner}: err_payload_addr or err_event_id of the save area at \
                          {header:#x} is bad, so exceptions {reasons:#x} go unreported\n"

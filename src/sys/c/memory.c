@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Shims for pages, mappings, MMU notifiers and cgroups. */
 
+#include <linux/cgroup.h>
 #include <linux/cgroup_dmem.h>
 #include <linux/dma-mapping.h>
 #include <linux/hmm.h>
@@ -96,34 +97,50 @@ shim void rkfd_interval_set_seq(struct mmu_interval_notifier *notifier, unsigned
 	mmu_interval_set_seq(notifier, seq);
 }
 
-shim bool rkfd_interval_read_retry(struct mmu_interval_notifier *notifier, unsigned long seq)
+shim bool rkfd_vma_is_heap_or_stack(struct vm_area_struct *vma)
 {
-	return mmu_interval_read_retry(notifier, seq);
+	return vma_is_initial_heap(vma) || vma_is_initial_stack(vma);
 }
 
-shim int rkfd_hmm_fault(struct mmu_interval_notifier *notifier, unsigned long start,
-			unsigned long *pfns, size_t count, bool write, bool locked)
+static int fault_range(struct hmm_range *range, bool locked)
 {
 	unsigned long timeout = msecs_to_jiffies(HMM_RANGE_DEFAULT_TIMEOUT), end = jiffies + timeout;
+	struct vm_area_struct *vma;
+	int result;
+
+	if (!locked)
+		return rkfd_hmm_fault_unlocked(range, timeout);
+	do {
+		range->notifier_seq = mmu_interval_read_begin(range->notifier);
+		result = hmm_range_fault(range);
+	} while (result == -EBUSY && time_before(jiffies, end));
+	/* userfaultfd cannot be asked under the lock, so such a page is no hole. */
+	vma = vma_lookup(range->notifier->mm, range->start);
+	return result == -EFAULT && vma && userfaultfd_armed(vma) ? -EAGAIN : result;
+}
+
+/* "need" is 0 to only look, 1 to read and 2 to write. */
+shim int rkfd_hmm_fault(struct mmu_interval_notifier *notifier, unsigned long start,
+			unsigned long *pfns, size_t count, u8 need, void *owner, bool locked)
+{
 	struct hmm_range range = {
 		.notifier = notifier,
 		.start = start,
 		.end = start + count * PAGE_SIZE,
 		.hmm_pfns = pfns,
-		.default_flags = HMM_PFN_REQ_FAULT | (write ? HMM_PFN_REQ_WRITE : 0),
+		.default_flags = (need > 0 ? HMM_PFN_REQ_FAULT : 0) | (need > 1 ? HMM_PFN_REQ_WRITE : 0),
+		.dev_private_owner = owner,
 	};
-	struct vm_area_struct *vma;
-	int result;
+	int result = fault_range(&range, locked);
 
-	if (!locked)
-		return rkfd_hmm_fault_unlocked(&range, timeout);
-	do {
-		range.notifier_seq = mmu_interval_read_begin(notifier);
-		result = hmm_range_fault(&range);
-	} while (result == -EBUSY && time_before(jiffies, end));
-	/* userfaultfd cannot be asked under the lock, so such a page is no hole. */
-	vma = vma_lookup(notifier->mm, start);
-	return result == -EFAULT && vma && userfaultfd_armed(vma) ? -EAGAIN : result;
+	/* The owner's pages are reported even if a fork shares them. Only RAM is copied on write. */
+	for (size_t i = 0; !result && owner && need > 1 && i < count; i++) {
+		if (!(pfns[i] & HMM_PFN_WRITE)) {
+			range.dev_private_owner = NULL;
+			return fault_range(&range, locked);
+		}
+	}
+	return result;
 }
 
 /* Reclaim works for the whole machine, whichever task runs it. */
@@ -178,6 +195,16 @@ shim int rkfd_dmem_charge(struct dmem_cgroup_region *region, u64 size,
 			  struct dmem_cgroup_pool_state **pool)
 {
 	return dmem_cgroup_try_charge(region, size, pool, NULL);
+}
+
+shim bool rkfd_shares_dmem_cgroup(struct task_struct *task)
+{
+#ifdef CONFIG_CGROUP_DMEM
+	guard(rcu)();
+	return task_css(task, dmem_cgrp_id) == task_css(current, dmem_cgrp_id);
+#else
+	return true;
+#endif
 }
 
 shim void rkfd_dmem_uncharge(struct dmem_cgroup_pool_state *pool, u64 size)

@@ -206,6 +206,53 @@ TRACE_EVENT(rkfd_page_fault,
 		  __entry->address)
 );
 
+TRACE_EVENT(rkfd_retry_fault,
+	TP_PROTO(u32 gpu_id, pid_t tgid, u64 address, u32 write, u64 ns),
+	TP_ARGS(gpu_id, tgid, address, write, ns),
+	TP_STRUCT__entry(
+		__field(u64, address)
+		__field(u64, ns)
+		__field(u32, gpu_id)
+		__field(pid_t, tgid)
+		__field(u32, write)
+	),
+	TP_fast_assign(
+		__entry->address = address;
+		__entry->ns = ns;
+		__entry->gpu_id = gpu_id;
+		__entry->tgid = tgid;
+		__entry->write = write;
+	),
+	TP_printk("gpu_id=%u tgid=%d address=0x%llx write=%u ns=%llu", __entry->gpu_id,
+		  __entry->tgid, __entry->address, __entry->write, __entry->ns)
+);
+
+TRACE_EVENT(rkfd_migrate,
+	TP_PROTO(u32 gpu_id, pid_t tgid, u64 address, u64 bytes, u32 to_vram, u32 trigger, u64 ns),
+	TP_ARGS(gpu_id, tgid, address, bytes, to_vram, trigger, ns),
+	TP_STRUCT__entry(
+		__field(u64, address)
+		__field(u64, bytes)
+		__field(u64, ns)
+		__field(u32, gpu_id)
+		__field(pid_t, tgid)
+		__field(u32, to_vram)
+		__field(u32, trigger)
+	),
+	TP_fast_assign(
+		__entry->address = address;
+		__entry->bytes = bytes;
+		__entry->ns = ns;
+		__entry->gpu_id = gpu_id;
+		__entry->tgid = tgid;
+		__entry->to_vram = to_vram;
+		__entry->trigger = trigger;
+	),
+	TP_printk("gpu_id=%u tgid=%d address=0x%llx bytes=%llu to_vram=%u trigger=%u ns=%llu",
+		  __entry->gpu_id, __entry->tgid, __entry->address, __entry->bytes,
+		  __entry->to_vram, __entry->trigger, __entry->ns)
+);
+
 #endif
 
 #undef TRACE_INCLUDE_PATH

@@ -229,11 +229,26 @@ struct kfd_ioctl_export_dmabuf_args {
 #define KFD_SMI_EVENT_VMFAULT 1
 #define KFD_SMI_EVENT_GPU_PRE_RESET 3
 #define KFD_SMI_EVENT_GPU_POST_RESET 4
+#define KFD_SMI_EVENT_MIGRATE_START 5
+#define KFD_SMI_EVENT_MIGRATE_END 6
+#define KFD_SMI_EVENT_PAGE_FAULT_START 7
+#define KFD_SMI_EVENT_PAGE_FAULT_END 8
 #define KFD_SMI_EVENT_QUEUE_EVICTION 9
 #define KFD_SMI_EVENT_QUEUE_RESTORE 10
+#define KFD_SMI_EVENT_UNMAP_FROM_GPU 11
 #define KFD_SMI_EVENT_PROCESS_START 12
 #define KFD_SMI_EVENT_PROCESS_END 13
 
+#define KFD_MIGRATE_TRIGGER_PREFETCH 0
+#define KFD_MIGRATE_TRIGGER_PAGEFAULT_GPU 1
+#define KFD_MIGRATE_TRIGGER_PAGEFAULT_CPU 2
+#define KFD_MIGRATE_TRIGGER_TTM_EVICTION 3
+
+#define KFD_SVM_UNMAP_TRIGGER_MMU_NOTIFY 0
+#define KFD_SVM_UNMAP_TRIGGER_MMU_NOTIFY_MIGRATE 1
+#define KFD_SVM_UNMAP_TRIGGER_UNMAP_FROM_CPU 2
+
+#define KFD_QUEUE_EVICTION_TRIGGER_SVM 0
 #define KFD_QUEUE_EVICTION_TRIGGER_USERPTR 1
 #define KFD_QUEUE_EVICTION_TRIGGER_TTM 2
 #define KFD_QUEUE_EVICTION_TRIGGER_SUSPEND 3
@@ -242,6 +257,28 @@ struct kfd_ioctl_export_dmabuf_args {
 
 struct kfd_ioctl_smi_events_args {
 	__u32 gpuid, anon_fd;
+};
+
+#define KFD_IOCTL_SVM_OP_SET_ATTR 0
+#define KFD_IOCTL_SVM_OP_GET_ATTR 1
+
+#define KFD_IOCTL_SVM_ATTR_PREFERRED_LOC 0
+#define KFD_IOCTL_SVM_ATTR_PREFETCH_LOC 1
+#define KFD_IOCTL_SVM_ATTR_ACCESS 2
+#define KFD_IOCTL_SVM_ATTR_ACCESS_IN_PLACE 3
+#define KFD_IOCTL_SVM_ATTR_NO_ACCESS 4
+#define KFD_IOCTL_SVM_ATTR_SET_FLAGS 5
+#define KFD_IOCTL_SVM_ATTR_CLR_FLAGS 6
+#define KFD_IOCTL_SVM_ATTR_GRANULARITY 7
+
+struct kfd_ioctl_svm_attribute {
+	__u32 type, value;
+};
+
+/* nattr attributes follow, within the size that the ioctl's number gives. */
+struct kfd_ioctl_svm_args {
+	__u64 start_addr, size;
+	__u32 op, nattr;
 };
 
 struct kfd_ioctl_set_xnack_mode_args {
@@ -303,6 +340,7 @@ struct kfd_context_save_area_header {
 #define AMDKFD_IOC_IMPORT_DMABUF AMDKFD_IOWR(0x1D, struct kfd_ioctl_import_dmabuf_args)
 #define AMDKFD_IOC_ALLOC_QUEUE_GWS AMDKFD_IOWR(0x1E, struct kfd_ioctl_alloc_queue_gws_args)
 #define AMDKFD_IOC_SMI_EVENTS AMDKFD_IOWR(0x1F, struct kfd_ioctl_smi_events_args)
+#define AMDKFD_IOC_SVM AMDKFD_IOWR(0x20, struct kfd_ioctl_svm_args)
 #define AMDKFD_IOC_SET_XNACK_MODE AMDKFD_IOWR(0x21, struct kfd_ioctl_set_xnack_mode_args)
 #define AMDKFD_IOC_AVAILABLE_MEMORY AMDKFD_IOWR(0x23, struct kfd_ioctl_get_available_memory_args)
 #define AMDKFD_IOC_EXPORT_DMABUF AMDKFD_IOWR(0x24, struct kfd_ioctl_export_dmabuf_args)
@@ -316,7 +354,6 @@ struct kfd_context_save_area_header {
 #define AMDKFD_IOC_DBG_UNREGISTER_DEPRECATED AMDKFD_IO(0x0E)
 #define AMDKFD_IOC_DBG_ADDRESS_WATCH_DEPRECATED AMDKFD_IO(0x0F)
 #define AMDKFD_IOC_DBG_WAVE_CONTROL_DEPRECATED AMDKFD_IO(0x10)
-#define AMDKFD_IOC_SVM AMDKFD_IO(0x20)
 #define AMDKFD_IOC_CRIU_OP AMDKFD_IO(0x22)
 #define AMDKFD_IOC_DBG_TRAP AMDKFD_IO(0x26)
 #define AMDKFD_IOC_CREATE_PROCESS AMDKFD_IO(0x27)

@@ -61,7 +61,11 @@ fn add_to_pages(rig: &Rig, queue: &Queue, pages: Place, items: u32) -> Place {
 fn only_the_wave_stalls_and_its_atomics_apply_once() {
     let rig = rig_with_xnack();
     let (queue, pages) = (Queue::aql(&rig, 0), rig.allocate(8 * 4096));
-    let counts = || (0..8).map(|n| rig.get(pages.at(n << 12))).collect::<Vec<_>>();
+    let counts = || {
+        (0..8)
+            .map(|n| rig.get(pages.at(n << 12)))
+            .collect::<Vec<_>>()
+    };
     let missing = pages.at(3 << 12);
     rig.set_entry(missing, 0);
     let signal = add_to_pages(&rig, &queue, pages, 128);
