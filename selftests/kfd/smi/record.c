@@ -5,6 +5,7 @@
 
 #include "kt_event.h"
 #include "kt_harness.h"
+#include "kt_svm.h"
 
 #define OUTPUT "/tmp/rkfd-selftest.json"
 #define READY "/tmp/rkfd-selftest.ready"
@@ -37,6 +38,16 @@ static int job_everything(void)
 	kt_copy(sdma, vram.address, host.address, COPY_BYTES);
 	KT_MUST(kt_finish(sdma));
 	return kt_overcrowd(last_gpu()) ? 42 : 1;
+}
+
+static int job_migrates(void)
+{
+	struct kt_queue *queue = kt_queue(kt_xnack(true), KT_AQL);
+	uint32_t *counter = kt_anonymous(2 * KT_MIB);
+
+	KT_LAUNCH(queue, "increment", 42, { (uintptr_t)counter });
+	KT_MUST(kt_finish(queue));
+	return *counter;
 }
 
 static int job_stuck(void)
@@ -142,6 +153,18 @@ TEST_F(record, shows_each_step_on_its_track)
 	EXPECT_TRUE(end <= number(track(text, last_gpu(), "queue 1"), "\"ts\""));
 }
 
+TEST_F(record, shows_faults_and_migrations)
+{
+	char *text, *moves;
+
+	ASSERT_EQ(42, kt_join_within(kt_spawn(record, "migrates"), 5 * KT_DEADLINE_MS));
+	text = read_timeline();
+	moves = track(text, 0, "migrations");
+	EXPECT_EQ(1, kt_lines_matching(track(text, 0, "faults"), "\"name\":\"write fault\".*\"dur\""));
+	EXPECT_EQ(1, kt_lines_matching(moves, "\"to VRAM, for a GPU fault\".*\"bytes\":2097152"));
+	EXPECT_EQ(1, kt_lines_matching(moves, "\"to system memory, for a CPU fault\""));
+}
+
 TEST_F(record, outlives_a_stuck_job_that_is_ended)
 {
 	pid_t recorder = kt_spawn(record, "stuck");
@@ -167,7 +190,10 @@ TEST_F(record, says_why_it_cannot)
 
 int main(int argc, char **argv)
 {
-	if (argc == 3 && !strcmp(argv[1], "--job"))
+	if (argc == 3 && !strcmp(argv[1], "--job")) {
+		if (!strcmp(argv[2], "migrates"))
+			return job_migrates();
 		return strcmp(argv[2], "stuck") ? job_everything() : job_stuck();
+	}
 	return test_harness_run(argc, argv);
 }

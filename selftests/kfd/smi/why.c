@@ -3,6 +3,7 @@
 #include "kt_event.h"
 #include "kt_harness.h"
 #include "kt_smi.h"
+#include "kt_svm.h"
 
 /* Expects this verdict on the calling process, and a finding that matches the pattern. */
 #define EXPECT_VERDICT(verdict, ...) do {						\
@@ -62,6 +63,29 @@ TEST_F(why, progressing)
 	ASSERT_EQ(0, kt_finish(self->queue));
 	ASSERT_EQ(0, pthread_create(&thread, NULL, keep_busy, self->queue));
 	EXPECT_VERDICT("progressing", "has moved on to packet [1-9]");
+}
+
+static void *pass_to_and_fro(void *queue)
+{
+	const size_t size = 2 * KT_MIB;
+	char *memory = kt_managed(kt_gpu(0), size);
+
+	do {
+		kt_prefetch(memory, size, kt_gpu(0)->id);
+		kt_fill(queue, (uintptr_t)memory, ++*memory, 4);
+	} while (!kt_finish(queue));
+	return NULL;
+}
+
+TEST_F(why, thrashing)
+{
+	pthread_t thread;
+
+	ASSERT_EQ(0, pthread_create(&thread, NULL, pass_to_and_fro, self->queue));
+	ASSERT_TRUE(KT_EVENTUALLY(kt_svm_status(self->gpu).cpu_faults > 2));
+	EXPECT_VERDICT("thrashing", "moved to VRAM .* back");
+	EXPECT_EQ(1, kt_lines_matching(kt_run(NULL, "rkfd-smi"), "^%d +%u +off +1 ", getpid(),
+				       self->gpu->id));
 }
 
 TEST_F(why, barriers_of_each_kind_of_queue)

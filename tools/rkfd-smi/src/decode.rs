@@ -50,6 +50,7 @@ pub fn device(mut records: &[u8]) -> Result<Device> {
                 events.other_events = raw.other_events;
                 events.waiters = raw.waiters;
             }
+            (RKFD_RECORD_SVM, Some(process)) => process.svm = svm(read(body)),
             (RKFD_RECORD_QUEUE, Some(Process { queues, .. })) => {
                 queues.get_or_insert_default().push(queue(read(body)));
             }
@@ -112,6 +113,7 @@ fn process(raw: rkfd_process_status) -> Process {
             gtt: raw.gtt,
             userptr: raw.userptr,
         },
+        svm: Svm::default(),
         time: Time {
             compute_ns: raw.compute_ns,
             sdma_ns: raw.sdma_ns,
@@ -124,6 +126,20 @@ fn process(raw: rkfd_process_status) -> Process {
             ..Events::default()
         },
         queues: None,
+    }
+}
+
+fn svm(raw: rkfd_svm_status) -> Svm {
+    Svm {
+        xnack: raw.xnack != 0,
+        ranges: raw.ranges,
+        vram: raw.vram,
+        gpu_faults: raw.gpu_faults,
+        cpu_faults: raw.cpu_faults,
+        contended_faults: raw.contended,
+        to_vram: raw.to_vram,
+        to_system: raw.to_system,
+        evicted: raw.evicted,
     }
 }
 

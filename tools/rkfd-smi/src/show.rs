@@ -51,6 +51,9 @@ pub fn tables(out: &mut impl Write, status: &Status, earlier: Option<&Status>) -
     if status.processes().next().is_some() {
         processes(&mut out, status, earlier)?;
     }
+    if status.processes().any(|(_, one)| has_migrated(one)) {
+        shared_memory(&mut out, status)?;
+    }
     if status.processes().any(|(_, one)| !one.queues().is_empty()) {
         queues(&mut out, status)?;
     }
@@ -111,6 +114,30 @@ fn processes(out: &mut impl Write, status: &Status, earlier: Option<&Status>) ->
         write!(out, "{}\t", busy(device, process, |time| time.sdma_ns))?;
         write!(out, "{}/{}\t", events.signal_events, events.signal_slots)?;
         writeln!(out, "{}\t{}", events.waiters, name(&process.name))?;
+    }
+    Ok(())
+}
+
+/// Every ROCm process has ranges, so those alone are not worth a table.
+fn has_migrated(process: &Process) -> bool {
+    process.svm.gpu_faults + process.svm.to_vram != 0
+}
+
+fn shared_memory(out: &mut impl Write, status: &Status) -> io::Result<()> {
+    write!(out, "\nPID\tGPU\tXNACK\tRANGES\tGPU-FAULTS\tCPU-FAULTS\t")?;
+    writeln!(out, "IN-VRAM\tTO-VRAM\tTO-SYSTEM\tEVICTED")?;
+    for (device, process) in status.processes().filter(|(_, one)| has_migrated(one)) {
+        let (svm, pid) = (&process.svm, process.pid);
+        let xnack = if svm.xnack { "on" } else { "off" };
+        write!(out, "{pid}\t{}\t{xnack}\t{}\t", device.gpu_id, svm.ranges)?;
+        let sizes = [svm.vram, svm.to_vram, svm.to_system, svm.evicted].map(size);
+        writeln!(
+            out,
+            "{}\t{}\t{}",
+            svm.gpu_faults,
+            svm.cpu_faults,
+            sizes.join("\t")
+        )?;
     }
     Ok(())
 }

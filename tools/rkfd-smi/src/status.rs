@@ -209,6 +209,7 @@ pub struct Process {
     pub bad_packet: bool,
     pub fault: Option<Fault>,
     pub memory: Memory,
+    pub svm: Svm,
     pub time: Time,
     pub events: Events,
     /// `None` while the GPU is unresponsive.
@@ -238,6 +239,20 @@ pub struct Memory {
     pub vram_evicted: u64,
     pub gtt: u64,
     pub userptr: u64,
+}
+
+/// Shared virtual memory. All but the faults and the ranges count bytes.
+#[derive(Clone, Default, Serialize)]
+pub struct Svm {
+    pub xnack: bool,
+    pub ranges: u32,
+    pub vram: u64,
+    pub gpu_faults: u64,
+    pub cpu_faults: u64,
+    pub contended_faults: u64,
+    pub to_vram: u64,
+    pub to_system: u64,
+    pub evicted: u64,
 }
 
 #[derive(Clone, Default, Serialize)]

@@ -54,6 +54,16 @@ fn arguments(event: &Event) -> Map<String, Value> {
     fields.map(|(k, text)| (k.into(), value(text))).collect()
 }
 
+fn migration_name(event: &Event) -> String {
+    const TRIGGERS: [&str; 4] = ["a prefetch", "a GPU fault", "a CPU fault", "room"];
+    let place = ["system memory", "VRAM"][usize::from(event.get("to_vram") != 0)];
+    let trigger = TRIGGERS.get(event.get("trigger") as usize);
+    format!(
+        "to {place}, for {}",
+        trigger.unwrap_or(&"an unknown reason")
+    )
+}
+
 impl Timeline {
     /// Starts from the driver's `events`, of a recording that went on until `end`.
     pub fn new(events: &[Event], end: Time) -> Self {
@@ -73,6 +83,7 @@ impl Timeline {
         let (gpu, process) = (Group::Gpu(queue.gpu_id), Group::Process(queue.tgid));
         let thread = Track::Thread(process, event.thread);
         let on_gpu = || Track::Named(process, format!("GPU {}", queue.gpu_id));
+        let on_gpu_as = |what: &str| Track::Named(process, format!("GPU {} {what}", queue.gpu_id));
         let of_device = |name: &str| Track::Named(gpu, name.into());
         let slice = |category, name: &str| Slice {
             category,
@@ -107,6 +118,14 @@ impl Timeline {
             }
             "evict" => return self.begin(on_gpu(), slice("eviction", "paused")),
             "restore" => return self.end(on_gpu(), "eviction", event),
+            "retry_fault" => {
+                let name = ["read fault", "write fault"][usize::from(event.get("write") != 0)];
+                return self.add_past(on_gpu_as("faults"), slice("retry", name));
+            }
+            "migrate" => {
+                let name = migration_name(event);
+                return self.add_past(on_gpu_as("migrations"), slice("migration", &name));
+            }
             "queue_preempt" => (queue.track(" slot"), "preemption", "preemption"),
             "page_fault" => (on_gpu(), "fault", "page fault"),
             "queue_reset" => (on_gpu(), "reset", "queue reset"),
@@ -117,6 +136,13 @@ impl Timeline {
             other => (on_gpu(), "other", other),
         };
         self.trace.add(track, slice(category, name));
+    }
+
+    /// Adds a slice whose event came at its end, and says how long it took.
+    fn add_past(&mut self, track: Track, mut slice: Slice) {
+        slice.end = Some(slice.start);
+        slice.start -= slice.args["ns"].as_i64().unwrap_or(0);
+        self.trace.add(track, slice);
     }
 
     fn begin(&mut self, track: Track, slice: Slice) {

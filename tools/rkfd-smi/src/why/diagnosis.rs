@@ -17,6 +17,7 @@ enum Verdict {
     QueueReset,
     BadPacket,
     LostInterrupts,
+    Thrashing,
     Evicted,
     Paused,
     Running,
@@ -34,6 +35,7 @@ impl Verdict {
             Self::QueueReset => "has lost a queue that hung",
             Self::BadPacket => "has submitted a packet that the GPU refused",
             Self::LostInterrupts => "has finished work whose interrupt was lost",
+            Self::Thrashing => "is thrashing: its memory keeps moving to a GPU and back",
             Self::Evicted => "has queues that are evicted while its memory moves",
             Self::Paused => "has work on a queue that it has paused",
             Self::Running => "has a kernel or a copy that is still running",
@@ -126,7 +128,39 @@ impl SamplePair<'_> {
         self.judge_process()
             .map(|found| finding(None, found))
             .into_iter()
+            .chain(self.judge_migrations().map(|found| finding(None, found)))
             .chain(of_queues)
+    }
+
+    /// A job may send its input one way while its results come the other, but not for long without
+    /// faults or evictions.
+    fn judge_migrations(&self) -> Option<(Verdict, String)> {
+        const LEAST_FAULTS: u64 = 3;
+        let since = |count: fn(&Svm) -> u64| {
+            count(&self.process.svm).saturating_sub(count(&self.first.1.svm))
+        };
+        let [there, back] = [since(|svm| svm.to_vram), since(|svm| svm.to_system)];
+        let [cpu_faults, gpu_faults] = [since(|svm| svm.cpu_faults), since(|svm| svm.gpu_faults)];
+        let (cause, advice) = if 2 * since(|svm| svm.evicted) > back {
+            ("the VRAM is short", "prefetch less at a time")
+        } else if cpu_faults >= LEAST_FAULTS {
+            (
+                "the CPU uses them too",
+                "keep the two sides' data apart, or prefer system memory for it",
+            )
+        } else if gpu_faults >= LEAST_FAULTS && cpu_faults == 0 {
+            (
+                "another GPU or a prefetch takes them",
+                "let the GPUs access them in place",
+            )
+        } else {
+            return None;
+        };
+        let [to_vram, to_system] = [there, back].map(show::size);
+        let detail = format!(
+            "pages moved to VRAM ({to_vram}) and back ({to_system}) while it was watched, because {cause}; {advice}"
+        );
+        (4 * there.min(back) > there.max(back)).then_some((Verdict::Thrashing, detail))
     }
 
     fn judge_process(&self) -> Option<(Verdict, String)> {
@@ -179,7 +213,7 @@ impl SamplePair<'_> {
             ),
             (QueueState::Evicted, _) if self.process.moving_userptr => (
                 Verdict::Evicted,
-                "waits for pages of registered memory to come back".into(),
+                "waits for pages of registered or managed memory to come back".into(),
             ),
             (QueueState::Evicted, _) => (
                 Verdict::Evicted,
@@ -217,7 +251,7 @@ impl SamplePair<'_> {
             Device {
                 interrupts: irq, ..
             },
-            Process { memory, .. },
+            Process { memory, svm, .. },
         ) = (self.device, self.process);
         let (mode, reason, mut queues) = (irq.mode, irq.reason, self.process.queues().iter());
         let is_waiting =
@@ -230,6 +264,10 @@ impl SamplePair<'_> {
             silent.then(|| format!("interrupts were lost ({reason}), so it now uses {mode}")),
             (irq.rescues > self.first.0.interrupts.rescues)
                 .then(|| "interrupts are late or lost, and the driver's watchdog stands in".into()),
+            (svm.contended_faults > 0).then(|| {
+                "some memory went to and fro so fast that the GPU now uses it in system memory"
+                    .into()
+            }),
             (memory.vram_evicted > 0).then(|| {
                 format!(
                     "{} of the process's VRAM is in system memory",

@@ -101,3 +101,20 @@ fn a_lost_interrupt_that_no_thread_sleeps_on_yields_to_other_findings() {
         (Verdict::Barrier, 1)
     );
 }
+
+#[test]
+fn memory_that_goes_one_way_is_no_thrashing() {
+    let judge = |to_vram, to_system, cpu_faults, evicted| {
+        let mut samples = [(); 2].map(|()| sample(0, None, &[]));
+        samples[1].devices[0].processes[0].svm = Svm {
+            to_vram,
+            to_system,
+            cpu_faults,
+            evicted,
+            ..Svm::default()
+        };
+        verdict(&samples) == Verdict::Thrashing
+    };
+    assert!(judge(100, 90, 9, 0) && judge(100, 100, 0, 100));
+    assert!(!judge(100, 0, 0, 0) && !judge(2, 100, 50, 0) && !judge(100, 100, 0, 0));
+}
