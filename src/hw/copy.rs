@@ -35,7 +35,7 @@ const OP_COPY: u32 = 1;
 pub(super) const OP_FENCE: u32 = 5;
 const OP_FILL: u32 = 11;
 
-const RING_DWORDS: usize = 1024;
+const RING_DWORDS: usize = 4096;
 /// The fence's place, after the ring.
 const FENCE: usize = RING_DWORDS;
 /// The memory that a [`CopyRing`] needs.
@@ -43,8 +43,9 @@ pub(crate) const DWORDS: usize = FENCE + 1;
 
 /// The most bytes that one packet can name.
 const PACKET_BYTES: u64 = 4 << 20;
-/// Packets in a batch. The longest has seven dwords, and a fence follows.
-const BATCH_PACKETS: usize = 128;
+/// Packets in a batch: enough for 2 MiB of scattered pages. The longest has seven dwords, and a
+/// fence follows.
+const BATCH_PACKETS: usize = 512;
 
 /// Work on `size` bytes at addresses of VMID 0.
 #[derive(Clone, Copy, Debug)]

@@ -32,6 +32,10 @@ extern "C" {
         fault_page: *mut bindings::page,
     ) -> c_int;
     fn rkfd_migrate_alloc(vma: *mut bindings::vm_area_struct, address: c_ulong) -> c_ulong;
+    fn rkfd_migrate_alloc_adjacent(
+        vma: *mut bindings::vm_area_struct,
+        targets: *mut [c_ulong; PAGES_PER_PMD],
+    ) -> bool;
     fn migrate_vma_pages(state: *mut MigrateVma);
     fn migrate_vma_finalize(state: *mut MigrateVma);
     fn migrate_device_pfns(sources: *mut c_ulong, count: c_ulong) -> c_int;
@@ -43,6 +47,7 @@ extern "C" {
 const VALID: c_ulong = 1 << 0;
 const MIGRATE: c_ulong = 1 << 1;
 const SHIFT: u32 = 6;
+const PAGES_PER_PMD: usize = 512;
 
 const PAGE: u64 = PAGE_SIZE as u64;
 
@@ -164,8 +169,20 @@ impl<'a> Migration<'a> {
         let area = self.area.as_ref();
         let (vma, start) = area.map_or((ptr::null_mut(), 0), |area| (area.0.as_ptr(), area.1));
         let (sources, targets) = self.arrays();
-        for (index, (source, target)) in (0..).zip(sources.iter().zip(targets)) {
-            if source & (VALID | MIGRATE) == VALID | MIGRATE && wanted(source >> SHIFT) {
+        let moves = |source: c_ulong| {
+            source & (VALID | MIGRATE) == VALID | MIGRATE && wanted(source >> SHIFT)
+        };
+        // Adjacent pages take one command to copy, and one entry of a device's page table.
+        if let Ok(all) = <&mut [_; PAGES_PER_PMD]>::try_from(&mut *targets) {
+            // SAFETY: The mapping is null or locked, and the array has the size that the shim fills.
+            if sources.iter().copied().all(moves)
+                && unsafe { rkfd_migrate_alloc_adjacent(vma, all) }
+            {
+                return Ok(());
+            }
+        }
+        for (index, (&source, target)) in (0..).zip(sources.iter().zip(targets)) {
+            if moves(source) {
                 // SAFETY: The mapping is null, or is locked and holds the address.
                 *target = unsafe { rkfd_migrate_alloc(vma, (start + index * PAGE) as c_ulong) };
                 (*target != 0).then_some(()).ok_or(ENOMEM)?;

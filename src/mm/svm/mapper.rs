@@ -24,6 +24,9 @@ use crate::{
 /// Faulting pages in invalidates them, as does bringing them home. So it takes a few looks.
 const LOOKS: usize = 4;
 
+/// A page that is busy for a moment, as with khugepaged, gets a second chance to move.
+const MOVES: usize = 2;
+
 /// A call that has more to move or to map lets faults and passes in after so many bytes.
 const STEP: u64 = 16 * LARGE_PAGE_SIZE;
 
@@ -229,13 +232,19 @@ impl Mapper<'_> {
         evictable: u64,
         span: &mut Span<'_>,
     ) -> Result<bool> {
-        let pages = self.survey(gpu, &piece)?;
-        for absent in pages.device_runs().holes(piece.end - piece.start) {
-            let range = piece.start + absent.start..piece.start + absent.end;
-            let Some(chunk) = gpu.manager.find_chunk(&gpu.tenant, range, evictable)? else {
-                return Ok(false);
-            };
-            span.step(|| chunk.fill(self.walk.mm))?;
+        for _ in 0..MOVES {
+            let (pages, mut goal) = (self.survey(gpu, &piece)?, span.moved);
+            for absent in pages.device_runs().holes(piece.end - piece.start) {
+                let range = piece.start + absent.start..piece.start + absent.end;
+                let Some(chunk) = gpu.manager.find_chunk(&gpu.tenant, range, evictable)? else {
+                    return Ok(false);
+                };
+                goal += absent.end - absent.start;
+                span.step(|| chunk.fill(self.walk.mm))?;
+            }
+            if span.moved == goal {
+                break;
+            }
         }
         Ok(true)
     }

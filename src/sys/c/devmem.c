@@ -2,6 +2,7 @@
 /* Shims for device-private pages and their migration. */
 
 #include <linux/ioport.h>
+#include <linux/mempolicy.h>
 #include <linux/memremap.h>
 #include <linux/migrate.h>
 #include <linux/mm.h>
@@ -12,6 +13,7 @@
 /* src/sys/migrate.rs repeats these. */
 static_assert(sizeof(struct migrate_vma) <= 12 * sizeof(long));
 static_assert(MIGRATE_PFN_VALID == 1 && MIGRATE_PFN_MIGRATE == 2 && MIGRATE_PFN_SHIFT == 6);
+static_assert(1 << PMD_ORDER == 512);
 
 shim struct resource *rkfd_devmem_request(u64 size)
 {
@@ -106,4 +108,20 @@ shim unsigned long rkfd_migrate_alloc(struct vm_area_struct *vma, unsigned long 
 		return 0;
 	folio_lock(folio);
 	return migrate_pfn(folio_pfn(folio));
+}
+
+/* Fills a large page's worth of targets with adjacent small pages, if those are at hand. */
+shim bool rkfd_migrate_alloc_adjacent(struct vm_area_struct *vma, unsigned long *targets)
+{
+	gfp_t gfp = (GFP_HIGHUSER_MOVABLE | __GFP_NOWARN) & ~__GFP_RECLAIM;
+	struct page *page = vma && vma_policy(vma) ? NULL : alloc_pages(gfp, PMD_ORDER);
+
+	if (!page)
+		return false;
+	split_page(page, PMD_ORDER);
+	for (int i = 0; i < 1 << PMD_ORDER; i++, page++) {
+		lock_page(page);
+		targets[i] = migrate_pfn(page_to_pfn(page));
+	}
+	return true;
 }
