@@ -5,10 +5,14 @@
 packages=(libomp-19-dev clang-tools-19)
 
 prepare() {
-	clang-19 -O2 -Wall -Werror -fopenmp --offload-arch=gfx90a -nogpulib -o openmp "$here/openmp.c" \
-		-L/usr/lib/llvm-19/lib -lomptarget.devicertl -Wl,-rpath,/usr/lib/llvm-19/lib
+	local program
+	for program in openmp openmp_usm; do
+		clang-19 -O2 -Wall -Werror -fopenmp --offload-arch=gfx90a -nogpulib -o $program "$here/$program.c" \
+			-L/usr/lib/llvm-19/lib -lomptarget.devicertl -Wl,-rpath,/usr/lib/llvm-19/lib
+	done
 }
 
 check() {
-	OMP_TARGET_OFFLOAD=mandatory ./openmp
+	export OMP_TARGET_OFFLOAD=mandatory
+	./openmp && HSA_XNACK=1 ./openmp_usm
 }

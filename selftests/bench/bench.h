@@ -81,4 +81,9 @@ void bench_module_load(const char *path, const char *parameters);
 void bench_dispatch(void);
 void bench_blocked(void);
 
+/* svm.c */
+void bench_first_touch(void);
+void bench_migration(void);
+void bench_many_ranges(void);
+
 #endif

@@ -35,6 +35,9 @@ static const struct benchmark {
 	{ "idle-queues", bench_idle_queues },
 	{ "fair-shares", bench_fair_shares },
 	{ "many-buffers", bench_many_buffers },
+	{ "first-touch", bench_first_touch },
+	{ "migration", bench_migration },
+	{ "many-ranges", bench_many_ranges },
 	{}
 };
 

@@ -47,13 +47,19 @@ static void *run_thread(void *seed)
 	return NULL;
 }
 
-static int run_process(void *seed)
+struct plan {
+	uint64_t seed;
+	bool xnack;
+};
+
+static int run_process(void *context)
 {
+	const struct plan *plan = context;
 	pthread_t threads[THREADS];
 
-	random_seed(*(uint64_t *)seed);
+	random_seed(plan->seed);
 	objects_prepare();
-	queues_prepare();
+	queues_prepare(plan->xnack);
 	for (int i = 0; i < THREADS; i++) {
 		thread_seeds[i] = random_bits();
 		KT_MUST(-pthread_create(&threads[i], NULL, run_thread, &thread_seeds[i]));
@@ -90,7 +96,7 @@ static void run_round(uint64_t goal)
 
 	shared->stop = false;
 	for (int i = 0; i < PROCESSES; i++)
-		children[i] = kt_spawn(run_process, &(uint64_t){ random_bits() });
+		children[i] = kt_spawn(run_process, &(struct plan){ random_bits(), i % 2 });
 	await_calls(children, goal);
 	for (int i = 0; i < PROCESSES; i++)
 		killed[i] = one_in(3) && !kill(children[i], SIGKILL);
@@ -122,6 +128,7 @@ int main(int argc, char **argv)
 	deal(queue_actions);
 	deal(sharing_actions);
 	deal(submission_actions);
+	deal(svm_actions);
 	coverage_prepare();
 
 	while (shared->calls < goal) {

@@ -78,40 +78,6 @@ TEST_F(managed, moves_under_a_kernel)
 	EXPECT_RESULT("job", 0, kt_job_finish(&job));
 }
 
-struct heir {
-	const char *memory;
-	bool look;
-};
-
-static int inherit(void *argument)
-{
-	struct heir *heir = argument;
-
-	return !KT_EVENTUALLY(KT_LOAD(heir->look)) || kt_pattern_errors(heir->memory, SIZE, 1);
-}
-
-TEST_F(managed, is_inherited)
-{
-	struct heir *heir = kt_shared(sizeof(*heir));
-	pid_t child;
-
-	heir->memory = self->memory;
-	child = kt_spawn(inherit, heir);
-	ASSERT_EQ(0, munmap(self->memory, SIZE));
-	KT_STORE(heir->look, true);
-	EXPECT_VALUE("child", 0, kt_join(child));
-}
-
-TEST_F(managed, follows_mremap)
-{
-	char *moved = kt_reserve(SIZE);
-
-	ASSERT_EQ(moved, mremap(self->memory, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, moved));
-	ASSERT_EQ(0, KT_SVM_SET(moved, SIZE, KT_ATTR(ACCESS, self->gpu->id)));
-	EXPECT_VALUE("gpu", 0, kt_gpu_pattern_errors(self->sdma, moved, SIZE, 1));
-	EXPECT_VALUE("cpu", 0, kt_pattern_errors(moved, SIZE, 1));
-}
-
 TEST_F(managed, survives_a_hole)
 {
 	char *rest = self->memory + 3 * KT_PAGE;

@@ -34,6 +34,53 @@ FIXTURE_SETUP(either)
 
 FIXTURE_TEARDOWN(either) {}
 
+static char *migrated_pattern(const struct kt_gpu *gpu)
+{
+	char *memory = kt_managed(gpu, SIZE);
+
+	kt_pattern_fill(memory, SIZE, 1);
+	kt_prefetch(memory, SIZE, gpu->id);
+	if (kt_bytes_in_vram(memory, SIZE) != SIZE)
+		kt_die("the pages have not moved");
+	return memory;
+}
+
+struct heir {
+	char *memory;
+	bool look;
+};
+
+static int inherit(void *argument)
+{
+	struct heir *heir = argument;
+
+	return !KT_EVENTUALLY(KT_LOAD(heir->look)) || kt_pattern_errors(heir->memory, SIZE, 1);
+}
+
+/* Under amdkfd the child gets SIGBUS. */
+TEST_F(either, migrated_pages_are_inherited)
+{
+	struct heir *heir = kt_shared(sizeof(*heir));
+	pid_t child;
+
+	heir->memory = migrated_pattern(self->gpu);
+	child = kt_spawn(inherit, heir);
+	ASSERT_EQ(0, munmap(heir->memory, SIZE));
+	KT_STORE(heir->look, true);
+	EXPECT_EQ(0, kt_join(child));
+}
+
+/* This crashes Linux 7.3's amdkfd. */
+TEST_F(either, migrated_pages_follow_mremap)
+{
+	char *memory = migrated_pattern(self->gpu), *moved = kt_reserve(SIZE);
+
+	ASSERT_EQ(moved, mremap(memory, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, moved));
+	ASSERT_EQ(0, KT_SVM_SET(moved, SIZE, KT_ATTR(ACCESS, self->gpu->id)));
+	EXPECT_EQ(0, kt_gpu_pattern_errors(kt_queue(self->gpu, KT_SDMA), moved, SIZE, 1));
+	EXPECT_EQ(0, kt_pattern_errors(moved, SIZE, 1));
+}
+
 struct race {
 	struct kt_gpu *gpu;
 	uint32_t *words;

@@ -18,7 +18,7 @@ struct action {
 };
 
 extern const struct action event_actions[], memory_actions[], mapping_actions[], process_actions[],
-			   queue_actions[], sharing_actions[], submission_actions[];
+			   queue_actions[], sharing_actions[], submission_actions[], svm_actions[];
 
 /* What all processes of the fuzzer share. */
 extern struct shared {
@@ -75,6 +75,14 @@ struct kt_gpu *any_gpu(void);
 struct slot *any_slot(void);
 size_t any_size(void);
 
+struct range {
+	void *start;
+	size_t size;
+};
+
+/* The pages of a slot's buffer, or some of them. */
+struct range any_range(void);
+
 /* memory.c */
 
 /* Frees the buffer of a slot, and returns the slot. */
@@ -86,7 +94,7 @@ struct pool *gem_handles_of(const struct kt_gpu *gpu);
 
 /* queues.c */
 
-void queues_prepare(void);
+void queues_prepare(bool xnack);
 
 /* coverage.c: without KCOV in the kernel, these do nothing. */
 

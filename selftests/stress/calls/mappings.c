@@ -11,22 +11,6 @@
 #define DOORBELL_OFFSET (3ul << 62)
 #define GPU_ID_SHIFT 46
 
-struct range {
-	void *start;
-	size_t size;
-};
-
-/* The pages of a slot's buffer, or some of them. */
-static struct range any_range(void)
-{
-	struct slot *slot = any_slot();
-	size_t pages = slot->size % SLOT_SIZE / KT_PAGE ?: 1;
-	size_t first = one_in(2) ? 0 : random_below(pages);
-
-	return (struct range){ (void *)slot->address + first * KT_PAGE,
-			       (one_in(2) ? pages - first : 1) * KT_PAGE };
-}
-
 static int any_protection(void)
 {
 	return one_in(4) ? random_below(8) : PROT_READ | PROT_WRITE;

@@ -58,3 +58,13 @@ size_t any_size(void)
 		return ANY_OF(size_t, 2 * KT_MIB, 2 * KT_MIB + KT_PAGE, 4 * KT_MIB);
 	return (1 + random_below(4)) * KT_PAGE;
 }
+
+struct range any_range(void)
+{
+	struct slot *slot = any_slot();
+	size_t pages = slot->size % SLOT_SIZE / KT_PAGE ?: 1;
+	size_t first = one_in(2) ? 0 : random_below(pages);
+
+	return (struct range){ (void *)slot->address + first * KT_PAGE,
+			       (one_in(2) ? pages - first : 1) * KT_PAGE };
+}

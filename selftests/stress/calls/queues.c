@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Actions on queues, which get real work now and then. */
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include "calls.h"
 #include "kt_event.h"
+#include "kt_svm.h"
 
 /* Far from filling a ring, so that appending never waits. */
 #define MOST_SUBMISSIONS 32
+#define PAGEABLE_SIZE (32 * KT_PAGE)
 
 /* The lock guards only the fuzzer's own idea of the ring. */
 static struct lane {
@@ -18,10 +21,17 @@ static struct lane {
 	uint64_t nothing_read;
 } lanes[4];
 
-void queues_prepare(void)
+/* Memory that stays, so that work can fault on it for ever. */
+static char *pageable;
+
+void queues_prepare(bool xnack)
 {
 	const uint32_t types[COUNT_OF(lanes)] = { KT_AQL, KT_AQL, KT_PM4, KT_SDMA };
 
+	kt_xnack(xnack);
+	pageable = kt_managed(kt_gpu(0), PAGEABLE_SIZE);
+	KT_MUST(KT_SVM_SET(pageable, PAGEABLE_SIZE, KT_ATTR(GRANULARITY, 2),
+			   KT_ATTR(ACCESS, kt_gpu(kt_gpu_count() - 1)->id)));
 	for (size_t i = 0; i < COUNT_OF(lanes); i++) {
 		struct lane *lane = &lanes[i];
 
@@ -64,6 +74,19 @@ static void recreate(void)
 	pthread_mutex_unlock(&lane->lock);
 }
 
+static char *any_pageable(void)
+{
+	return pageable + random_below(PAGEABLE_SIZE / KT_PAGE) * KT_PAGE;
+}
+
+static void take_pageable(void)
+{
+	if (one_in(2))
+		KT_STORE(*any_pageable(), 1);
+	else
+		counted(madvise(any_pageable(), KT_PAGE, ANY_OF(int, MADV_DONTNEED, MADV_PAGEOUT)));
+}
+
 static void append_work(struct lane *lane)
 {
 	struct kt_queue *queue = lane->queue;
@@ -71,6 +94,8 @@ static void append_work(struct lane *lane)
 	if (one_in(2000)) {
 		/* Most likely a page fault, which stops the process's queues for good. */
 		kt_fill(queue, any_slot()->address, 0, KT_PAGE);
+	} else if (one_in(3)) {
+		kt_fill(queue, (uintptr_t)any_pageable(), 0, 64);
 	} else if (queue->args.queue_type != KT_AQL) {
 		kt_raise(queue, pick(&event_ids) % KFD_SIGNAL_EVENT_LIMIT, pick(&event_ids));
 	} else if (one_in(4)) {
@@ -143,6 +168,7 @@ static void cancel(void)
 const struct action queue_actions[] = {
 	{ recreate, 5 },
 	{ submit, 10 },
+	{ take_pageable, 3 },
 	{ destroy, 1 },
 	{ update, 4 },
 	{ set_cu_mask, 2 },
