@@ -439,6 +439,8 @@ pub(crate) struct Reaper(#[allow(dead_code)] (Published<Work>, Worker));
 
 impl Reaper {
     pub(crate) fn new() -> Result<Self> {
-        FREED.start(Allocation::dispose_of_freed).map(Self)
+        FREED
+            .start(Allocation::dispose_of_freed, kernel::static_lock_class!())
+            .map(Self)
     }
 }

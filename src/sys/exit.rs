@@ -187,7 +187,9 @@ pub(crate) struct Reaper(#[allow(dead_code)] (Published<Work>, Worker));
 
 impl Reaper {
     pub(crate) fn new() -> Result<Self> {
-        ENDED.start(put_ended).map(Self)
+        ENDED
+            .start(put_ended, kernel::static_lock_class!())
+            .map(Self)
     }
 }
 

@@ -5,7 +5,10 @@
 use core::ptr;
 use kernel::{
     prelude::*,
-    sync::atomic::{Acquire, Atomic, Relaxed, Release},
+    sync::{
+        atomic::{Acquire, Atomic, Relaxed, Release},
+        LockClassKey,
+    },
     time::Msecs,
 };
 
@@ -42,8 +45,12 @@ impl Pile {
     }
 
     /// Runs `dispose` after each addition, while the result lives.
-    pub(super) fn start(&'static self, dispose: fn()) -> Result<(Published<Work>, Worker)> {
-        let work = Work::new()?;
+    pub(super) fn start(
+        &'static self,
+        dispose: fn(),
+        class: Pin<&'static LockClassKey>,
+    ) -> Result<(Published<Work>, Worker)> {
+        let work = Work::of_class(class)?;
         let worker = Worker::start(&work, dispose)?;
         Ok((self.work.publish(work), worker))
     }

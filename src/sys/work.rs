@@ -10,10 +10,11 @@ use kernel::{
     bindings, container_of,
     mm::{Mm, MmWithUser},
     prelude::*,
+    static_lock_class,
     sync::{
         aref::ARef,
         atomic::{AtomicFlag, Full},
-        Arc,
+        Arc, LockClassKey,
     },
     time::{msecs_to_jiffies, Msecs},
     types::Opaque,
@@ -22,7 +23,11 @@ use kernel::{
 use super::cgroup::Memcg;
 
 extern "C" {
-    fn rkfd_init_delayed_work(work: *mut bindings::delayed_work, func: bindings::work_func_t);
+    fn rkfd_init_delayed_work(
+        work: *mut bindings::delayed_work,
+        func: bindings::work_func_t,
+        class: *mut bindings::lock_class_key,
+    );
     fn rkfd_mod_delayed_work(work: *mut bindings::delayed_work, urgent: bool, delay: c_ulong);
     fn rkfd_queue_delayed_work(work: *mut bindings::delayed_work, urgent: bool, delay: c_ulong);
 }
@@ -51,19 +56,24 @@ unsafe impl Sync for Work {}
 impl Work {
     /// Creates work that has no job yet.
     pub(crate) fn new() -> Result<Arc<Self>> {
-        Self::with_urgency(false)
+        Self::of_class(static_lock_class!())
+    }
+
+    /// As [`Self::new`], for a job that is flushed under locks which other jobs take.
+    pub(super) fn of_class(class: Pin<&'static LockClassKey>) -> Result<Arc<Self>> {
+        Self::with(false, class)
     }
 
     /// As [`Self::new`], for a short job that busy tasks must not hold up.
     pub(crate) fn urgent() -> Result<Arc<Self>> {
-        Self::with_urgency(true)
+        Self::with(true, static_lock_class!())
     }
 
-    fn with_urgency(urgent: bool) -> Result<Arc<Self>> {
+    fn with(urgent: bool, class: Pin<&'static LockClassKey>) -> Result<Arc<Self>> {
         let work = pin_init!(Self {
             // SAFETY: `slot` is valid and pinned, and is initialised before it is disabled.
             inner <- Opaque::ffi_init(|slot| unsafe {
-                rkfd_init_delayed_work(slot, Some(Self::run));
+                rkfd_init_delayed_work(slot, Some(Self::run), class.as_ptr());
                 bindings::disable_delayed_work(slot);
             }),
             job: UnsafeCell::new(None),

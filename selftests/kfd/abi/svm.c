@@ -78,16 +78,6 @@ TEST_F(managed, moves_under_a_kernel)
 	EXPECT_RESULT("job", 0, kt_job_finish(&job));
 }
 
-TEST_F(managed, survives_a_hole)
-{
-	char *rest = self->memory + 3 * KT_PAGE;
-
-	ASSERT_EQ(0, munmap(self->memory + KT_PAGE, 2 * KT_PAGE));
-	EXPECT_VALUE("below", 0, kt_gpu_pattern_errors(self->sdma, self->memory, KT_PAGE, 1));
-	gpu_fill(self->sdma, rest, 7, SIZE - 3 * KT_PAGE);
-	EXPECT_VALUE("above", 0, kt_words_other_than(rest, SIZE - 3 * KT_PAGE, 7));
-}
-
 TEST_F(managed, follows_mprotect)
 {
 	uint32_t fault = kt_event(KFD_IOC_EVENT_MEMORY, false);

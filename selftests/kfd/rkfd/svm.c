@@ -81,6 +81,19 @@ TEST_F(either, migrated_pages_follow_mremap)
 	EXPECT_EQ(0, kt_pattern_errors(moved, SIZE, 1));
 }
 
+/* Under amdkfd with XNACK off, the GPU faults above the hole. */
+TEST_F(either, migrated_pages_survive_a_hole)
+{
+	char *memory = migrated_pattern(self->gpu), *rest = memory + 3 * KT_PAGE;
+	struct kt_queue *sdma = kt_queue(self->gpu, KT_SDMA);
+
+	ASSERT_EQ(0, munmap(memory + KT_PAGE, 2 * KT_PAGE));
+	EXPECT_EQ(0, kt_gpu_pattern_errors(sdma, memory, KT_PAGE, 1));
+	kt_fill(sdma, (uintptr_t)rest, 7, SIZE - 3 * KT_PAGE);
+	ASSERT_EQ(0, kt_finish(sdma));
+	EXPECT_EQ(0, kt_words_other_than(rest, SIZE - 3 * KT_PAGE, 7));
+}
+
 struct race {
 	struct kt_gpu *gpu;
 	uint32_t *words;

@@ -92,9 +92,11 @@ shim struct kobject *rkfd_module_kobject(void)
 	return &THIS_MODULE->mkobj.kobj;
 }
 
-shim void rkfd_init_delayed_work(struct delayed_work *work, work_func_t func)
+shim void rkfd_init_delayed_work(struct delayed_work *work, work_func_t func,
+				 struct lock_class_key *class)
 {
 	INIT_DELAYED_WORK(work, func);
+	lockdep_init_map(&work->work.lockdep_map, "rkfd_work", class, 0);
 }
 
 shim void rkfd_mod_delayed_work(struct delayed_work *work, bool urgent, unsigned long delay)
