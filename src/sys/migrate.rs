@@ -173,11 +173,10 @@ impl<'a> Migration<'a> {
             source & (VALID | MIGRATE) == VALID | MIGRATE && wanted(source >> SHIFT)
         };
         // Adjacent pages take one command to copy, and one entry of a device's page table.
-        if let Ok(all) = <&mut [_; PAGES_PER_PMD]>::try_from(&mut *targets) {
+        let all = <&mut [_; PAGES_PER_PMD]>::try_from(&mut *targets).ok();
+        if let Some(all) = all.filter(|_| sources.iter().copied().all(moves)) {
             // SAFETY: The mapping is null or locked, and the array has the size that the shim fills.
-            if sources.iter().copied().all(moves)
-                && unsafe { rkfd_migrate_alloc_adjacent(vma, all) }
-            {
+            if unsafe { rkfd_migrate_alloc_adjacent(vma, all) } {
                 return Ok(());
             }
         }
