@@ -49,6 +49,13 @@ impl Op {
     }
 }
 
+impl ScalarOp {
+    /// Whether it combines its source with EXEC, and has the old mask as its result.
+    pub fn saves_exec(self) -> bool {
+        self.row().mnemonic.ends_with("_saveexec_b64")
+    }
+}
+
 impl VectorOp {
     /// What it tests, if it is a `v_cmp*`.
     pub fn compare(self) -> Option<Compare> {

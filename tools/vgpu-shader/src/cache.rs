@@ -11,6 +11,7 @@ use crate::memory::{AccessError, Global};
 use crate::step::Step;
 use crate::{Context, PAGE_SIZE};
 use rustc_hash::FxHashMap;
+use vgpu_isa::Inst;
 
 const PAGE_WORDS: usize = PAGE_SIZE as usize / 4;
 const MAX_BLOCK_INSTRUCTIONS: u8 = 128;
@@ -26,6 +27,8 @@ pub struct Block {
     pub instructions: u8,
     /// Where the next instruction starts, in bytes from the start of the page.
     pub end: u16,
+    /// Its only instruction, if that is for an observer.
+    pub inst: Option<Box<Inst>>,
 }
 
 /// A page of code and the blocks that start in it.
@@ -136,7 +139,7 @@ impl CodePage {
         m: &mut Machine<'_>,
     ) -> Result<usize, AccessError> {
         let mut steps = Vec::new();
-        let (mut word, mut count) = (first, 0);
+        let (mut word, mut count, mut inst) = (first, 0, None);
         while word < PAGE_WORDS && count < MAX_BLOCK_INSTRUCTIONS {
             let length = vgpu_isa::length(self.words[word]);
             if word + length > PAGE_WORDS && self.next_page_word.is_none() {
@@ -162,8 +165,13 @@ impl CodePage {
                 count,
                 ..*step
             }));
+            if m.is_observed {
+                inst = vgpu_isa::decode([self.words[word], second])
+                    .ok()
+                    .map(Box::new);
+            }
             word += length;
-            if lowered.ends_block || variant.is_stepwise() {
+            if lowered.ends_block || variant.is_stepwise() || m.is_observed {
                 break;
             }
         }
@@ -171,6 +179,7 @@ impl CodePage {
         // Code that keeps finding new ways in would otherwise cost time and memory for free.
         m.quantum -= steps.len().max(count.into()) as i32;
         self.bytes += size_of::<Block>() + size_of_val(steps.as_slice());
+        self.bytes += inst.as_deref().map_or(0, size_of_val);
         let blocks = &mut self.blocks[first];
         if blocks.len() == MAX_VARIANTS {
             blocks.clear();
@@ -180,6 +189,7 @@ impl CodePage {
             steps: steps.into(),
             instructions: count,
             end: 4 * word as u16,
+            inst,
         });
         Ok(blocks.len() - 1)
     }

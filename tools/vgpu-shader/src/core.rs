@@ -6,9 +6,10 @@ use crate::alu::Avx2;
 use crate::cache::{CodeCache, CodePage};
 use crate::machine::{Event, Flow, Machine, Temporaries};
 use crate::memory::{AccessError, Global, Lds, Tlb};
+use crate::observe::{self, Observation};
 use crate::step::Step;
 use crate::wave::{mode, sgpr, status, trapsts, PC_MASK};
-use crate::{Bus, Context, Exception, Stop, Workgroup, PAGE_SIZE};
+use crate::{Bus, Context, Exception, Incident, Observer, Stop, Workgroup, PAGE_SIZE};
 use vgpu_isa::DecodeError;
 
 /// The instructions that a wave runs before the next one has its turn.
@@ -20,6 +21,9 @@ const IDLE_ROUNDS: usize = 8;
 /// Clearing this much of a new workgroup's state takes as long as an instruction.
 const LAUNCH_BYTES_PER_INSTRUCTION: usize = 512;
 
+/// The trap of `abort()` and of a failed assertion, as LLVM's AMDGPU guide numbers it.
+const ABORT_TRAP: u8 = 2;
+
 /// What one host thread needs to run workgroups: decoded code and recent translations.
 pub struct Core {
     code: CodeCache,
@@ -27,6 +31,8 @@ pub struct Core {
     temps: Box<Temporaries>,
     avx2: Option<Avx2>,
     instructions: u64,
+    /// Its code is decoded for observers, which is slower.
+    is_observed: bool,
 }
 
 impl Default for Core {
@@ -52,6 +58,7 @@ impl Core {
             temps: Box::default(),
             avx2: None,
             instructions: 0,
+            is_observed: false,
         }
     }
 
@@ -77,7 +84,7 @@ impl Core {
         workgroup.stalled = 0;
         let mut budget = i32::try_from(budget).unwrap_or(i32::MAX);
         loop {
-            let stop = self.run_waves(workgroup, context, bus, &mut budget);
+            let stop = self.run_waves(workgroup, context, (bus, &mut None), &mut budget);
             if stop != Stop::Done || budget <= 0 || !relaunch(workgroup) {
                 return stop;
             }
@@ -85,11 +92,30 @@ impl Core {
         }
     }
 
+    /// Like [`Self::run_series`] for one workgroup, which `observer` watches.
+    pub fn run_observed(
+        &mut self,
+        workgroup: &mut Workgroup,
+        observer: &mut dyn Observer,
+        context: &Context,
+        bus: &mut dyn Bus,
+        budget: u32,
+    ) -> Stop {
+        if !std::mem::replace(&mut self.is_observed, true) {
+            self.code = CodeCache::default();
+        }
+        self.tlb.flush();
+        workgroup.stalled = 0;
+        let mut observation = Some(Observation::new(observer));
+        let mut budget = i32::try_from(budget).unwrap_or(i32::MAX);
+        self.run_waves(workgroup, context, (bus, &mut observation), &mut budget)
+    }
+
     fn run_waves(
         &mut self,
         workgroup: &mut Workgroup,
         context: &Context,
-        bus: &mut dyn Bus,
+        (bus, observation): (&mut dyn Bus, &mut Option<Observation<'_>>),
         budget: &mut i32,
     ) -> Stop {
         let mut idle_turns = 0;
@@ -114,12 +140,17 @@ impl Core {
                 };
             }
             let quantum = QUANTUM.min(*budget);
-            let (event, cost) = self.take_turn(workgroup, index, context, bus, quantum);
+            let (event, cost) =
+                self.take_turn(workgroup, index, context, (bus, observation), quantum);
             *budget -= cost.max(1);
             let idle = matches!(event, Event::Sleep) && cost < IDLE_TURN;
             idle_turns = if idle { idle_turns + 1 } else { 0 };
             if let Some(stop) = self.handle_event(event, workgroup, index, context) {
                 return stop;
+            }
+            // Shuffled workgroups interleave too.
+            if (workgroup.random.as_mut()).is_some_and(|random| !idle && random.u8(..4) == 0) {
+                *budget = 0;
             }
         }
     }
@@ -130,10 +161,12 @@ impl Core {
         workgroup: &mut Workgroup,
         index: usize,
         context: &Context,
-        bus: &mut dyn Bus,
+        (bus, observation): (&mut dyn Bus, &mut Option<Observation<'_>>),
         quantum: i32,
     ) -> (Event, i32) {
         workgroup.next = index + 1;
+        // Another wave then gets in between a load and its use.
+        workgroup.waves[index].in_step |= workgroup.random.is_some();
         let vgprs = workgroup.layout.vgprs();
         let mut m = Machine {
             hw_id: workgroup.hw_id(index, context),
@@ -144,6 +177,8 @@ impl Core {
             global: Global::new(bus, &mut self.tlb),
             context,
             layout: workgroup.layout,
+            index,
+            is_observed: self.is_observed,
             avx2: self.avx2,
             quantum,
             event: Event::Yield,
@@ -153,13 +188,24 @@ impl Core {
             let ended = self
                 .code
                 .page(m.wave.pc & !(PAGE_SIZE - 1), context, &mut m.global)
-                .and_then(|page| run_in_page(&mut m, page, &mut self.instructions));
+                .and_then(|page| run_in_page(&mut m, page, observation, &mut self.instructions));
             match ended {
                 Ok(None) => {}
                 Ok(Some(event)) => break event,
                 Err(error) => break Event::AccessError(error),
             }
         };
+        if let Event::Trap(ABORT_TRAP)
+        | Event::Illegal(_)
+        | Event::AccessError(AccessError::Fault { .. } | AccessError::Violation { .. }) = event
+        {
+            workgroup.incident = Some(Incident {
+                pc: m.wave.pc,
+                wave: index,
+                lane: observe::culprit(&mut m),
+                is_abort: matches!(event, Event::Trap(_)),
+            });
+        }
         (event, quantum - m.quantum)
     }
 
@@ -227,12 +273,16 @@ fn mnemonic(words: [u32; 2]) -> Option<&'static str> {
 fn run_in_page(
     m: &mut Machine<'_>,
     page: &mut CodePage,
+    observation: &mut Option<Observation<'_>>,
     executed: &mut u64,
 ) -> Result<Option<Event>, AccessError> {
     let base = m.wave.pc & !(PAGE_SIZE - 1);
     loop {
         let single_step = m.wave.mode & mode::DEBUG_EN != 0 && !m.wave.has(status::PRIV);
         let block = page.block(m)?;
+        if let (Some(inst), Some(observation)) = (&block.inst, &mut *observation) {
+            observation.show(m, inst);
+        }
         let left = run_steps(m, &block.steps);
 
         let at = |offset: u16| (base + u64::from(offset)) & PC_MASK;

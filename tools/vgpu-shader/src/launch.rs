@@ -96,6 +96,16 @@ impl Program {
         Ok(waves)
     }
 
+    /// The scalar registers that have a value when a wave starts.
+    pub fn initial_sgprs(&self) -> usize {
+        let system = rsrc2::SCRATCH_EN | (7 * rsrc2::TGID_X_EN) | rsrc2::TG_SIZE_EN;
+        self.user_sgprs() + (self.rsrc2 & system).count_ones() as usize
+    }
+
+    fn user_sgprs(&self) -> usize {
+        ((self.rsrc2 as usize >> 1) & 0x1f).min(self.user_data.len())
+    }
+
     pub(crate) fn lds_bytes(&self) -> usize {
         ((self.rsrc2 >> rsrc2::LDS_SIZE_SHIFT) & rsrc2::LDS_SIZE_MASK) as usize * LDS_GRANULE
     }
@@ -119,7 +129,8 @@ impl Program {
         wave.pc = self.entry & wave::PC_MASK;
         wave.mode = self.initial_mode();
 
-        let mut next = ((self.rsrc2 as usize >> 1) & 0x1f).min(self.user_data.len());
+        let mut next = self.user_sgprs();
+        wave.s[..wave::sgpr::GENERAL.into()].fill(crate::POISON);
         wave.s[..next].copy_from_slice(&self.user_data[..next]);
         let mut push_if = |enable: u32, value: u32| {
             if self.rsrc2 & enable != 0 {

@@ -10,7 +10,7 @@
 //! this crate panic, touch host memory that the bus did not offer, or overrun a budget.
 //!
 //! Inside, `lower` turns each [`vgpu_isa::Inst`] into steps, `cache` keeps them in blocks and
-//! `core` runs them. What the steps compute is in `ops` and `memory`.
+//! `core` runs them. What the steps compute is in `ops` and `memory`. An [`Observer`] can watch.
 
 mod alu;
 mod bus;
@@ -21,6 +21,7 @@ mod launch;
 mod lower;
 mod machine;
 mod memory;
+mod observe;
 mod ops;
 mod save;
 mod step;
@@ -33,6 +34,8 @@ pub use crate::bus::{Access, Bus, Context, HostPage, Page, PAGE_SIZE};
 pub use crate::core::Core;
 pub use crate::launch::{LaunchError, Placement, Program};
 pub use crate::memory::Gws;
+pub use crate::observe::{DataAccess, Observer, Region, WaveView};
 pub use crate::save::{RestoreError, SAVE_AREA_BYTES_PER_CU};
-pub use crate::stop::{Exception, Stop};
-pub use crate::workgroup::Workgroup;
+pub use crate::stop::{Exception, Incident, Stop};
+pub use crate::vreg::lanes_in;
+pub use crate::workgroup::{WaveState, Workgroup, POISON};

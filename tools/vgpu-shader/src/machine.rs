@@ -99,6 +99,10 @@ pub struct Machine<'a> {
     pub global: Global<'a>,
     pub context: &'a Context,
     pub layout: Layout,
+    /// The wave's place in its workgroup.
+    pub index: usize,
+    /// Each instruction is to be a block of its own, and to keep its decoded form.
+    pub is_observed: bool,
     /// What HW_ID reads.
     pub hw_id: u32,
     pub avx2: Option<Avx2>,

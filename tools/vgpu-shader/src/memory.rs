@@ -21,6 +21,7 @@ pub use gws::Gws;
 pub use lds::Lds;
 pub use segment::Segment;
 
+use crate::machine::Machine;
 use crate::Access;
 use vgpu_isa::Transfer;
 
@@ -33,6 +34,14 @@ pub enum AccessError {
     Retry,
     /// The address is not one that could be translated or used.
     Violation { address: u64 },
+}
+
+/// Reads the LDS or global memory for an observer, and leaves `data` alone where it cannot.
+pub fn peek(m: &mut Machine<'_>, is_lds: bool, address: u64, data: &mut [u8]) {
+    let _ = match is_lds {
+        true => m.lds.read(address, data),
+        false => m.global.read(address, data),
+    };
 }
 
 /// A byte of host memory, and how many can be reached before it and from it on.

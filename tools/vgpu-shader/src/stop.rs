@@ -48,6 +48,19 @@ pub enum Stop {
     },
 }
 
+/// Who has caused a [`Stop::Fault`], a [`Stop::Exception`] or a trap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Incident {
+    /// The address of the instruction.
+    pub pc: u64,
+    /// The wave's index in its workgroup.
+    pub wave: usize,
+    /// The first lane whose access was refused, or else the first that is active.
+    pub lane: usize,
+    /// It is the trap with which a kernel aborts. That leaves the rest to the trap handler.
+    pub is_abort: bool,
+}
+
 /// An error in shader code.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exception {

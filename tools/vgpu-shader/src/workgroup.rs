@@ -4,7 +4,8 @@
 
 use crate::vreg::Vreg;
 use crate::wave::{status, Layout, Wave};
-use crate::{Context, LaunchError, Placement, Program};
+use crate::{Context, Incident, LaunchError, Placement, Program};
+use fastrand::Rng;
 
 /// A workgroup in flight. It refers to nothing else, so any thread may run it next.
 pub struct Workgroup {
@@ -18,10 +19,30 @@ pub struct Workgroup {
     pub(crate) next: usize,
     /// A bit for each wave that waits for a page, until this run ends.
     pub(crate) stalled: u64,
+    /// Picks the waves, if they do not go in turn.
+    pub(crate) random: Option<Rng>,
+    pub(crate) incident: Option<Incident>,
+}
+
+/// What each dword of a new workgroup's registers and LDS holds, so that a read of it shows. As a
+/// float it is finite, because silicon lets a kernel get away with zero times what was there.
+pub const POISON: u32 = 0x5a5a_5a5a;
+
+/// What a wave that has not ended is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WaveState {
+    /// It can execute.
+    Running,
+    /// It waits for the others of its workgroup.
+    AtBarrier,
+    /// It waits for the driver to map a page.
+    Stalled,
+    /// It has stopped for good, or for a debugger.
+    Halted,
 }
 
 impl Workgroup {
-    /// Launches a workgroup, with zeroed registers and LDS.
+    /// Launches a workgroup, with [`POISON`] in its registers and LDS.
     pub fn new(program: &Program, placement: &Placement) -> Result<Self, LaunchError> {
         let mut group = Self::blank(0, program.layout(), 0, *placement);
         group.relaunch(program, placement).map(|()| group)
@@ -47,6 +68,8 @@ impl Workgroup {
             placement,
             next: 0,
             stalled: 0,
+            random: None,
+            incident: None,
         };
         group.clear(waves, layout, lds, placement);
         group
@@ -58,8 +81,10 @@ impl Workgroup {
             items.resize_with(count, blank);
         }
         refill(&mut self.waves, waves, || Wave::NEW);
-        refill(&mut self.vgprs, waves * layout.vgprs(), Vreg::default);
-        refill(&mut self.lds, lds, || 0);
+        refill(&mut self.vgprs, waves * layout.vgprs(), || {
+            Vreg::splat(POISON)
+        });
+        refill(&mut self.lds, lds, || POISON as u8);
         (self.layout, self.placement) = (layout, placement);
         self.next = 0;
     }
@@ -74,6 +99,27 @@ impl Workgroup {
         self.waves.len()
     }
 
+    /// Has its waves take short turns, in an order that depends on `seed` alone.
+    pub fn shuffle(&mut self, seed: u64) {
+        self.random = Some(Rng::with_seed(seed));
+    }
+
+    /// The last incident, once.
+    pub fn take_incident(&mut self) -> Option<Incident> {
+        self.incident.take()
+    }
+
+    /// Where each wave that has not ended is. One at a barrier is at that instruction.
+    pub fn positions(&self) -> impl Iterator<Item = (u64, WaveState)> + '_ {
+        let alive = |(_, wave): &(usize, &Wave)| wave.has(status::VALID);
+        (self.waves.iter().enumerate().filter(alive)).map(|(index, wave)| match wave {
+            _ if wave.has(status::IN_BARRIER) => (wave.pc.wrapping_sub(4), WaveState::AtBarrier),
+            _ if !wave.is_runnable() => (wave.pc, WaveState::Halted),
+            _ if (self.stalled >> index) & 1 != 0 => (wave.pc, WaveState::Stalled),
+            _ => (wave.pc, WaveState::Running),
+        })
+    }
+
     pub(crate) fn has_ended(&self) -> bool {
         !self.waves.iter().any(|wave| wave.has(status::VALID))
     }
@@ -81,6 +127,9 @@ impl Workgroup {
     /// Picks the wave that runs next, opening the barrier if every wave still alive is at it.
     #[inline]
     pub(crate) fn choose_wave(&mut self) -> Option<usize> {
+        if let Some(random) = &mut self.random {
+            self.next = random.usize(..self.waves.len());
+        }
         self.next_runnable().or_else(|| {
             let arrived = |wave: &Wave| wave.has(status::IN_BARRIER) || !wave.has(status::VALID);
             self.waves.iter().all(arrived).then_some(())?;
@@ -93,7 +142,7 @@ impl Workgroup {
 
     #[inline]
     fn next_runnable(&self) -> Option<usize> {
-        let can_run = |&at: &usize| self.waves[at].is_runnable() && self.stalled >> at & 1 == 0;
+        let can_run = |&at: &usize| self.waves[at].is_runnable() && (self.stalled >> at) & 1 == 0;
         (self.next..self.waves.len())
             .chain(0..self.next)
             .find(can_run)

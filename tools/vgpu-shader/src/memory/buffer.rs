@@ -50,6 +50,16 @@ impl Descriptor {
         }
     }
 
+    /// Whether it gives each lane memory of its own.
+    pub fn is_scratch(&self) -> bool {
+        self.swizzled && self.adds_lane()
+    }
+
+    /// With the lane added to the index, the data format extends the stride.
+    fn untyped_stride(&self) -> u32 {
+        self.stride | (u32::from(self.adds_lane()) * (self.data_format() << 14))
+    }
+
     fn adds_lane(&self) -> bool {
         self.flags & (1 << 23) != 0
     }
@@ -65,11 +75,11 @@ impl Descriptor {
 }
 
 /// Where the lanes of one step point.
-struct Target {
-    buffer: Descriptor,
-    index: Option<[u32; 64]>,
-    offset: [u32; 64],
-    scalar_offset: u32,
+pub struct Target {
+    pub buffer: Descriptor,
+    pub index: Option<[u32; 64]>,
+    pub offset: [u32; 64],
+    pub scalar_offset: u32,
 }
 
 impl Target {
@@ -88,7 +98,7 @@ impl Target {
     }
 
     /// The lanes for which the bytes up to `end` past their offset are in range.
-    fn in_range(&self, end: u32) -> u64 {
+    pub fn in_range(&self, end: u32) -> u64 {
         let Descriptor {
             records, stride, ..
         } = self.buffer;
@@ -114,6 +124,12 @@ impl Target {
         self.buffer.swizzled
             && !matches!(transfer, Transfer::Atomic(..))
             && lanes_in(lanes).any(straddles)
+    }
+
+    /// As [`Self::addresses`], for an untyped access.
+    pub fn lane_addresses(&self, m: &Machine<'_>, skip: u32) -> [u64; LANES] {
+        let at = self.addresses(m, self.buffer.untyped_stride(), skip, u64::MAX);
+        array::from_fn(|lane| at.of(lane))
     }
 
     /// The addresses of the bytes that are `skip` past each lane's offset.
@@ -204,19 +220,11 @@ impl Addressing for BufferAddress {
 #[inline(never)]
 fn untyped(m: &mut Machine<'_>, step: &Step) -> Flow {
     let (request, target, exec) = (Request::of(m, step), Target::of(m, step), m.wave.exec());
-    // With the lane added to the index, the data format extends the stride.
-    let extension = if target.buffer.adds_lane() {
-        target.buffer.data_format() << 14
-    } else {
-        0
-    };
-    let stride = target.buffer.stride | extension;
+    let stride = target.buffer.untyped_stride();
 
     let outcome = if target.splits_words(step.transfer, exec) {
-        let addresses: [_; size_of::<Bytes>()] = array::from_fn(|byte| {
-            let at = target.addresses(m, stride, byte as u32, exec);
-            array::from_fn::<_, LANES, _>(|lane| at.of(lane))
-        });
+        let addresses: [_; size_of::<Bytes>()] =
+            array::from_fn(|byte| target.lane_addresses(m, byte as u32));
         let inside = target.in_range(step.transfer.bytes() as u32);
         if let Transfer::Load(_) = step.transfer {
             lanes_in(exec & !inside)

@@ -111,6 +111,11 @@ impl<'a> Global<'a> {
         Ok(())
     }
 
+    /// Fails as an access to `address` would.
+    pub fn probe(&mut self, address: u64, access: Access) -> Result<(), AccessError> {
+        self.locate(address, access).map(drop)
+    }
+
     fn translate(&mut self, address: u64, access: Access) -> Result<Translation, AccessError> {
         let address = address % (1 << ADDRESS_BITS);
         let offset = address % PAGE_SIZE;

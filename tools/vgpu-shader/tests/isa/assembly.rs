@@ -88,7 +88,8 @@ impl Probe {
         let code = [&words[..inst.dwords], &[S_ENDPGM]].concat();
         self.memory.write(self.entry, &code);
         self.context.code_epoch += 1;
-        let mut program = program(self.entry, &[]);
+        // An image instruction needs a descriptor that is unset, and not garbage.
+        let mut program = program(self.entry, &[0; 8]);
         program.rsrc1 |= 63;
         let (mut group, mut port) = (launch(&program, 1), Port::new(&self.memory));
         let stop = self

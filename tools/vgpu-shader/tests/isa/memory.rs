@@ -113,7 +113,11 @@ fn flat_reaches_all_three_spaces_at_once() {
     );
     assert_eq!(
         outcome.v[4],
-        lanes(|l| if (20..40).contains(&l) { l } else { 0 })
+        lanes(|l| if (20..40).contains(&l) {
+            l
+        } else {
+            vgpu_shader::POISON
+        })
     );
     assert_eq!(outcome.v[5], lanes(|l| if l >= 40 { l } else { 0 }));
 }
@@ -250,6 +254,7 @@ fn a_buffer_is_stored_straight_from_the_lds() {
 #[test]
 fn atomics_take_lanes_in_order() {
     let code = "v_mov_b32 v9, 0
+        ds_write2_b32 v9, v9, v9 offset1:1
         global_atomic_add v10, v9, v0, s[2:3] glc
         global_atomic_cmpswap v11, v9, v[2:3], s[2:3] offset:4 glc
         global_atomic_smin_x2 v9, v[4:5], s[2:3] offset:8

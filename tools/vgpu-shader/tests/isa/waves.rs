@@ -166,6 +166,7 @@ fn a_trap_returns_to_the_next_instruction() {
 
 #[test]
 fn exceptions_are_reported_and_enter_the_handler() {
+    const ADDRESSES: &str = "v_mov_b32 v2, 0\nv_mov_b32 v3, 0x10000000\ns_mov_b64 s[6:7], 0";
     let illegal = |words, name: Option<&str>| Exception::IllegalInstruction {
         words,
         name: name.map(Into::into),
@@ -190,8 +191,8 @@ fn exceptions_are_reported_and_enter_the_handler() {
             1 << 8,
         ),
     ] {
-        let mut rig = Rig::with_handler(&format!("v_mov_b32 v3, 0x10000000\n{code}"), HALT);
-        let (mut group, pc) = (launch(&rig.program, 64), rig.program.entry + 8);
+        let mut rig = Rig::with_handler(&format!("{ADDRESSES}\n{code}"), HALT);
+        let (mut group, pc) = (launch(&rig.program, 64), rig.program.entry + 16);
         assert_eq!(
             rig.run(&mut group),
             Stop::Exception {
@@ -334,7 +335,7 @@ fn no_load_is_answered_before_all_waves_have_left_the_barrier() {
          s_endpgm",
     );
     assert_eq!(rig.run(&mut launch(&rig.program, 256)), Stop::Done);
-    assert_eq!(rig.words(256), [0; 256]);
+    assert_eq!(rig.words(256), [vgpu_shader::POISON; 256]);
 }
 
 #[test]
