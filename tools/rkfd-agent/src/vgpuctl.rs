@@ -18,7 +18,8 @@ Requests:
   counters       print all counters
   clock          print the GPU's time, in nanoseconds
   journal start|stop|read
-                 list the beginnings and ends of dispatches and copies";
+                 list the beginnings and ends of dispatches and copies
+  checked-memory print the bytes that --check follows, and those that it takes";
 
 /// Send one request to the model of a GPU
 #[derive(clap::Parser)]

@@ -15,11 +15,15 @@ pub mod retry_cam;
 use budget::{Activity, Turn, PACKETS_PER_TURN};
 use ih::{Ih, IvEntry};
 use instruments::counters::Counters;
+use instruments::incidents::Scene;
+use instruments::inspector::Inspector;
 use instruments::journal::{Origin, Step};
 use instruments::Instruments;
 use memory::{BarAddress, HubId, Memory, VmContext};
 use retry_cam::RetryCam;
 use std::sync::Arc;
+use vgpu_check::Session;
+use vgpu_shader::{Stop, Workgroup};
 
 /// Why a queue cannot finish its packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,6 +165,48 @@ impl Fabric {
             self.turn.end();
         }
         journal.add(&self.memory, self.ih.pasid(origin.vm), origin, step);
+    }
+
+    pub fn inspector(&self, vm: VmContext) -> Inspector<'_> {
+        let memory = &self.memory;
+        Inspector { memory, vm }
+    }
+
+    /// Has `tell` talk to the checker, if there is one and `vm` is a process's.
+    pub fn check<T>(&self, vm: VmContext, tell: impl FnOnce(&mut Session<'_>) -> T) -> Option<T> {
+        let checker = self
+            .instruments
+            .checker
+            .as_ref()
+            .filter(|_| !vm.is_privileged())?;
+        Some(tell(
+            &mut checker
+                .lock()
+                .session(self.ih.pasid(vm), &self.inspector(vm)),
+        ))
+    }
+
+    /// Notes where a wave of the kernel at `entry` has failed, if the last `stop` of `workgroup` was that.
+    pub fn note_incident(
+        &mut self,
+        vm: VmContext,
+        entry: u64,
+        workgroup: &mut Workgroup,
+        stop: &Stop,
+    ) {
+        if let Some(incident) = workgroup.take_incident() {
+            self.instruments.incidents.add(&Scene {
+                inspector: Inspector {
+                    memory: &self.memory,
+                    vm,
+                },
+                pasid: self.ih.pasid(vm),
+                entry,
+                workgroup: workgroup.placement().id,
+                incident,
+                stop,
+            });
+        }
     }
 
     /// Lets a queue `step` through its packets until it stalls or its turn is over.

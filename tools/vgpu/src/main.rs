@@ -48,6 +48,12 @@ struct Serve {
     /// Host threads that run workgroups [default: one for each CPU, up to 4]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     threads: Option<u8>,
+    /// Check each kernel and copy; the request "findings" gives the results
+    #[arg(long)]
+    check: bool,
+    /// Shuffle the order of waves and workgroups, and hold dispatches back
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
     /// Also log VM faults, and the registers that the model gives no meaning
     #[arg(long)]
     verbose: bool,
@@ -81,6 +87,8 @@ fn serve(options: Serve) -> Result<(), Box<dyn Error>> {
         vram_size: options.vram,
         threads: options.threads.map_or(default_threads, usize::from),
         faults: options.faults,
+        check: options.check,
+        seed: options.seed,
     })?);
     if let Some(path) = &options.peers {
         peers::join(&device, path).map_err(|e| format!("{}: {e}", path.display()))?;

@@ -126,6 +126,7 @@ fn put_dispatch(
         program: p,
         scratch_waves,
         grid,
+        checked,
     }: &Dispatch,
 ) {
     put(
@@ -136,6 +137,7 @@ fn put_dispatch(
             p.rsrc3,
             p.scratch_bytes_per_wave,
             *scratch_waves,
+            *checked,
         ],
     );
     put(out, &split(p.entry));
@@ -151,7 +153,7 @@ fn put_dispatch(
 }
 
 fn take_dispatch(bytes: &mut &[u8]) -> Option<Dispatch> {
-    let [rsrc1, rsrc2, rsrc3, scratch_bytes_per_wave, scratch_waves] = take(bytes)?;
+    let [rsrc1, rsrc2, rsrc3, scratch_bytes_per_wave, scratch_waves, checked] = take(bytes)?;
     let program = Program {
         entry: take_u64(bytes)?,
         user_data: take(bytes)?,
@@ -176,6 +178,7 @@ fn take_dispatch(bytes: &mut &[u8]) -> Option<Dispatch> {
         program,
         scratch_waves,
         grid,
+        checked,
     })
 }
 

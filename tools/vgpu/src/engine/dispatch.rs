@@ -29,6 +29,8 @@ pub struct Dispatch {
     /// How many waves the scratch memory has room for, or zero if none is used.
     pub scratch_waves: u32,
     pub grid: Grid,
+    /// The number by which the checker knows it, or zero.
+    pub checked: u32,
 }
 
 impl Dispatch {
@@ -71,6 +73,7 @@ impl Dispatch {
                 0
             },
             grid,
+            checked: 0,
         })
     }
 }

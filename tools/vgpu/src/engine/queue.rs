@@ -64,6 +64,7 @@ impl Queue {
         setup: &Setup,
         cwsr_bytes: usize,
     ) -> Result<Self, Stall> {
+        let seed = fabric.instruments.seed;
         let mut read = |offset, dwords| match setup.mqd {
             0 => Ok(vec![0; dwords]),
             mqd => fabric.read_dwords(VmContext::KERNEL, mqd + offset, dwords),
@@ -81,7 +82,7 @@ impl Queue {
                 true => Some(Arc::new(Gws::restore(&read(MQD_GWS, Gws::WORDS)?))),
                 false => None,
             },
-            waves: Waves::new(cwsr_bytes),
+            waves: Waves::new(cwsr_bytes, seed),
             wave_vm: setup.vm,
             activation: setup.activation,
             doorbell: setup.doorbell,
@@ -104,6 +105,11 @@ impl Queue {
             MQD_INDIRECT,
             &self.indirect.map_or([0; 4], IndirectBuffer::save),
         )
+    }
+
+    /// Names it, whichever slot it is in.
+    pub fn doorbell(&self) -> u32 {
+        self.doorbell
     }
 
     pub(super) fn activation(&self) -> u64 {

@@ -4,6 +4,7 @@
 //!
 //! Registers go by the numbers of engine 0, and a queue's by those of its kernel ring.
 
+mod check;
 mod packets;
 mod queue;
 mod transfer;

@@ -7,14 +7,18 @@ use super::cp::Slot;
 use super::relaunch::Relaunch;
 use super::waves::Allocation;
 use crate::chip::{self, PAGE_SIZE};
+use crate::fabric::instruments::inspector::Inspector;
 use crate::fabric::memory::{AccessError, HostSlice, Memory, Target, VmContext, LARGE_SHIFT};
 use crate::fabric::PostedWrite;
+use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use vgpu_check::Checker;
 use vgpu_shader::{Access, Bus, Context, Core, Gws, Page, Stop, Workgroup};
 
 /// Wave instructions in a slice. Preemption and TLB flushes wait for this long at most.
 const SLICE: u32 = 20_000;
+const CHECKED_SLICE: u32 = SLICE / 4;
 const EXTENTS: usize = 16;
 
 pub struct TimeSlice {
@@ -27,6 +31,10 @@ pub struct TimeSlice {
     pub(super) workgroup: Workgroup,
     pub(super) relaunch: Option<Relaunch>,
     pub(super) gws: Option<Arc<Gws>>,
+    /// Where its kernel starts.
+    pub(super) entry: u64,
+    /// The checker, and the PASID and the number by which that knows the dispatch.
+    pub(super) check: Option<(Arc<Mutex<Checker>>, u16, u32)>,
 }
 
 pub struct Outcome {
@@ -65,13 +73,24 @@ impl TimeSlice {
         let mut successors = self.relaunch.take();
         let relaunch = |ended: &mut _| successors.as_mut().is_some_and(|next| next.relaunch(ended));
         let (started, before) = (Instant::now(), core.instructions());
-        let stop = core.run_series(
-            &mut self.workgroup,
-            relaunch,
-            &self.context,
-            &mut bus,
-            SLICE,
-        );
+        let (workgroup, context) = (&mut self.workgroup, &self.context);
+        let checked = self.check.take().and_then(|(checker, pasid, dispatch)| {
+            let (inspector, placement) = (
+                Inspector {
+                    memory,
+                    vm: self.vm,
+                },
+                *workgroup.placement(),
+            );
+            let mut checker = checker.lock();
+            checker
+                .session(pasid, &inspector)
+                .watch(dispatch, &placement, |observer| {
+                    core.run_observed(workgroup, observer, context, &mut bus, CHECKED_SLICE)
+                })
+        });
+        let stop = checked
+            .unwrap_or_else(|| core.run_series(workgroup, relaunch, context, &mut bus, SLICE));
         Outcome {
             effects: bus.effects,
             slice: self,

@@ -14,7 +14,8 @@ use crate::fabric::memory::{AccessError, ProtectionFault, VmContext};
 use crate::fabric::Fabric;
 use crate::report::report;
 use std::time::Instant;
-use vgpu_shader::{Context, Stop};
+use vgpu_check::Guest;
+use vgpu_shader::{Context, Stop, WaveState};
 
 #[derive(Default)]
 pub struct Spi {
@@ -75,6 +76,36 @@ impl Spi {
         awake(cp, now).next().is_some()
     }
 
+    /// Where the waves of the process with `pasid` are, as far as its queues have slots.
+    pub fn survey(&self, cp: &Cp, fabric: &Fabric, pasid: u16) -> Vec<vgpu_report::Waves> {
+        /// Each takes a search for its code object.
+        const MOST_PLACES: usize = 32;
+        let queues = cp.hqds().filter_map(Hqd::queue);
+        let mut places = Vec::new();
+        for queue in queues.filter(|queue| fabric.ih.pasid(queue.wave_vm()) == pasid) {
+            let mut positions: Vec<_> = queue.waves.positions().collect();
+            positions.sort_unstable();
+            for same in positions
+                .chunk_by(|a, b| a == b)
+                .take(MOST_PLACES - places.len())
+            {
+                let (entry, pc, state) = same[0];
+                let state = match state {
+                    WaveState::Running => "running",
+                    WaveState::AtBarrier => "waiting at a barrier",
+                    WaveState::Stalled => "waiting for a page",
+                    WaveState::Halted => "halted",
+                };
+                places.push(vgpu_report::Waves {
+                    place: fabric.inspector(queue.wave_vm()).place(entry, &[pc]),
+                    state: state.into(),
+                    count: same.len(),
+                });
+            }
+        }
+        places
+    }
+
     /// When the first resting queue wants to run again.
     pub fn next_wake(&self, cp: &Cp) -> Option<Instant> {
         let queues = cp.hqds().filter_map(runnable);
@@ -82,13 +113,18 @@ impl Spi {
     }
 
     /// The next slice, of the queue that has had least.
-    pub fn take_slice(&mut self, cp: &mut Cp, code_epoch: u64, now: Instant) -> Option<TimeSlice> {
+    pub fn take_slice(&mut self, cp: &mut Cp, fabric: &Fabric, now: Instant) -> Option<TimeSlice> {
         let slot = awake(cp, now)
             .min_by_key(|queue| queue.waves.virtual_time())?
             .slot;
         let doorbell_id = cp[slot].doorbell_id();
         let queue = cp[slot].queue_mut()?;
         let (allocation, workgroup) = queue.waves.take(queue.sh.cu_mask())?;
+        let dispatch = queue.waves.dispatch(allocation);
+        let (entry, checked) = dispatch.map_or((0, 0), |dispatch| {
+            (dispatch.program.entry, dispatch.checked)
+        });
+        let checker = fabric.instruments.checker.clone().filter(|_| checked != 0);
         // Being idle earns no credit.
         self.virtual_time = self.virtual_time.max(queue.waves.virtual_time());
         queue.waves.set_virtual_time(self.virtual_time);
@@ -97,10 +133,12 @@ impl Spi {
             activation: queue.activation(),
             allocation,
             vm: queue.wave_vm(),
-            context: self.shader_context(queue.wave_vm().vmid, doorbell_id, code_epoch),
+            context: self.shader_context(queue.wave_vm().vmid, doorbell_id, fabric.code_epoch()),
             workgroup,
             relaunch: queue.waves.relaunch(allocation, queue.sh.cu_mask()),
             gws: queue.gws(),
+            entry,
+            check: checker.map(|checker| (checker, fabric.ih.pasid(queue.wave_vm()), checked)),
         })
     }
 
@@ -121,7 +159,7 @@ impl Spi {
     /// Takes a workgroup back, and returns whether the other engines now have something to do.
     pub fn finish_slice(&self, cp: &mut Cp, fabric: &mut Fabric, outcome: Outcome) -> bool {
         let Outcome {
-            slice,
+            mut slice,
             stop,
             effects,
             instructions,
@@ -137,6 +175,7 @@ impl Spi {
             return false;
         };
 
+        fabric.note_incident(slice.vm, slice.entry, &mut slice.workgroup, &stop);
         let weight = priority * queue.sh.cu_mask().count_ones().max(1);
         let share = (elapsed.as_nanos() as u64).div_ceil(weight.into());
         let waves = &mut queue.waves;

@@ -9,11 +9,12 @@ use super::dispatch::Dispatch;
 use super::relaunch::{next_compute_unit, Relaunch, SharedDispatch};
 use crate::chip::{COMPUTE_UNITS, WAVES_PER_CU};
 use crate::fabric::Stall;
+use fastrand::Rng;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use vgpu_shader::{Placement, Stop, Workgroup, SAVE_AREA_BYTES_PER_CU};
+use vgpu_shader::{Placement, Stop, WaveState, Workgroup, SAVE_AREA_BYTES_PER_CU};
 
 pub const MAX_IN_FLIGHT: usize = 8;
 pub const WAVE_SLOTS: u32 = COMPUTE_UNITS * WAVES_PER_CU;
@@ -21,6 +22,9 @@ pub const WAVE_SLOTS: u32 = COMPUTE_UNITS * WAVES_PER_CU;
 const REST: Duration = Duration::from_micros(100);
 /// And when each waits for a page. Drivers answer by a doorbell, which ends this.
 const REST_FOR_PAGES: Duration = Duration::from_millis(2);
+
+/// For how many milliseconds a seed holds a dispatch back.
+const HOLD_MS: std::ops::Range<u64> = 5..15;
 
 /// What remains to be done when an AQL packet retires.
 #[derive(Clone, Copy)]
@@ -82,6 +86,16 @@ pub struct Waves {
     waits: usize,
     /// The shortest rest that any of them asked for.
     rest: Duration,
+    shuffle: Option<Shuffle>,
+    /// Where the waves of the workgroups that workers have were, when those were taken.
+    lent: Vec<(Allocation, Vec<(u64, WaveState)>)>,
+}
+
+/// What a seed does to the order of things.
+struct Shuffle {
+    seed: u64,
+    random: Rng,
+    held_until: Option<Instant>,
 }
 
 /// A mask of `count` slots from `first` on, if they exist.
@@ -92,7 +106,7 @@ pub fn slot_mask(first: u32, count: u32) -> Option<u128> {
 
 impl Waves {
     /// `save_capacity` is the room for workgroups in the queue's save area.
-    pub(super) fn new(save_capacity: usize) -> Self {
+    pub(super) fn new(save_capacity: usize, seed: Option<u64>) -> Self {
         Self {
             in_flight: VecDeque::new(),
             retired: 0,
@@ -108,6 +122,12 @@ impl Waves {
             compute_unit: COMPUTE_UNITS as u8 - 1,
             waits: 0,
             rest: REST,
+            shuffle: seed.map(|seed| Shuffle {
+                seed,
+                random: Rng::with_seed(seed),
+                held_until: None,
+            }),
+            lent: Vec::new(),
         }
     }
 
@@ -147,7 +167,23 @@ impl Waves {
     }
 
     pub(super) fn resting_until(&self) -> Option<Instant> {
-        self.resting_until
+        let held_until = self.shuffle.as_ref().and_then(|shuffle| shuffle.held_until);
+        self.resting_until.max(held_until)
+    }
+
+    /// For each resident wave: where its kernel starts, where it is, and what it does there.
+    pub fn positions(&self) -> impl Iterator<Item = (u64, u64, WaveState)> + '_ {
+        let at_rest = self.ready.iter().chain(&self.halted);
+        let at_rest =
+            at_rest.map(|(allocation, workgroup)| (*allocation, workgroup.positions().collect()));
+        at_rest
+            .chain(self.lent.clone())
+            .flat_map(|(allocation, waves)| {
+                let entry = self
+                    .dispatch(allocation)
+                    .map_or(0, |dispatch| dispatch.program.entry);
+                Vec::into_iter(waves).map(move |(pc, state)| (entry, pc, state))
+            })
     }
 
     pub(super) fn virtual_time(&self) -> u64 {
@@ -181,6 +217,13 @@ impl Waves {
     }
 
     pub fn begin(&mut self, dispatch: Option<Dispatch>, completion: Option<Completion>) {
+        let is_first = dispatch.is_some() && self.shuffle.is_some() && !self.has_work();
+        if let Some(shuffle) = self.shuffle.as_mut().filter(|_| is_first) {
+            // Its order then depends on nothing that came before.
+            shuffle.random.seed(shuffle.seed);
+            shuffle.held_until =
+                Some(Instant::now() + Duration::from_millis(shuffle.random.u64(HOLD_MS)));
+        }
         self.in_flight.push_back(InFlight {
             dispatch: dispatch.map(Mutex::new).map(Arc::new),
             completion,
@@ -203,13 +246,45 @@ impl Waves {
 
     /// Gives out a workgroup for a slice: a new one if there is room, else the next in turn.
     pub(super) fn take(&mut self, cu_mask: u32) -> Option<(Allocation, Workgroup)> {
-        let taken = self.launch(cu_mask).or_else(|| self.ready.pop_front())?;
+        let taken = match self.shuffle {
+            None => self.launch(cu_mask).or_else(|| self.resume(0))?,
+            Some(_) => self.take_any(cu_mask)?,
+        };
         self.running += 1;
         Some(taken)
     }
 
+    /// Workgroups still launch in order, which kernels that wait for earlier ones rely on.
+    fn take_any(&mut self, cu_mask: u32) -> Option<(Allocation, Workgroup)> {
+        while let Some(launched) = self.launch(cu_mask) {
+            self.ready.push_back(launched);
+        }
+        let random = &mut self.shuffle.as_mut()?.random;
+        let (index, seed) = (random.choice(0..self.ready.len())?, random.u64(..));
+        let (allocation, mut workgroup) = self.resume(index)?;
+        workgroup.shuffle(seed);
+        Some((allocation, workgroup))
+    }
+
+    fn resume(&mut self, index: usize) -> Option<(Allocation, Workgroup)> {
+        let (allocation, workgroup) = self.ready.remove(index)?;
+        self.lent
+            .push((allocation, workgroup.positions().collect()));
+        Some((allocation, workgroup))
+    }
+
+    fn end_slice(&mut self, allocation: Allocation) {
+        self.running -= 1;
+        self.lent.retain(|(lent, _)| lent.slots != allocation.slots);
+    }
+
+    pub(super) fn dispatch(&self, allocation: Allocation) -> Option<Dispatch> {
+        Some(*self.dispatch_of(allocation)?.lock())
+    }
+
     /// What may follow the workgroup that holds `allocation`, and inherit it.
     pub(super) fn relaunch(&self, allocation: Allocation, cu_mask: u32) -> Option<Relaunch> {
+        self.shuffle.is_none().then_some(())?;
         Some(Relaunch::new(
             self.dispatch_of(allocation)?.clone(),
             cu_mask,
@@ -223,7 +298,7 @@ impl Waves {
 
     /// Takes back a workgroup that can run on after `stop`.
     pub(super) fn put_back(&mut self, allocation: Allocation, workgroup: Workgroup, stop: &Stop) {
-        self.running -= 1;
+        self.end_slice(allocation);
         self.ready.push_back((allocation, workgroup));
         self.resting_until = None;
         let rest = match stop {
@@ -248,13 +323,13 @@ impl Waves {
     }
 
     pub(super) fn park(&mut self, allocation: Allocation, workgroup: Workgroup) {
-        self.running -= 1;
+        self.end_slice(allocation);
         self.halted.push((allocation, workgroup));
     }
 
     /// Frees what a workgroup that has ended held.
     pub(super) fn release(&mut self, allocation: Allocation) {
-        self.running -= 1;
+        self.end_slice(allocation);
         self.used_slots &= !allocation.slots;
         self.save_bytes -= allocation.save_bytes;
         self.in_flight[(allocation.packet - self.retired) as usize].resident -= 1;

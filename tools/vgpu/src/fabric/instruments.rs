@@ -4,18 +4,29 @@
 
 pub mod counters;
 pub mod fault;
+pub mod incidents;
+pub mod inspector;
 pub mod journal;
 mod symbol;
 
 use counters::Counters;
 use fault::{Faults, Kind};
+use incidents::Incidents;
 use journal::Journal;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use vgpu_check::Checker;
 
 #[derive(Default)]
 pub struct Instruments {
     pub faults: Faults,
     pub counters: Counters,
     pub journal: Journal,
+    pub incidents: Incidents,
+    /// Its lock comes after the device's. A worker holds it for a whole slice.
+    pub checker: Option<Arc<Mutex<Checker>>>,
+    /// Shuffles the order of waves, and holds dispatches back.
+    pub seed: Option<u64>,
 }
 
 impl Instruments {

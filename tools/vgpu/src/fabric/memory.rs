@@ -85,6 +85,7 @@ pub enum Physical {
 pub struct Extent {
     pub start: Physical,
     pub len: u64,
+    pub is_uncached: bool,
 }
 
 /// What an access reaches.

@@ -16,6 +16,7 @@ use crate::fabric::instruments::journal::Step;
 use crate::fabric::{Fabric, Stall};
 use crate::report::report;
 use std::sync::atomic::Ordering;
+use vgpu_check::{Launch, Session};
 use vgpu_shader::Program;
 
 const VENDOR: u32 = 0;
@@ -106,7 +107,10 @@ impl<'a> Aql<'a> {
                 .read_dwords(self.queue.vm, address, DWORDS_PER_AQL_PACKET as usize)?;
         match (header.bits(7, 0), header.bits(23, 16)) {
             (KERNEL_DISPATCH, _) => return self.start_kernel(&packet),
-            (BARRIER_AND, _) => self.await_signals(&packet, true)?,
+            (BARRIER_AND, _) => {
+                self.await_signals(&packet, true)?;
+                self.check(|session, _| session.announce(packet[1], pair(&packet, 12)));
+            }
             (BARRIER_OR, _) => self.await_signals(&packet, false)?,
             (VENDOR, VENDOR_BARRIER_VALUE) => self.await_value(&packet)?,
             (VENDOR, VENDOR_PM4_BUFFER) if opcode_of(packet[1]) == opcode::INDIRECT_BUFFER => {
@@ -130,6 +134,7 @@ impl<'a> Aql<'a> {
 
     /// Moves past a packet that has no work left but to retire.
     fn pass_packet(&mut self, packet: &[u32]) {
+        self.check(|session, doorbell| session.start(doorbell, packet[0].bit(BARRIER_BIT)));
         let completion = completion(packet, &AmdQueue::read(self.fabric, self.hqd));
         self.queue.waves.begin(None, Some(completion));
         self.queue.rptr = self.queue.rptr.wrapping_add(DWORDS_PER_AQL_PACKET);
@@ -147,6 +152,18 @@ impl<'a> Aql<'a> {
         Ok(())
     }
 
+    /// Has `tell` talk to the checker about this queue, if there is one.
+    fn check<T>(&self, tell: impl FnOnce(&mut Session<'_>, u32) -> T) -> Option<T> {
+        (self.fabric).check(self.queue.vm, |session| {
+            tell(session, self.queue.doorbell())
+        })
+    }
+
+    /// The queue has found `signal` as it wanted it.
+    fn saw(&self, signal: u64) {
+        self.check(|session, doorbell| session.wait(doorbell, signal.wrapping_add(signal::VALUE)));
+    }
+
     fn refuse(&mut self, error: Error) -> Stall {
         signal::refuse_packet(self.fabric, self.hqd, error)
     }
@@ -158,7 +175,10 @@ impl<'a> Aql<'a> {
             .filter(|&signal| signal != 0)
         {
             match signal::value(self.fabric, self.queue.vm, signal)? {
-                0 => satisfied = true,
+                0 => {
+                    self.saw(signal);
+                    satisfied = true;
+                }
                 _ => pending = true,
             }
         }
@@ -181,7 +201,7 @@ impl<'a> Aql<'a> {
             3 => value >= reference,
             _ => return Err(self.refuse(Error::BadVendorPacket)),
         };
-        met.then_some(()).ok_or(Stall::Poll)
+        met.then(|| self.saw(signal)).ok_or(Stall::Poll)
     }
 
     fn start_kernel(&mut self, packet: &[u32]) -> Result<(), Stall> {
@@ -205,7 +225,7 @@ impl<'a> Aql<'a> {
             .fabric
             .read_dwords(self.queue.vm, arguments, length as usize)?;
         let dispatch = decode_dispatch(self.queue, packet, &descriptor, &preloaded, &amd_queue);
-        let dispatch = dispatch.map_err(|error| self.refuse(error))?;
+        let mut dispatch = dispatch.map_err(|error| self.refuse(error))?;
 
         if private_bytes > 0 {
             let waves = dispatch.program.waves(dispatch.grid.full).unwrap_or(0) as u32;
@@ -217,6 +237,16 @@ impl<'a> Aql<'a> {
                 return Err(Stall::Poll);
             }
         }
+        let launch = Launch {
+            program: dispatch.program,
+            lds_bytes: packet[7],
+            private_bytes,
+            scratch: pair(&amd_queue.scratch_descriptor(), 0),
+        };
+        let is_barrier = packet[0].bit(BARRIER_BIT);
+        let checked =
+            self.check(|session, doorbell| session.dispatch(doorbell, is_barrier, launch));
+        dispatch.checked = checked.unwrap_or(0);
         let mut completion = completion(packet, &amd_queue);
         completion.reclaims_scratch = private_bytes > 0 && amd_queue.uses_scratch_once();
         self.queue
@@ -235,6 +265,13 @@ impl<'a> Aql<'a> {
             self.queue
                 .log(self.fabric, self.queue.read_index, Step::End);
         }
+        self.check(|session, doorbell| {
+            let dispatch = oldest.and_then(|packet| packet.dispatch.as_ref());
+            dispatch.inspect(|dispatch| session.retire(dispatch.lock().checked));
+            if address != 0 {
+                session.signal(doorbell, address.wrapping_add(signal::VALUE));
+            }
+        });
         let Some(completion) = completion else {
             self.queue.waves.retire();
             return Ok(());
@@ -345,5 +382,6 @@ fn decode_dispatch(
             0
         },
         grid,
+        checked: 0,
     })
 }

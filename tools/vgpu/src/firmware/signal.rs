@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use vgpu_shader::{Access, LaunchError};
 
 /// Offsets in `amd_signal_t`.
-const VALUE: u64 = 0x08;
+pub const VALUE: u64 = 0x08;
 const MAILBOX: u64 = 0x10;
 const TIMESTAMPS: u64 = 0x20;
 

@@ -11,7 +11,8 @@ use std::os::unix::net::{UnixListener, UnixStream};
 
 const MAX_LINE: u64 = 4096;
 const REQUESTS: &str = "fault SPEC, clear [NAME], faults, counter NAME, counters, \
-                        unknown-registers, clock, journal start|stop|read";
+                        unknown-registers, clock, journal start|stop|read, findings, \
+                        checked-memory, waves PASID";
 
 /// Answers `request` with `ok`, `ok RESULT` or `error REASON`.
 pub fn answer(device: &Device, request: &str) -> String {
@@ -38,6 +39,9 @@ fn execute(gpu: &mut Gpu, request: &str) -> Result<String, String> {
         faults,
         counters,
         journal,
+        incidents,
+        checker,
+        ..
     } = gpu.instruments();
     let totals = counters.totals().into_iter();
     match request.split_whitespace().collect::<Vec<_>>()[..] {
@@ -68,6 +72,30 @@ fn execute(gpu: &mut Gpu, request: &str) -> Result<String, String> {
         ["journal", "start"] => journal.start(),
         ["journal", "stop"] => return Ok(journal.stop().to_string()),
         ["journal", "read"] => return Ok(spaced(journal.read())),
+        ["findings"] => {
+            let findings = checker
+                .as_ref()
+                .map(|checker| checker.lock().findings().clone());
+            let mut findings = findings.unwrap_or_default();
+            findings.list.extend(incidents.findings().cloned());
+            return serde_json::to_string(&findings).map_err(|error| error.to_string());
+        }
+        ["checked-memory"] => {
+            let [covered, taken] = checker
+                .as_ref()
+                .ok_or("the checker is off")?
+                .lock()
+                .footprint();
+            return Ok(format!("{covered} {taken}"));
+        }
+        ["waves", pasid] => {
+            let waves = gpu.waves(
+                pasid
+                    .parse()
+                    .map_err(|_| "waves takes a PASID, in decimal")?,
+            );
+            return serde_json::to_string(&waves).map_err(|error| error.to_string());
+        }
         _ => return Err(format!("unknown request; the requests are {REQUESTS}")),
     }
     Ok(String::new())

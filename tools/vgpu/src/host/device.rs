@@ -4,6 +4,7 @@
 
 use super::gpu::{earliest, Gpu};
 use crate::fabric::instruments::fault::{Kind, Spec};
+use crate::fabric::instruments::Instruments;
 use crate::fabric::irq::{self, Line};
 use crate::fabric::memory::peer::{Beacon, Outbox, Peer};
 use crate::fabric::memory::Memory;
@@ -25,6 +26,10 @@ pub struct Config {
     pub threads: usize,
     /// The faults that are set from the start.
     pub faults: Vec<Spec>,
+    /// Whether to check each AQL kernel and each copy of a process.
+    pub check: bool,
+    /// Shuffles the order of waves and workgroups.
+    pub seed: Option<u64>,
 }
 
 struct State {
@@ -54,9 +59,17 @@ impl Device {
     /// Powers a device on.
     pub fn new(config: Config) -> io::Result<Self> {
         let memory = Arc::new(Memory::new(config.vram_size)?);
+        let mut instruments = Instruments {
+            checker: config.check.then(Arc::default),
+            seed: config.seed,
+            ..Instruments::default()
+        };
+        (config.faults.into_iter()).for_each(|spec| instruments.faults.set(spec));
+        // The checker watches one workgroup at a time, and a seed has to give one order.
+        let is_serial = config.check || config.seed.is_some();
         let shared = Arc::new(Shared {
             state: Mutex::new(State {
-                gpu: Gpu::new(memory.clone(), config.faults),
+                gpu: Gpu::new(memory.clone(), instruments),
                 alarm: None,
                 stopping: false,
             }),
@@ -69,7 +82,7 @@ impl Device {
             shared,
             workers: Vec::new(),
         };
-        for index in 0..config.threads.max(1) {
+        for index in 0..if is_serial { 1 } else { config.threads.max(1) } {
             let shared = device.shared.clone();
             let thread = std::thread::Builder::new().name(format!("worker {index}"));
             device

@@ -34,11 +34,7 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    pub fn new(memory: Arc<Memory>, faults: Vec<Spec>) -> Self {
-        let mut instruments = Instruments::default();
-        faults
-            .into_iter()
-            .for_each(|spec| instruments.faults.set(spec));
+    pub fn new(memory: Arc<Memory>, instruments: Instruments) -> Self {
         Self {
             config: ConfigSpace::new(memory.vram_size(), !instruments.faults.is_set(Kind::NoMsi)),
             engines: Engines::new(memory.vram_size()),
@@ -61,6 +57,10 @@ impl Gpu {
 
     pub fn instruments(&mut self) -> &mut Instruments {
         &mut self.fabric.instruments
+    }
+
+    pub fn waves(&self, pasid: u16) -> Vec<vgpu_report::Waves> {
+        (self.engines.spi).survey(&self.engines.cp, &self.fabric, pasid)
     }
 
     pub fn has_fault(&self, kind: Kind) -> bool {
@@ -202,7 +202,7 @@ impl Gpu {
 
     pub fn take_slice(&mut self, now: Instant) -> Option<TimeSlice> {
         let Engines { spi, cp, .. } = &mut self.engines;
-        spi.take_slice(cp, self.fabric.code_epoch(), now)
+        spi.take_slice(cp, &self.fabric, now)
     }
 
     pub fn finish_slice(&mut self, outcome: Outcome) {

@@ -100,6 +100,8 @@ impl Rig {
             vram_size,
             threads: 2,
             faults: Vec::new(),
+            check: false,
+            seed: None,
         };
         let rig = Self {
             device: Device::new(config).unwrap(),

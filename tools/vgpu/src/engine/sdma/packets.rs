@@ -2,6 +2,7 @@
 
 //! SDMA packets.
 
+use super::check;
 use super::queue::{IndirectBuffer, Queue, Source};
 use super::transfer::{extent, Transfer};
 use crate::bits::{compare, pair, Bits};
@@ -15,25 +16,25 @@ use crate::report::report;
 use std::sync::atomic::Ordering;
 
 const NOP: u32 = 0;
-const COPY: u32 = 1;
-const WRITE: u32 = 2;
+pub const COPY: u32 = 1;
+pub const WRITE: u32 = 2;
 const INDIRECT: u32 = 4;
-const FENCE: u32 = 5;
+pub const FENCE: u32 = 5;
 const TRAP: u32 = 6;
-const POLL_REGMEM: u32 = 8;
-const ATOMIC: u32 = 10;
-const CONST_FILL: u32 = 11;
+pub const POLL_REGMEM: u32 = 8;
+pub const ATOMIC: u32 = 10;
+pub const CONST_FILL: u32 = 11;
 const PTEPDE: u32 = 12;
 const TIMESTAMP: u32 = 13;
 const SRBM_WRITE: u32 = 14;
 
-const COPY_LINEAR: u32 = 0;
+pub const COPY_LINEAR: u32 = 0;
 const COPY_RECTANGLE: u32 = 4;
 const COPY_BROADCAST: u32 = 27;
 
 pub const INDIRECT_DWORDS: u64 = 6;
 
-fn operation(header: u32) -> (u32, u32) {
+pub fn operation(header: u32) -> (u32, u32) {
     (header.bits(7, 0), header.bits(15, 8))
 }
 
@@ -122,7 +123,12 @@ impl Packet<'_> {
         if let Some(step) = step.filter(|_| self.queue.progress() == 0 && !self.queue.stalled) {
             self.queue.log(self.fabric, self.vm, step);
         }
+        let (vm, doorbell, words) = (self.vm, self.queue.doorbell(), self.words);
+        (self.fabric).check(vm, |session| check::tell_before(session, doorbell, words));
         let result = self.operate();
+        if let Ok(Status::Done) = result {
+            (self.fabric).check(vm, |session| check::tell_after(session, doorbell, words));
+        }
         self.queue.stalled = is_logged && matches!(result, Err(Stall::Poll));
         match result {
             Ok(Status::Done) if is_logged => self.queue.log(self.fabric, self.vm, Step::End),

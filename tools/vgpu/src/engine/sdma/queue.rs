@@ -150,7 +150,7 @@ impl Queue {
         }
     }
 
-    fn doorbell(&self) -> u32 {
+    pub fn doorbell(&self) -> u32 {
         self.get(SDMA0_GFX_DOORBELL_OFFSET).bits(27, 2)
     }
 

@@ -19,7 +19,7 @@ const STREAMING_PIECES: usize = 32;
 const _: () = assert!(STREAMING_PIECES as u64 * PAGE_SIZE <= STREAMING_BYTES);
 
 /// One side of a rectangular copy, in elements.
-struct Surface {
+pub struct Surface {
     address: u64,
     origin: [u64; 3],
     pitch: u64,
@@ -27,7 +27,7 @@ struct Surface {
 }
 
 impl Surface {
-    fn decode(words: &[u32]) -> Self {
+    pub fn decode(words: &[u32]) -> Self {
         Self {
             address: pair(words, 0),
             origin: extent(&words[2..]),
@@ -36,7 +36,7 @@ impl Surface {
         }
     }
 
-    fn row(&self, y: u64, z: u64, element_shift: u32) -> u64 {
+    pub fn row(&self, y: u64, z: u64, element_shift: u32) -> u64 {
         let [x0, y0, z0] = self.origin;
         let element = x0 + (y0 + y) * self.pitch + (z0 + z) * self.slice_pitch;
         self.address.wrapping_add(element << element_shift)
@@ -187,6 +187,7 @@ impl<'a> Transfer<'a> {
                 Extent {
                     start: Physical::Vram(start),
                     len,
+                    ..
                 } if offset < limit => Some((start, len.min(limit - offset))),
                 _ => None,
             }

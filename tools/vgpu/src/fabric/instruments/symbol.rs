@@ -16,7 +16,7 @@ use vgpu_shader::Access;
 const MAX_IMAGE_BYTES: u64 = 64 << 20;
 const MAX_TAGS: usize = 64;
 const MAX_SYMBOLS: u32 = 1 << 17;
-const MAX_NAME_BYTES: u64 = 512;
+const MAX_NAME_BYTES: u64 = 4096;
 
 /// A process's memory from `base` on, as a file.
 #[derive(Clone, Copy)]
@@ -77,6 +77,11 @@ fn find_image(memory: &Memory, vm: VmContext, code: u64) -> Option<Image<'_>> {
     None
 }
 
+/// Where the code object that has `code` is loaded.
+pub fn base_of(memory: &Memory, vm: VmContext, code: u64) -> Option<u64> {
+    find_image(memory, vm, code).map(|image| image.base)
+}
+
 /// Where the name of the symbol at `address` is. A loaded image has no sections, and is laid out
 /// by address, so this follows the dynamic segment.
 fn find_name<'a>(image: impl ReadRef<'a>, address: u64) -> Option<u64> {
@@ -93,9 +98,9 @@ fn find_name<'a>(image: impl ReadRef<'a>, address: u64) -> Option<u64> {
     let hash: &HashHeader<LE> = image.read_at(table(elf::DT_HASH)?).ok()?;
     let count = hash.chain_count.get(LE).min(MAX_SYMBOLS) as usize;
     let symbols: &[Sym64<LE>] = image.read_slice_at(table(elf::DT_SYMTAB)?, count).ok()?;
-    let symbol = symbols
-        .iter()
-        .find(|symbol| symbol.st_value(LE) == address)?;
+    let holds =
+        |symbol: &&Sym64<LE>| address.wrapping_sub(symbol.st_value(LE)) < symbol.st_size(LE).max(1);
+    let symbol = symbols.iter().find(holds)?;
     table(elf::DT_STRTAB)?.checked_add(symbol.st_name(LE).into())
 }
 

@@ -116,7 +116,11 @@ impl VmHub {
         if vmid == 0 {
             if let Some(start) = self.through_aperture(address) {
                 let len = rest_of_large(address);
-                return Ok(Extent { start, len });
+                return Ok(Extent {
+                    start,
+                    len,
+                    is_uncached: false,
+                });
             }
         }
 
@@ -180,6 +184,7 @@ impl VmHub {
             start: entry.page(address % PAGE_SIZE, tables.fb_offset),
             // An aperture may begin at the next boundary.
             len: len.min(rest_of_large(address)),
+            is_uncached: entry.is_uncached(),
         })
     }
 

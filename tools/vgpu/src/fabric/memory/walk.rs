@@ -35,6 +35,11 @@ impl Pte {
         self.0.bit(51)
     }
 
+    /// MTYPE is UC, which drivers choose for fine-grained system memory.
+    pub fn is_uncached(self) -> bool {
+        self.0.bits(58, 57) == 3
+    }
+
     pub fn allows(self, access: Access) -> bool {
         self.0.bit(match access {
             Access::Execute => 4,
