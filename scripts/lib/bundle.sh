@@ -7,10 +7,11 @@
 
 readonly bundle=$build/bundle toolchain=$cache/toolchain workshop=$cache/tools
 # shellcheck disable=SC2034 # Not every script wants them all.
-readonly tools=(rkfd vgpu rkfd-agent rkfd-smi libcomgr_cache.so)
-# What each is made from, in tools/.
-declare -rA sources=([rkfd]='rkfd rkfd-agent' [vgpu]='vgpu vgpu-isa vgpu-shader'
-	[rkfd-agent]=rkfd-agent [rkfd-smi]=rkfd-smi [libcomgr_cache.so]=comgr-cache)
+readonly tools=(rkfd vgpu rkfd-agent rkfd-smi libcomgr_cache.so libcheck_tool.so)
+# What each is made from, in tools/. Its own crate comes first.
+declare -rA sources=([rkfd]='rkfd rkfd-agent vgpu-report' [vgpu]='vgpu vgpu-check vgpu-isa vgpu-report vgpu-shader'
+	[rkfd-agent]=rkfd-agent [rkfd-smi]='rkfd-smi vgpu-report' [libcomgr_cache.so]=comgr-cache
+	[libcheck_tool.so]='check-tool vgpu-check/src/log.rs')
 
 ensure_host_packages() {
 	local need packages=() sudo=()
@@ -83,7 +84,7 @@ compile_tool() {
 	# Programs are static, to run on any host and before the guest has a root. With --workspace,
 	# all get the same features of the crates that they share.
 	local options=(--setenv RUSTFLAGS -Ctarget-feature=+crt-static) what=(--workspace --bin "$1")
-	[[ $1 != *.so ]] || options=() what=(--package "${sources[$1]}")
+	[[ $1 != *.so ]] || options=() what=(--package "${sources[$1]%% *}")
 	in_toolchain "${options[@]}" cargo build --quiet --release --manifest-path source/Cargo.toml \
 		--target "$target" --target-dir target "${what[@]}" >&2 || die "cannot build $1"
 	find "$workshop/bin" -type f -mtime +7 -links 1 -delete

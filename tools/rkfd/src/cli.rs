@@ -4,7 +4,7 @@
 
 use crate::{kernel::KernelName, suite::Suite};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{value_parser, Args, Parser, Subcommand, ValueHint};
+use clap::{value_parser, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use regex_lite::Regex;
 use rkfd_agent::Driver;
 use std::ffi::OsString;
@@ -36,7 +36,7 @@ SIZE is like 512M, 4g or 4GiB, and TIME like 90, 30s, 5m or 1h.
 
 Standard output is CMD's alone. A signal, or SIGTERM at the timeout, goes to the guest's processes,
 which have 20 s to end. The status is CMD's, or 124 after a timeout, or 125 if the kernel warned,
-or the guest or a model failed.";
+or the guest or a model failed. Otherwise it is 66 if --check has found a bug.";
 
 /// Build and run ROCm programs on an emulated AMD GPU
 #[derive(Parser)]
@@ -120,8 +120,55 @@ pub struct Env {
     pub command: Vec<OsString>,
 }
 
+/// A kind of bug that the checker looks for.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Kind {
+    All,
+    Memory,
+    #[value(alias = "uninitialised", alias = "uninitialized")]
+    Uninit,
+    #[value(alias = "races")]
+    Race,
+    Sync,
+    Atomics,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Look for bugs in kernels, of all kinds or of some; the status is 66 if there is one
+    #[arg(
+        long = "check",
+        value_name = "KINDS",
+        require_equals = true,
+        value_delimiter = ','
+    )]
+    #[arg(num_args = 0.., default_missing_value = "all")]
+    kinds: Vec<Kind>,
+    /// Also write the findings as SARIF; implies --check
+    #[arg(long = "check-report", value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// Leave out the findings that FILE names; repeatable, and implies --check
+    #[arg(long = "check-suppress", value_name = "FILE")]
+    pub suppress: Vec<PathBuf>,
+}
+
+impl Check {
+    pub fn is_on(&self) -> bool {
+        !self.kinds.is_empty() || self.report.is_some() || !self.suppress.is_empty()
+    }
+
+    pub fn selects(&self, kind: Kind) -> bool {
+        self.kinds.is_empty() || self.kinds.contains(&Kind::All) || self.kinds.contains(&kind)
+    }
+}
+
 #[derive(Args)]
 pub struct Vm {
+    #[command(flatten)]
+    pub check: Check,
+    /// Shuffle the order of waves and workgroups, repeatably, and hold dispatches back a little
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
     /// The GPUs' driver
     #[arg(long, value_name = "NAME", default_value = "rkfd")]
     pub driver: Driver,

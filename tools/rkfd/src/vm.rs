@@ -2,6 +2,7 @@
 
 //! `rkfd vm`: restores a saved machine, and has its agent run the job.
 
+mod check;
 mod comgr;
 mod console;
 mod exports;
@@ -17,6 +18,7 @@ use crate::kernel::{Kernel, KernelName};
 use crate::module::{self, Module};
 use crate::{root, shares::Shares, site::Site, step::say, step::Step, variables};
 use anyhow::{ensure, Context, Result};
+use check::Check;
 use exports::Exports;
 use machine::Machine;
 use rkfd_agent::{Driver, Job, Mount, FILES};
@@ -33,7 +35,7 @@ const ILLEGAL_INSTRUCTION: &str = "\
 a program met an instruction that the guest's CPU lacks. Without KVM that CPU is emulated, and has \
 AVX2 but no AVX-512. Build with -march=x86-64-v3 in place of -march=native";
 
-fn check(options: &cli::Vm) -> Result<()> {
+fn check_options(options: &cli::Vm) -> Result<()> {
     ensure!(options.memory >= 256 * MIB, "--memory takes at least 256M");
     let per_node = MIB * u64::from(options.numa_nodes);
     ensure!(
@@ -158,7 +160,8 @@ fn job(
 }
 
 pub fn run(site: &Site, options: cli::Vm) -> Result<u8> {
-    check(&options)?;
+    check_options(&options)?;
+    let check = Check::new(&options.check)?;
     let mut shares = Shares::new(&options.sharing.shares)?;
     root::ensure(site, &[])?;
     let stable = &site.stable();
@@ -167,17 +170,16 @@ pub fn run(site: &Site, options: cli::Vm) -> Result<u8> {
     check_parameters(stable, &options, &kernel, &module)?;
     shares.add_working_directory(site);
 
-    let (exports, mounts) = Exports::for_run(site, &kernel, &module, &shares)?;
+    let (exports, mounts) =
+        Exports::for_run(site, &kernel, &module, &shares, check.code_objects())?;
     let machine = Machine::new(stable, &options, &kernel, &module)?;
     let (qemu, link) = Saved::ensure(&machine)?.restore(&exports)?;
     let (passed, withheld) = variables::for_guest(|path| shares.shows(site, path));
-    let job = job(
-        &options,
-        mounts,
-        environment(site, &options, &kernel, passed)?,
-    )?;
+    let mut environment = environment(site, &options, &kernel, passed)?;
+    check.load_tool(&mut environment);
+    let job = job(&options, mounts, environment)?;
     let program = job.command[0].clone();
-    let (status, log) = supervisor::run(qemu, link, job, options.timeout)?;
+    let (status, log, findings) = supervisor::run(qemu, link, job, options.timeout)?;
 
     if status != 0 {
         let mut hints = shares.hints(site, Path::new(&program), status);
@@ -192,5 +194,5 @@ pub fn run(site: &Site, options: cli::Vm) -> Result<u8> {
         }));
         hints.iter().for_each(|hint| say!("{hint}"));
     }
-    Ok(status)
+    check.conclude(findings, status, Path::new(&program), &shares)
 }

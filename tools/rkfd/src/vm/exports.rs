@@ -5,6 +5,7 @@
 //! QEMU's sandbox gathers them in two directories, one read-only and one writable. The agent binds
 //! each from there to its place.
 
+use super::check;
 use super::{comgr, machine::EXPORTS};
 use crate::sandbox::Sandbox;
 use crate::{kernel::Kernel, module::Module, shares::Shares, site::Site};
@@ -26,6 +27,7 @@ impl Exports {
         kernel: &Kernel,
         module: &Module,
         shares: &Shares,
+        code_objects: Option<PathBuf>,
     ) -> Result<(Self, Vec<Mount>)> {
         let mut exports = Self::default();
         exports.0.push(Export(
@@ -34,10 +36,13 @@ impl Exports {
             Path::new(READ_ONLY).join(ROOT),
         ));
         let mut mounts = vec![
-            exports.add_files(site, module)?,
+            exports.add_files(site, module, code_objects.is_some())?,
             exports.add(READ_ONLY, &kernel.modules(), "/usr/lib/modules"),
             exports.add(WRITABLE, &comgr::results(site)?, comgr::RESULTS),
         ];
+        mounts.extend(
+            code_objects.map(|directory| exports.add(WRITABLE, &directory, check::CODE_OBJECTS)),
+        );
         mounts.extend(exports.add_directories(site.own_directories(), shares));
         Ok((exports, mounts))
     }
@@ -56,11 +61,14 @@ impl Exports {
         }
     }
 
-    fn add_files(&mut self, site: &Site, module: &Module) -> Result<Mount> {
+    fn add_files(&mut self, site: &Site, module: &Module, checks: bool) -> Result<Mount> {
         let source = Path::new(READ_ONLY).join("files");
         let mut files = vec![(module.stripped(), "rkfd.ko".to_owned())];
         for name in ["rkfd-agent", "rkfd-smi", "vgpu"] {
             files.push((site.file(name)?, format!("bin/{name}")));
+        }
+        if checks {
+            files.push((site.file(check::TOOL)?, format!("lib/{}", check::TOOL)));
         }
         for (file, name) in files.into_iter().chain(comgr::libraries(site)?) {
             self.0.push(Export("--ro-bind", file, source.join(name)));

@@ -19,6 +19,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
+use vgpu_report::Findings;
 
 /// Only catches a hang: a nested machine on a busy host takes minutes.
 pub const HANG_TIMEOUT: Duration = Duration::from_secs(1200);
@@ -73,6 +74,8 @@ pub struct Qemu {
     process: Process,
     console: JoinHandle<Log>,
     pub models: Vec<Process>,
+    /// To their control sockets.
+    controls: Vec<UnixStream>,
     monitor: BufReader<UnixStream>,
     /// The state's file, by the name that QEMU has for it.
     state: String,
@@ -95,6 +98,8 @@ fn start_model(machine: &Machine, gpu: u8, sockets: &Path) -> Result<Process> {
             .iter()
             .map(|fault| format!("--fault={fault}")),
     );
+    command.args(machine.options.check.is_on().then_some("--check"));
+    command.args(machine.options.seed.map(|seed| format!("--seed={seed}")));
     let mut model = Process::start(&mut command)?;
     while !socket.exists() {
         ensure!(
@@ -166,6 +171,10 @@ impl Qemu {
             .tempdir_in("/tmp")?;
         let models = (0..machine.options.gpus).map(|gpu| start_model(machine, gpu, sockets.path()));
         let models = models.collect::<Result<_>>()?;
+        let connect = |gpu| UnixStream::connect(sockets.path().join(format!("control{gpu}")));
+        let controls = (0..machine.options.gpus)
+            .map(connect)
+            .collect::<Result<_, _>>()?;
 
         let mut qemu = Invocation::new(machine, exports, sockets.path());
         for (node, file) in (0..).zip(files.memory) {
@@ -195,6 +204,7 @@ impl Qemu {
             process: qemu.start()?,
             console: super::supervisor::spawn_deaf(move || Log::read(console, verbose))?,
             models,
+            controls,
             monitor: BufReader::new(monitor),
             state: format!("file:{state}"),
             verbose,
@@ -283,6 +293,21 @@ impl Qemu {
     pub fn show_blocked_tasks(&self) -> Result<()> {
         let keys = ["alt", "sysrq", "w"].map(|key| json!({ "type": "qcode", "data": key }));
         self.request("send-key", json!({ "keys": keys }))
+    }
+
+    /// What the models have found, if they all answer.
+    pub fn findings(&self) -> Option<Findings> {
+        let mut all = Findings::default();
+        for mut control in &self.controls {
+            let mut reply = String::new();
+            control.set_read_timeout(Some(HANG_TIMEOUT)).ok()?;
+            control.write_all(b"findings\n").ok()?;
+            BufReader::new(control).read_line(&mut reply).ok()?;
+            let Findings { list, lost } = serde_json::from_str(reply.strip_prefix("ok ")?).ok()?;
+            all.list.extend(list);
+            all.lost += lost;
+        }
+        Some(all)
     }
 
     /// Returns once QEMU is gone.

@@ -16,6 +16,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
+use vgpu_report::Findings;
 
 /// For the guest to say why it is stuck, to heed a signal, and to die of SIGKILL.
 const EXPLAIN_LIMIT: Duration = Duration::from_secs(30);
@@ -228,7 +229,12 @@ impl Supervisor {
 }
 
 /// Runs the job, stops the machine, and says what went wrong. Returns the status for `rkfd vm`.
-pub fn run(qemu: Qemu, link: Link, job: Job, timeout: Option<u32>) -> Result<(u8, Log)> {
+pub fn run(
+    qemu: Qemu,
+    link: Link,
+    job: Job,
+    timeout: Option<u32>,
+) -> Result<(u8, Log, Option<Findings>)> {
     let terminal = job.terminal.map(|_| RawTerminal::new()).transpose()?;
     let (sender, events) = mpsc::channel();
     listen(&qemu, &link, sender)?;
@@ -247,9 +253,10 @@ pub fn run(qemu: Qemu, link: Link, job: Job, timeout: Option<u32>) -> Result<(u8
 
     drop(terminal);
     let is_shown = supervisor.qemu.verbose;
+    let findings = supervisor.qemu.findings();
     let log = supervisor.qemu.stop();
     let Failure { status, reason } = match outcome {
-        Ok(status) if !log.has_trouble() => return Ok((status, log)),
+        Ok(status) if !log.has_trouble() => return Ok((status, log, findings)),
         Ok(_) => failure("the guest's kernel reported a problem"),
         Err(failure) => failure,
     };
@@ -258,5 +265,5 @@ pub fn run(qemu: Qemu, link: Link, job: Job, timeout: Option<u32>) -> Result<(u8
     }
     let _ = io::stderr().write_all(supervisor.explanation.unwrap_or_default().as_bytes());
     say!("{reason}");
-    Ok((status, log))
+    Ok((status, log, findings))
 }
