@@ -4,6 +4,7 @@
 
 mod decode;
 mod driver;
+mod port;
 mod record;
 mod show;
 mod status;

@@ -52,16 +52,6 @@ fn now() -> Time {
     time.tv_sec * 1_000_000_000 + time.tv_nsec
 }
 
-/// Waits for an exclusive lock on `file`, or with `LOCK_NB` among `flags` only tries.
-fn lock(file: &File, flags: i32) -> std::io::Result<()> {
-    use std::os::fd::AsRawFd;
-    // SAFETY: `flock` touches no memory.
-    match unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | flags) } {
-        0 => Ok(()),
-        _ => Err(std::io::Error::last_os_error()),
-    }
-}
-
 /// Outlives the signals that end the command: a stuck run is the one most worth recording.
 fn run_command(command: &[OsString], signals: &mut Signals) -> Result<ExitStatus> {
     let (program, arguments) = command.split_first().context("no command")?;

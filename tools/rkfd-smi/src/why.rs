@@ -3,6 +3,7 @@
 //! `rkfd-smi why`: watching a process for a moment, and saying what holds it up.
 
 mod diagnosis;
+mod waves;
 
 use crate::status::Status;
 use crate::{driver, show};
@@ -35,7 +36,14 @@ pub fn run(pid: Option<i32>, json: bool) -> Result<()> {
     }
     for pid in pids {
         let own: Vec<_> = samples.iter().map(|sample| sample.only(pid)).collect();
-        let diagnosis = Diagnosis::new(pid, &own);
+        let mut diagnosis = Diagnosis::new(pid, &own);
+        let processes = own.last().into_iter().flat_map(Status::processes);
+        for (device, process) in processes.filter(|(_, process)| process.inspectable) {
+            // The port is root's, and the rest stands without it.
+            diagnosis
+                .waves
+                .extend(waves::of(pid, device.gpu_id, process.pasid).unwrap_or_default());
+        }
         if json {
             show::json(&mut out, &diagnosis)?;
         } else {

@@ -7,7 +7,8 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::{lock, Time};
+use super::Time;
+use crate::port::lock;
 
 const EVENTS: &str = "/sys/kernel/tracing/events/rkfd";
 const INSTANCE: &str = "/sys/kernel/tracing/instances/rkfd-record";

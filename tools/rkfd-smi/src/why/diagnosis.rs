@@ -2,6 +2,7 @@
 
 //! From samples of one process to a verdict.
 
+use super::waves::Waves;
 use crate::show;
 use crate::status::*;
 use serde::Serialize;
@@ -66,6 +67,7 @@ pub struct Diagnosis {
     findings: Vec<Finding>,
     /// What does not stop the process, but may slow it.
     notes: Vec<String>,
+    pub waves: Vec<Waves>,
 }
 
 /// The process on one GPU, at the first and the last sample.
@@ -355,6 +357,7 @@ impl Diagnosis {
                 .map_or(Verdict::Idle, |first| first.verdict),
             findings,
             notes,
+            waves: Vec::new(),
         }
     }
 }
@@ -376,6 +379,7 @@ impl fmt::Display for Diagnosis {
             }
             writeln!(f, "{}", finding.detail)?;
         }
+        (self.waves.iter()).try_for_each(|waves| writeln!(f, "  {waves}"))?;
         self.notes
             .iter()
             .try_for_each(|note| writeln!(f, "  Note: {note}"))
