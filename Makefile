@@ -9,7 +9,7 @@ SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples packagi
 .PHONY: module demo install deb kselftest-install fmt clean help
 .PHONY: test test-long test-completions test-examples test-suites test-apps test-rocm test-debug test-install
 .PHONY: test-oracle test-kfdtest test-kernels test-kvm
-.PHONY: fuzz fuzz-host soak bench bench-shader bench-intx bench-start
+.PHONY: fuzz fuzz-host soak bench bench-shader bench-check bench-intx bench-start
 .PHONY: lint lint-format lint-module lint-crates lint-shell lint-python lint-imports lint-locks
 
 ifdef KDIR
@@ -92,12 +92,15 @@ test-oracle: ## compare rkfd's behaviour with stock amdgpu's; see selftests/orac
 test-kfdtest: ## run AMD's kfdtest under both drivers; see selftests/kfdtest/run --help
 	@selftests/kfdtest/run $(OPTIONS)
 
-bench: bench-shader bench-intx bench-start ## compare rkfd's speed with stock amdgpu's, after the three below
+bench: bench-shader bench-check bench-intx bench-start ## compare rkfd's speed with stock amdgpu's, after the four below
 	@selftests/bench/run
 
 bench-shader: ## compare the model's shader core with plain C, and its copies with memcpy
 	@$(ENV) cargo bench --quiet --locked --manifest-path tools/Cargo.toml -p vgpu-shader --bench kernels
 	@$(ENV) cargo bench --quiet --locked --manifest-path tools/Cargo.toml -p vgpu --bench copies
+
+bench-check: ## compare kernels' time and memory under --check with that without
+	@selftests/bench/check
 
 bench-intx: ## compare a HIP program's time under msi=0 with that under MSI
 	@selftests/bench/intx

@@ -14,8 +14,8 @@ $(OBJECTS): $(O)/%.o: %.c $(KT_HEADERS)
 $(O)/measure: $(OBJECTS) $(RT_OBJECTS)
 	$(CC) $(RT_CFLAGS) -o $@ $(OBJECTS) $(RT_LIBS)
 
-# For ./intx, which builds it when it needs it.
-$(O)/workload: workload.hip ../../examples/hip/check.h
+# For ./intx and ./check, which build them when they need them.
+$(O)/workload $(O)/checked: $(O)/%: %.hip ../../examples/hip/check.h
 	@mkdir -p $(@D)
 	hipcc --offload-arch=gfx90a -O2 -Wall -Werror -o $@ $<
 
