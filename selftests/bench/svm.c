@@ -14,27 +14,16 @@ struct touch {
 	char *memory;
 };
 
-/* The granule starts empty and ends in VRAM. */
-static uint64_t touch(void *context)
+/* Each touch has an empty granule of its own, as when a kernel walks through a new array. */
+static uint64_t touch_next(void *context)
 {
-	const struct touch *bench = context;
+	struct touch *bench = context;
 	uint64_t time;
 
-	KT_MUST(madvise(bench->memory, GRANULE, MADV_DONTNEED));
 	kt_fill(bench->queue, (uintptr_t)bench->memory, 1, 4);
 	time = BENCH_TIME(KT_MUST(kt_finish(bench->queue)));
 	if (!kt_bytes_in_vram(bench->memory, GRANULE))
 		kt_die("a fault has moved nothing");
-	return time;
-}
-
-/* Each touch has a granule of its own, as when a kernel walks through a new array. */
-static uint64_t touch_next(void *context)
-{
-	struct touch *bench = context;
-	uint64_t time = touch(bench);
-
-	KT_MUST(munmap(bench->memory, GRANULE));
 	bench->memory += GRANULE;
 	return time;
 }
