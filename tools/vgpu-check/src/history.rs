@@ -163,11 +163,10 @@ impl History {
         self.dropped as usize + 2 * WINDOW >= 1 << GROUP_BITS
     }
 
+    /// Numbers go on while they last, since workgroups in flight still have theirs.
     pub fn clear(&mut self) {
-        *self = Self {
-            now: self.now,
-            ..Self::default()
-        };
+        let used = self.dropped + std::mem::take(&mut self.entries).len() as u32;
+        self.dropped = if self.is_spent() { 0 } else { used };
     }
 
     pub fn bytes(&self) -> usize {
