@@ -15,6 +15,7 @@ test_make_install_keeps_to_destdir() {
 		755 opt/bin/rkfd-smi
 		755 opt/bin/vgpu
 		777 opt/bin/rkfd
+		644 opt/lib/rkfd/libcheck_tool.so
 		644 opt/lib/rkfd/libcomgr_cache.so
 		$(printf '755 opt/lib/rkfd/%s\n' rkfd rkfd-agent rkfd-smi vgpu)
 		$(printf '644 opt/share/man/man1/%s.1\n' rkfd rkfd-env rkfd-module rkfd-vm)
