@@ -135,7 +135,8 @@ static int read_on_the_gpu(void *memory)
 
 TEST_F(reset, migrated_pages_never_read_as_zero)
 {
-	char *memory = kt_managed(kt_gpu(0), 2 * KT_MIB), *home = memory + KT_MIB;
+	/* With XNACK off, restoring the pages after a fork would bring them home before the reset. */
+	char *memory = kt_managed(kt_xnack(true), 2 * KT_MIB), *home = memory + KT_MIB;
 
 	kt_pattern_fill(memory, KT_MIB, 1);
 	kt_pattern_fill(home, KT_MIB, 2);
