@@ -129,7 +129,7 @@ TEST_F(why, evicted)
 	struct kt_job job = kt_job_start(self->queue, 1);
 	int stall = kt_stall_userptr();
 
-	EXPECT_VERDICT("evicted", "registered memory");
+	EXPECT_VERDICT("evicted", "registered or managed memory");
 	EXPECT_TRUE(kt_still(job.control));
 	close(stall);
 	EXPECT_EQ(0, kt_job_finish(&job));
