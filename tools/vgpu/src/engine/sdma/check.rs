@@ -2,7 +2,8 @@
 
 //! Tells the checker of SDMA packets.
 
-use super::packets::{operation, ATOMIC, CONST_FILL, COPY, COPY_LINEAR, FENCE, POLL_REGMEM, WRITE};
+use super::packets::{copy_bytes, fill_bytes, operation};
+use super::packets::{ATOMIC, CONST_FILL, COPY, COPY_LINEAR, FENCE, POLL_REGMEM, WRITE};
 use super::transfer::{extent, Surface};
 use crate::bits::{pair, Bits};
 use vgpu_check::Session;
@@ -18,16 +19,15 @@ pub fn tell_before(session: &mut Session<'_>, doorbell: u32, packet: &[u32]) {
 
 /// A packet has been done.
 pub fn tell_after(session: &mut Session<'_>, doorbell: u32, packet: &[u32]) {
-    let count = |word: u32| u64::from(word.bits(29, 0)) + 1;
     let mut fill = |length| session.copy(doorbell, [(pair(packet, 1), length, None)].into_iter());
     match operation(packet[0]) {
-        (CONST_FILL, _) => fill(count(packet[4] | if packet[0].bit(31) { 3 } else { 0 })),
+        (CONST_FILL, _) => fill(fill_bytes(packet)),
         (WRITE, _) => fill(size_of_val(&packet[4..]) as u64),
         (COPY, COPY_LINEAR) => {
             let targets = packet[5..].chunks(2).map(|target| pair(target, 0));
             session.copy(
                 doorbell,
-                targets.map(|to| (to, count(packet[1]), Some(pair(packet, 3)))),
+                targets.map(|to| (to, copy_bytes(packet), Some(pair(packet, 3)))),
             );
         }
         (COPY, _) => {

@@ -38,12 +38,22 @@ pub fn operation(header: u32) -> (u32, u32) {
     (header.bits(7, 0), header.bits(15, 8))
 }
 
+/// The bytes that a linear copy writes to each of its targets.
+pub fn copy_bytes(packet: &[u32]) -> u64 {
+    u64::from(packet[1].bits(29, 0)) + 1
+}
+
+/// The bytes that a fill writes. One of dwords ends with a whole one.
+pub fn fill_bytes(packet: &[u32]) -> u64 {
+    let rounding = if packet[0].bit(31) { 3 } else { 0 };
+    u64::from(packet[4].bits(29, 0) | rounding) + 1
+}
+
 /// The packet as the journal lists it, if it is a copy or a fill.
 fn journal_entry(packet: &[u32]) -> Option<Step> {
-    let count = |word: u32| u64::from(word.bits(29, 0)) + 1;
     Some(match operation(packet[0]) {
         (COPY, COPY_LINEAR) => Step::Copy {
-            bytes: count(packet[1]),
+            bytes: copy_bytes(packet),
         },
         (COPY, COPY_RECTANGLE) => {
             let elements: u64 = extent(&packet[11..]).iter().map(|last| last + 1).product();
@@ -52,7 +62,7 @@ fn journal_entry(packet: &[u32]) -> Option<Step> {
             }
         }
         (CONST_FILL, _) => Step::Fill {
-            bytes: count(packet[4] | if packet[0].bit(31) { 3 } else { 0 }),
+            bytes: fill_bytes(packet),
         },
         _ => return None,
     })
