@@ -3,6 +3,7 @@
 #include "corpus.h"
 
 #include <hip/hip_cooperative_groups.h>
+#include <unistd.h>
 
 __device__ void barrier_unless_bug()
 {
@@ -178,7 +179,14 @@ static void streams()
 	HIP(hipEventCreate(&event));
 	HIP(hipHostMalloc(&host, N * N * sizeof(int)));
 
+	/* At a stream's first launch the runtime may wait, which orders all that has ended. */
+	for (hipStream_t stream : { first, second })
+		consume<<<1, N, 0, stream>>>(device(), device());
+	HIP(hipDeviceSynchronize());
+
 	produce<<<1, N, 0, first>>>(data);
+	/* That it has ended by then must not hide the race. */
+	usleep(200000);
 	if (!BUG) {
 		HIP(hipEventRecord(event, first));
 		HIP(hipStreamWaitEvent(second, event, 0));
@@ -187,6 +195,7 @@ static void streams()
 	HIP(hipDeviceSynchronize());
 
 	before_a_copy<<<N, N, 0, first>>>(large);
+	usleep(200000);
 	if (!BUG)
 		HIP(hipStreamSynchronize(first));
 	HIP(hipMemcpyAsync(host, large, N * N * sizeof(int), hipMemcpyDeviceToHost, second));
