@@ -96,7 +96,7 @@ bench: bench-shader bench-check bench-intx bench-start ## compare rkfd's speed w
 	@selftests/bench/run
 
 bench-shader: ## compare the model's shader core with plain C, and its copies with memcpy
-	@$(ENV) cargo bench --quiet --locked --manifest-path tools/Cargo.toml -p vgpu-shader --bench kernels
+	@$(ENV) cargo bench --quiet --locked --manifest-path tools/Cargo.toml -p vgpu-shader --bench kernels --bench preemption
 	@$(ENV) cargo bench --quiet --locked --manifest-path tools/Cargo.toml -p vgpu --bench copies
 
 bench-check: ## compare kernels' time and memory under --check with that without

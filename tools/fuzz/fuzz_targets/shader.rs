@@ -7,15 +7,15 @@
 
 use std::cell::RefCell;
 use vgpu_fuzz::support::memory::{Memory, Port, CONTEXT};
-use vgpu_fuzz::twins::{restore, words_of, Twins, SAVED_EXEC, SAVED_MODE, SAVED_REGISTERS};
+use vgpu_fuzz::support::saved::{Saved, EXEC, MODE, PC, STATUS};
+use vgpu_fuzz::twins::Twins;
 use vgpu_fuzz::Input;
 use vgpu_shader::{Context, Core, Placement, Program, Workgroup};
 
 const VGPRS: usize = 48;
-const SAVED_VGPRS: usize = SAVED_EXEC + 2;
 
 /// The saved state of new waves that have 32 vector and 16 accumulation registers, and LDS.
-fn launch(entry: u64, waves: u32) -> Vec<u32> {
+fn launch(entry: u64, waves: u32) -> Saved {
     let mut program = Program {
         entry,
         rsrc1: VGPRS as u32 / 8 - 1,
@@ -27,16 +27,15 @@ fn launch(entry: u64, waves: u32) -> Vec<u32> {
         size: [64 * waves, 1, 1],
         ..Placement::default()
     };
-    words_of(&Workgroup::new(&program, &placement).unwrap())
+    Saved::of(&Workgroup::new(&program, &placement).unwrap())
 }
 
 /// Makes the low register pairs point into `data`, and fills the others with any bits.
-fn fill_registers(saved: &mut [u32], data: u64, input: &mut Input<'_>) {
+fn fill_registers(saved: &mut Saved, data: u64, input: &mut Input<'_>) {
     let mut random = fastrand::Rng::with_seed(input.byte().into());
-    saved[SAVED_REGISTERS..][..128 + 64 * VGPRS]
-        .fill_with(|| random.u32(..) >> (8 * random.u32(..6).saturating_sub(2)));
+    saved.fill(|| random.u32(..) >> (8 * random.u32(..6).saturating_sub(2)));
     let (offset, stride) = (input.dword() % 0x4100, input.below(80));
-    for pair in saved[SAVED_REGISTERS..][..4].chunks_mut(2) {
+    for pair in saved.sgprs(0)[..4].chunks_mut(2) {
         pair.copy_from_slice(&[data as u32, (data >> 32) as u32]);
     }
     for (lane, step) in (0..64).zip((0..).map(|lane| lane * stride)) {
@@ -47,11 +46,11 @@ fn fill_registers(saved: &mut [u32], data: u64, input: &mut Input<'_>) {
             step,
         ];
         for (register, value) in values.into_iter().enumerate() {
-            saved[SAVED_VGPRS + 64 * register + lane] = value;
+            saved.vgprs(0)[64 * register + lane] = value;
         }
     }
-    saved[SAVED_MODE] = 0x3f0 ^ input.dword();
-    saved[SAVED_EXEC..][..2].fill_with(|| !input.dword());
+    saved.hardware(0)[MODE] = 0x3f0 ^ input.dword();
+    saved.hardware(0)[EXEC..][..2].fill_with(|| !input.dword());
 }
 
 fn in_steps(twins: &mut Twins, input: &mut Input<'_>) {
@@ -61,15 +60,19 @@ fn in_steps(twins: &mut Twins, input: &mut Input<'_>) {
     let mut saved = launch(twins.entry, 1);
     fill_registers(&mut saved, twins.data, input);
     for _ in 0..MOST_INSTRUCTIONS.min(input.0.len() / 8) {
-        let after = twins.step(&saved, [input.dword(), input.dword()]);
-        saved[SAVED_REGISTERS..].copy_from_slice(&after[SAVED_REGISTERS..]);
+        saved = twins.step(&saved, [input.dword(), input.dword()]);
+        if saved.0.state.is_empty() {
+            return;
+        }
+        saved.set_pair(0, PC, twins.entry);
+        saved.hardware(0)[STATUS] &= 1;
     }
 }
 
 fn as_program(input: &mut Input<'_>) {
     const BUDGET: u32 = 300;
-    /// A block is not interrupted.
-    const OVERRUN: u32 = 128;
+    /// Neither a block nor a trap handler is interrupted.
+    const OVERRUN: u32 = 128 + Core::OVERTIME as u32;
 
     let (memory, mut core) = (Memory::new(1 << 15), Core::new());
     let (code, data) = (memory.allocate(8192), memory.allocate(16384));
@@ -78,7 +81,8 @@ fn as_program(input: &mut Input<'_>) {
     let mut saved = launch(entry, 2);
     fill_registers(&mut saved, data, input);
     if input.byte() & 1 != 0 {
-        saved[input.below(SAVED_REGISTERS as u32) as usize] ^= input.dword();
+        saved.part(0, |parts| parts.gap)[input.below(16) as usize] ^= input.dword();
+        saved.hardware(0)[input.below(16) as usize] ^= input.dword();
     }
     let context = Context {
         tba: Some(code + 4096),
@@ -86,7 +90,7 @@ fn as_program(input: &mut Input<'_>) {
     };
     memory.write(entry, &input.0[..input.0.len().min(4096)]);
 
-    let Some(mut group) = restore(&saved) else {
+    let Some(mut group) = saved.restore() else {
         return;
     };
     for _ in 0..3 {

@@ -20,6 +20,7 @@ pub mod twins;
 #[path = "../../vgpu-shader/tests/support"]
 pub mod support {
     pub mod memory;
+    pub mod saved;
 }
 
 mod device;

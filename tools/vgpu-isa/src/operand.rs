@@ -6,6 +6,8 @@
 #[allow(missing_docs, reason = "the names are the manual's")]
 pub mod sgpr {
     pub const FLAT_SCRATCH: u8 = 102;
+    /// The lanes whose access is to be repeated.
+    pub const XNACK_MASK: u8 = 104;
     pub const VCC: u8 = 106;
     pub const TTMP0: u8 = 108;
     pub const M0: u8 = 124;

@@ -2,7 +2,7 @@
 
 //! What a shader core needs from the rest of the device.
 
-use crate::Gws;
+use crate::{Gws, Message, Watchpoint, WATCHPOINTS};
 use std::ptr::NonNull;
 
 /// The granule of address translation, in bytes.
@@ -66,6 +66,9 @@ pub trait Bus {
     /// Writes `data`, all within one [`Page::Device`] page. A lane's 64-bit store comes whole.
     fn write_device(&mut self, address: u64, data: &[u8]);
 
+    /// Takes an interrupt, which is to be raised once the run has returned.
+    fn interrupt(&mut self, message: Message);
+
     /// The GPU's constant-rate clock, which `s_memrealtime` reads.
     fn clock(&mut self) -> u64;
 
@@ -93,4 +96,6 @@ pub struct Context {
     /// value is fetched again before it runs. That is cheap, since code that turns out unchanged
     /// is not decoded again.
     pub code_epoch: u64,
+    /// Those that are set for the VMID.
+    pub watchpoints: [Option<Watchpoint>; WATCHPOINTS],
 }

@@ -27,7 +27,7 @@ pub struct Block {
     pub instructions: u8,
     /// Where the next instruction starts, in bytes from the start of the page.
     pub end: u16,
-    /// Its only instruction, if that is for an observer.
+    /// Its only instruction, if its variant is a careful one.
     pub inst: Option<Box<Inst>>,
 }
 
@@ -117,10 +117,7 @@ impl CodePage {
     /// The block that starts at the wave's PC, which is in this page.
     #[inline(always)]
     pub fn block(&mut self, m: &mut Machine<'_>) -> Result<&Block, AccessError> {
-        let (word, variant) = (
-            m.wave.pc as usize / 4 % PAGE_WORDS,
-            Variant::of(m.wave, m.layout),
-        );
+        let (word, variant) = (m.wave.pc as usize / 4 % PAGE_WORDS, Variant::of(m));
         let index = match self.blocks[word]
             .iter()
             .position(|block| block.variant == variant)
@@ -165,13 +162,13 @@ impl CodePage {
                 count,
                 ..*step
             }));
-            if m.is_observed {
+            if variant.is_careful() {
                 inst = vgpu_isa::decode([self.words[word], second])
                     .ok()
                     .map(Box::new);
             }
             word += length;
-            if lowered.ends_block || variant.is_stepwise() || m.is_observed {
+            if lowered.ends_block || variant.is_stepwise() {
                 break;
             }
         }

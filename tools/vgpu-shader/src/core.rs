@@ -8,7 +8,7 @@ use crate::machine::{Event, Flow, Machine, Temporaries};
 use crate::memory::{AccessError, Global, Lds, Tlb};
 use crate::observe::{self, Observation};
 use crate::step::Step;
-use crate::wave::{mode, sgpr, status, trapsts, PC_MASK};
+use crate::wave::{mode, status, trapsts, PC_MASK};
 use crate::{Bus, Context, Exception, Incident, Observer, Stop, Workgroup, PAGE_SIZE};
 use vgpu_isa::DecodeError;
 
@@ -31,8 +31,6 @@ pub struct Core {
     temps: Box<Temporaries>,
     avx2: Option<Avx2>,
     instructions: u64,
-    /// Its code is decoded for observers, which is slower.
-    is_observed: bool,
 }
 
 impl Default for Core {
@@ -42,6 +40,10 @@ impl Default for Core {
 }
 
 impl Core {
+    /// The instructions that a trap handler gets at once. Like hardware, the model thus saves no wave
+    /// in the middle of one. Unlike hardware, it is not hung by one that never returns.
+    pub const OVERTIME: i32 = 1024;
+
     /// A core that uses the host's vector instructions if it has AVX2 and FMA.
     pub fn new() -> Self {
         Self {
@@ -58,7 +60,6 @@ impl Core {
             temps: Box::default(),
             avx2: None,
             instructions: 0,
-            is_observed: false,
         }
     }
 
@@ -68,7 +69,7 @@ impl Core {
     }
 
     /// Runs `workgroup` for about `budget` wave instructions at most, each 5 to 50 ns of work.
-    /// Slower instructions count as several.
+    /// Slower instructions count as several. A trap handler may go past it by [`Self::OVERTIME`].
     ///
     /// A workgroup that ends with budget left is given to `relaunch`. If that makes another of it
     /// and says so, the run goes on with the same translations.
@@ -83,8 +84,9 @@ impl Core {
         self.tlb.flush();
         workgroup.stalled = 0;
         let mut budget = i32::try_from(budget).unwrap_or(i32::MAX);
+        let observation = &mut Observation::default();
         loop {
-            let stop = self.run_waves(workgroup, context, (bus, &mut None), &mut budget);
+            let stop = self.run_waves(workgroup, context, (bus, observation), &mut budget);
             if stop != Stop::Done || budget <= 0 || !relaunch(workgroup) {
                 return stop;
             }
@@ -101,12 +103,12 @@ impl Core {
         bus: &mut dyn Bus,
         budget: u32,
     ) -> Stop {
-        if !std::mem::replace(&mut self.is_observed, true) {
-            self.code = CodeCache::default();
-        }
         self.tlb.flush();
         workgroup.stalled = 0;
-        let mut observation = Some(Observation::new(observer));
+        let mut observation = Observation {
+            observer: Some(observer),
+            accesses: Vec::new(),
+        };
         let mut budget = i32::try_from(budget).unwrap_or(i32::MAX);
         self.run_waves(workgroup, context, (bus, &mut observation), &mut budget)
     }
@@ -115,7 +117,7 @@ impl Core {
         &mut self,
         workgroup: &mut Workgroup,
         context: &Context,
-        (bus, observation): (&mut dyn Bus, &mut Option<Observation<'_>>),
+        (bus, observation): (&mut dyn Bus, &mut Observation<'_>),
         budget: &mut i32,
     ) -> Stop {
         let mut idle_turns = 0;
@@ -140,12 +142,21 @@ impl Core {
                 };
             }
             let quantum = QUANTUM.min(*budget);
-            let (event, cost) =
-                self.take_turn(workgroup, index, context, (bus, observation), quantum);
+            let (event, cost) = match workgroup.waves[index].pending_trap {
+                Some(_) if !workgroup.waves[index].has(status::PRIV) => (Event::Yield, 0),
+                _ => self.take_turn(workgroup, index, context, (bus, observation), quantum),
+            };
             *budget -= cost.max(1);
             let idle = matches!(event, Event::Sleep) && cost < IDLE_TURN;
             idle_turns = if idle { idle_turns + 1 } else { 0 };
-            if let Some(stop) = self.handle_event(event, workgroup, index, context) {
+            let was_in_handler = workgroup.waves[index].has(status::PRIV);
+            let mut stop = self.handle_event(event, workgroup, index, context);
+            workgroup.waves[index].take_pending_trap(context);
+            if !was_in_handler && workgroup.waves[index].has(status::PRIV) {
+                let later = self.run_handler(workgroup, index, context, (bus, observation), budget);
+                stop = stop.or(later);
+            }
+            if let Some(stop) = stop {
                 return stop;
             }
             // Shuffled workgroups interleave too.
@@ -155,13 +166,40 @@ impl Core {
         }
     }
 
+    /// Runs a wave that has just trapped, until it returns or has used its overtime.
+    #[cold]
+    fn run_handler(
+        &mut self,
+        workgroup: &mut Workgroup,
+        index: usize,
+        context: &Context,
+        (bus, observation): (&mut dyn Bus, &mut Observation<'_>),
+        budget: &mut i32,
+    ) -> Option<Stop> {
+        let (mut left, mut stop, mut has_sent) = (Self::OVERTIME, None, false);
+        while left > 0
+            && stop.is_none()
+            && workgroup.waves[index].has(status::PRIV)
+            && workgroup.can_run(index)
+        {
+            let (event, cost) = self.take_turn(workgroup, index, context, (bus, observation), left);
+            left -= cost.max(1);
+            match event {
+                Event::Interrupt => has_sent = true,
+                _ => stop = self.handle_event(event, workgroup, index, context),
+            }
+        }
+        *budget -= Self::OVERTIME - left;
+        stop.or(has_sent.then_some(Stop::Budget))
+    }
+
     /// Runs one wave. Returns why its turn ended and what the turn cost.
     fn take_turn(
         &mut self,
         workgroup: &mut Workgroup,
         index: usize,
         context: &Context,
-        (bus, observation): (&mut dyn Bus, &mut Option<Observation<'_>>),
+        (bus, observation): (&mut dyn Bus, &mut Observation<'_>),
         quantum: i32,
     ) -> (Event, i32) {
         workgroup.next = index + 1;
@@ -169,7 +207,7 @@ impl Core {
         workgroup.waves[index].in_step |= workgroup.random.is_some();
         let vgprs = workgroup.layout.vgprs();
         let mut m = Machine {
-            hw_id: workgroup.hw_id(index, context),
+            hw_id: workgroup.hw_id(index, context.vmid),
             wave: &mut workgroup.waves[index],
             vgprs: &workgroup.vgprs[index * vgprs..][..vgprs],
             temps: &self.temps,
@@ -178,7 +216,8 @@ impl Core {
             context,
             layout: workgroup.layout,
             index,
-            is_observed: self.is_observed,
+            is_watched: observation.observer.is_some()
+                || context.watchpoints.iter().any(Option::is_some),
             avx2: self.avx2,
             quantum,
             event: Event::Yield,
@@ -225,18 +264,20 @@ impl Core {
                 return None;
             }
             Event::Trap(id) => {
-                wave.enter_trap(context, id);
+                wave.enter_trap(context, id.into());
                 return None;
             }
-            Event::Interrupt => {
-                return Some(Stop::Interrupt {
-                    data: wave.get(sgpr::M0) & 0xff_ffff,
-                    privileged: wave.has(status::PRIV),
-                    wave: index as u8,
-                });
-            }
+            Event::Interrupt => return Some(Stop::Budget),
             Event::AccessError(AccessError::Fault { address, access }) => {
-                return Some(Stop::Fault { address, access });
+                let trapped = wave.enter_trap(context, 0);
+                if trapped {
+                    wave.trapsts |= trapsts::XNACK_ERROR | trapsts::MEM_VIOL;
+                }
+                return Some(Stop::Fault {
+                    address,
+                    access,
+                    trapped,
+                });
             }
             Event::AccessError(AccessError::Retry) => {
                 workgroup.stalled |= 1 << index;
@@ -273,16 +314,14 @@ fn mnemonic(words: [u32; 2]) -> Option<&'static str> {
 fn run_in_page(
     m: &mut Machine<'_>,
     page: &mut CodePage,
-    observation: &mut Option<Observation<'_>>,
+    observation: &mut Observation<'_>,
     executed: &mut u64,
 ) -> Result<Option<Event>, AccessError> {
     let base = m.wave.pc & !(PAGE_SIZE - 1);
     loop {
-        let single_step = m.wave.mode & mode::DEBUG_EN != 0 && !m.wave.has(status::PRIV);
         let block = page.block(m)?;
-        if let (Some(inst), Some(observation)) = (&block.inst, &mut *observation) {
-            observation.show(m, inst);
-        }
+        let careful = (block.inst.as_deref().filter(|_| !m.wave.has(status::PRIV)))
+            .map(|inst| (m.wave.mode, observation.show(m, inst)));
         let left = run_steps(m, &block.steps);
 
         let at = |offset: u16| (base + u64::from(offset)) & PC_MASK;
@@ -300,10 +339,17 @@ fn run_in_page(
         m.quantum -= i32::from(count);
         *executed += u64::from(count);
 
+        if let Some((mode, hits)) = careful.filter(|_| count != 0) {
+            m.wave.trapsts |= hits;
+            if mode & mode::DEBUG_EN != 0 || (hits != 0 && mode & mode::ADDR_WATCH_EN != 0) {
+                m.wave.request_trap();
+            }
+            if m.wave.pending_trap.is_some() {
+                return Ok(event.or(Some(Event::Yield)));
+            }
+        }
         if event.is_some() {
             return Ok(event);
-        } else if single_step {
-            return Ok(Some(Event::Trap(0)));
         } else if m.quantum <= 0 {
             return Ok(Some(Event::Yield));
         } else if pc & !(PAGE_SIZE - 1) != base {

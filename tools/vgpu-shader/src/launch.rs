@@ -3,7 +3,7 @@
 //! The registers that launch a workgroup, and the state in which its waves start.
 
 use crate::vreg::{Vreg, LANES};
-use crate::wave::{self, status, Layout, Wave};
+use crate::wave::{self, mode, status, Layout, Wave};
 use std::fmt;
 
 /// The most waves in a workgroup.
@@ -29,6 +29,10 @@ pub struct Program {
     pub user_data: [u32; 16],
     /// The scratch memory of one wave in bytes, from COMPUTE_TMPRING_SIZE.
     pub scratch_bytes_per_wave: u32,
+    /// The place of the dispatch's packet in its ring, by which a debugger finds it.
+    pub packet_index: u32,
+    /// SPI_GDBG_PER_VMID_CNTL, as it is when a workgroup launches.
+    pub debug_control: u32,
 }
 
 /// What tells one workgroup of a dispatch from the others.
@@ -73,6 +77,16 @@ mod rsrc2 {
     pub const TG_SIZE_EN: u32 = 1 << 10;
     pub const LDS_SIZE_SHIFT: u32 = 15;
     pub const LDS_SIZE_MASK: u32 = 0x1ff;
+}
+
+/// The fields of SPI_GDBG_PER_VMID_CNTL.
+mod debug_control {
+    pub const LAUNCH_MODE: u32 = 3 << 1;
+    pub const LAUNCH_HALTED: u32 = 1 << 1;
+    pub const LAUNCH_STEPPING: u32 = 3 << 1;
+    pub const TRAP_EN: u32 = 1 << 3;
+    pub const EXCP_EN_SHIFT: u32 = 4;
+    pub const EXCP_REPLACE: u32 = 1 << 13;
 }
 
 impl Program {
@@ -150,6 +164,29 @@ impl Program {
         push_if(rsrc2::SCRATCH_EN, at.scratch_offset.wrapping_add(scratch));
 
         self.number_lanes(wave, v0, at.size, index32 * LANES as u32);
+        if self.debug_control != 0 {
+            self.prepare_for_debugger(wave, at, index32);
+        }
+    }
+
+    fn prepare_for_debugger(&self, wave: &mut Wave, at: &Placement, index: u32) {
+        use debug_control::*;
+        let control = self.debug_control;
+        if control & TRAP_EN != 0 {
+            let ttmps = &mut wave.s[wave::sgpr::TTMP0.into()..];
+            ttmps[6] = self.packet_index % (1 << 25);
+            ttmps[8..11].copy_from_slice(&at.id);
+            ttmps[11] = index;
+        }
+        if control & EXCP_REPLACE != 0 {
+            wave.mode &= !mode::EXCP_EN;
+        }
+        wave.mode |= (control >> EXCP_EN_SHIFT << mode::EXCP_EN_SHIFT) & mode::EXCP_EN;
+        match control & LAUNCH_MODE {
+            LAUNCH_HALTED => wave.status |= status::HALT,
+            LAUNCH_STEPPING => wave.mode |= mode::DEBUG_EN,
+            _ => {}
+        }
     }
 
     /// MODE takes its rounding, denormal, clamp, IEEE and exception fields from RSRC1 and RSRC2.

@@ -27,6 +27,7 @@ mod save;
 mod step;
 mod stop;
 mod vreg;
+mod watchpoint;
 mod wave;
 mod workgroup;
 
@@ -35,7 +36,8 @@ pub use crate::core::Core;
 pub use crate::launch::{LaunchError, Placement, Program};
 pub use crate::memory::Gws;
 pub use crate::observe::{DataAccess, Observer, Region, WaveView};
-pub use crate::save::{RestoreError, SAVE_AREA_BYTES_PER_CU};
-pub use crate::stop::{Exception, Incident, Stop};
+pub use crate::save::{RestoreError, SavedWaves, Seat, SAVE_AREA_BYTES_PER_CU};
+pub use crate::stop::{Exception, Incident, Message, Stop};
 pub use crate::vreg::lanes_in;
+pub use crate::watchpoint::{WatchMode, Watchpoint, WATCHPOINTS};
 pub use crate::workgroup::{WaveState, Workgroup, POISON};

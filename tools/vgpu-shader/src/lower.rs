@@ -7,6 +7,7 @@
 
 mod buffer;
 mod ds;
+mod exception;
 mod float_mode;
 mod image;
 mod memory;
@@ -21,8 +22,11 @@ use crate::alu::{AluOp, Avx2};
 use crate::machine::{temp, Flow, Machine};
 use crate::ops::control;
 use crate::step::{Src, Step, Value};
-use crate::wave::{mode, sgpr, Layout, Wave};
+use crate::wave::{mode, sgpr, Layout};
 use vgpu_isa::{Encoding, Inst, Op};
+
+/// A reserved bit of MODE, which stands for [`Machine::is_watched`].
+const WATCHED: u32 = 1 << 21;
 
 /// The state of a wave that its code is lowered for, besides the code itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,22 +39,28 @@ pub struct Variant {
 
 impl Variant {
     #[inline(always)]
-    pub fn of(wave: &Wave, layout: Layout) -> Self {
+    pub fn of(m: &Machine<'_>) -> Self {
+        let wave = &*m.wave;
         let indexing = if wave.mode & mode::GPR_IDX_EN != 0 {
             wave.get(sgpr::M0) & 0xf0ff
         } else {
             0
         };
         Self {
-            mode: wave.mode & mode::LOWERED,
+            mode: (wave.mode & mode::LOWERED) | (u32::from(m.is_watched) * WATCHED),
             indexing: indexing as u16,
-            layout,
+            layout: m.layout,
         }
+    }
+
+    /// Whether the core has to look at each instruction, before and after it runs.
+    pub fn is_careful(self) -> bool {
+        self.mode & (WATCHED | mode::DEBUG_EN | mode::ARITHMETIC_EXCP_EN) != 0
     }
 
     /// Whether each instruction must be a block of its own.
     pub fn is_stepwise(self) -> bool {
-        self.mode & (mode::GPR_IDX_EN | mode::DEBUG_EN) != 0
+        self.is_careful() || self.mode & mode::GPR_IDX_EN != 0
     }
 }
 

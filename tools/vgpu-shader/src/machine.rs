@@ -80,9 +80,9 @@ pub enum Event {
     Sleep,
     /// It executed `s_icache_inv`.
     InvalidateCode,
-    /// It sends an interrupt.
+    /// It has sent an interrupt.
     Interrupt,
-    /// It executed `s_trap` with this id, or zero after a single step.
+    /// It executed `s_trap` with this id.
     Trap(u8),
     /// The instruction with these words cannot be executed.
     Illegal([u32; 2]),
@@ -101,8 +101,8 @@ pub struct Machine<'a> {
     pub layout: Layout,
     /// The wave's place in its workgroup.
     pub index: usize,
-    /// Each instruction is to be a block of its own, and to keep its decoded form.
-    pub is_observed: bool,
+    /// There is an observer or a watchpoint.
+    pub is_watched: bool,
     /// What HW_ID reads.
     pub hw_id: u32,
     pub avx2: Option<Avx2>,

@@ -9,8 +9,8 @@ pub use access::{DataAccess, Region};
 use crate::machine::Machine;
 use crate::memory::AccessError;
 use crate::vreg::lanes_in;
-use crate::wave::{mode, sgpr, status};
-use crate::PAGE_SIZE;
+use crate::wave::{mode, sgpr, trapsts};
+use crate::{watchpoint, PAGE_SIZE};
 use vgpu_isa::{Inst, Location, Op, Operand};
 
 /// Watches the waves of one workgroup, except while they are in the trap handler.
@@ -121,35 +121,33 @@ fn refusal(m: &mut Machine<'_>, access: &DataAccess) -> Option<(usize, AccessErr
     None
 }
 
-/// An observer, with room for the accesses of one instruction.
+/// Looks at the instructions of careful blocks, for an observer and for watchpoints.
+#[derive(Default)]
 pub(crate) struct Observation<'o> {
-    observer: &'o mut dyn Observer,
-    accesses: Vec<DataAccess>,
+    pub observer: Option<&'o mut dyn Observer>,
+    /// Room for those of one instruction.
+    pub accesses: Vec<DataAccess>,
 }
 
-impl<'o> Observation<'o> {
-    pub fn new(observer: &'o mut dyn Observer) -> Self {
-        let accesses = Vec::new();
-        Self { observer, accesses }
-    }
-
+impl Observation<'_> {
+    /// Comes before `inst` runs. Returns the bits of TRAPSTS for the watchpoints that it hits.
     #[inline(never)]
-    pub fn show(&mut self, m: &mut Machine<'_>, inst: &Inst) {
-        if m.wave.has(status::PRIV) {
-            return;
-        }
+    pub fn show(&mut self, m: &mut Machine<'_>, inst: &Inst) -> u32 {
         self.accesses.clear();
         if let Op::Memory(op) = inst.op {
             access::list(&WaveView(m), op, inst, &mut self.accesses);
         }
-        for access in &self.accesses {
-            match refusal(m, access) {
-                None => {}
-                Some((_, AccessError::Retry)) => return,
-                Some((lane, _)) => return self.observer.fault(&WaveView(m), access, lane),
+        if let Some(observer) = &mut self.observer {
+            let refused = |access| Some((access, refusal(m, access)?));
+            match self.accesses.iter().find_map(refused) {
+                None => observer.execute(&mut WaveView(m), inst, &self.accesses),
+                Some((_, (_, AccessError::Retry))) => {}
+                // Its trap handler has had it try again.
+                Some(_) if m.wave.trapsts & trapsts::XNACK_ERROR != 0 => {}
+                Some((access, (lane, _))) => observer.fault(&WaveView(m), access, lane),
             }
         }
-        (self.observer).execute(&mut WaveView(m), inst, &self.accesses);
+        watchpoint::hits(&m.context.watchpoints, &self.accesses)
     }
 }
 

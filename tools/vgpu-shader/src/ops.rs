@@ -9,6 +9,7 @@ pub mod control;
 pub mod cross_lane;
 pub mod division;
 mod elementary;
+pub mod exception;
 pub mod float;
 pub mod half;
 pub mod matrix;

@@ -11,7 +11,7 @@ use std::fmt;
 pub enum Stop {
     /// Every wave has ended.
     Done,
-    /// The budget is used up.
+    /// The budget is used up, or a wave has sent a [`Message`].
     Budget,
     /// Every wave that can run is in `s_sleep` or polls memory, so other work should go first.
     Waiting,
@@ -19,24 +19,16 @@ pub enum Stop {
     Stalled,
     /// No wave can ever run again by itself: each is halted, or at a barrier with a halted one.
     Halted,
-    /// The bus refused a page. The wave is still before the instruction, so running again
-    /// retries it.
+    /// The bus refused a page.
     Fault {
         /// The GPU virtual address.
         address: u64,
         /// The permission that was refused.
         access: Access,
+        /// Whether the wave entered the trap handler. If not, running again retries the access.
+        trapped: bool,
     },
-    /// A wave sent INTERRUPT with `s_sendmsg`.
-    Interrupt {
-        /// The low 24 bits of M0.
-        data: u32,
-        /// Whether the wave was in the trap handler.
-        privileged: bool,
-        /// The wave's index in its workgroup.
-        wave: u8,
-    },
-    /// A wave raised an exception. This is a report: the wave has already entered the trap
+    /// A wave raised an exception. This is a report: the wave has already been through the trap
     /// handler, or has halted if it could not.
     Exception {
         /// The address of the instruction.
@@ -46,6 +38,17 @@ pub enum Stop {
         /// Whether the wave entered the trap handler.
         trapped: bool,
     },
+}
+
+/// What a wave sends with INTERRUPT of `s_sendmsg`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Message {
+    /// The low 24 bits of M0.
+    pub data: u32,
+    /// Whether the wave was in the trap handler.
+    pub privileged: bool,
+    /// The wave's index in its workgroup.
+    pub wave: u8,
 }
 
 /// Who has caused a [`Stop::Fault`], a [`Stop::Exception`] or a trap.

@@ -31,12 +31,18 @@ pub mod mode {
     pub const DX10_CLAMP: u32 = 1 << 8;
     pub const IEEE: u32 = 1 << 9;
     pub const DEBUG_EN: u32 = 1 << 11;
+    /// From here on, a bit for each exception of TRAPSTS's first nine says whether it traps.
+    pub const EXCP_EN_SHIFT: u32 = 12;
+    pub const EXCP_EN: u32 = 0x1ff << EXCP_EN_SHIFT;
+    pub const ARITHMETIC_EXCP_EN: u32 = super::trapsts::ARITHMETIC << EXCP_EN_SHIFT;
+    pub const ADDR_WATCH_EN: u32 = super::trapsts::ADDR_WATCH[0] << EXCP_EN_SHIFT;
     pub const GPR_IDX_EN: u32 = 1 << 27;
     pub const VSKIP: u32 = 1 << 28;
     /// Where the three bits of the branch stack's pointer start.
     pub const CSP_SHIFT: u32 = 29;
     /// The fields that change how instructions are lowered.
-    pub const LOWERED: u32 = 0xff | DX10_CLAMP | IEEE | DEBUG_EN | GPR_IDX_EN | VSKIP;
+    pub const LOWERED: u32 =
+        0xff | DX10_CLAMP | IEEE | DEBUG_EN | ARITHMETIC_EXCP_EN | GPR_IDX_EN | VSKIP;
 }
 
 /// Fields of the STATUS register.
@@ -59,9 +65,22 @@ pub mod status {
 
 /// Fields of the TRAPSTS register.
 pub mod trapsts {
+    pub const INVALID: u32 = 1;
+    pub const INPUT_DENORMAL: u32 = 1 << 1;
+    pub const FLOAT_DIV0: u32 = 1 << 2;
+    pub const OVERFLOW: u32 = 1 << 3;
+    pub const UNDERFLOW: u32 = 1 << 4;
+    pub const INEXACT: u32 = 1 << 5;
+    pub const INT_DIV0: u32 = 1 << 6;
+    pub const ARITHMETIC: u32 = 0x7f;
+    pub const ADDR_WATCH: [u32; 4] = [1 << 7, 1 << 12, 1 << 13, 1 << 14];
     pub const MEM_VIOL: u32 = 1 << 8;
     pub const ILLEGAL_INST: u32 = 1 << 11;
+    pub const XNACK_ERROR: u32 = 1 << 28;
 }
+
+/// Marks a trap's cause as the host's. The low byte of a cause is the trap's ID.
+pub const HOST_TRAP: u16 = 1 << 8;
 
 /// How a wave's vector registers are allocated, in the granules of RSRC1 and RSRC3.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,8 +96,8 @@ impl Layout {
     }
 
     /// The number of registers, accumulation registers included.
-    pub fn vgprs(self) -> usize {
-        (usize::from(self.0[0]) + 1) * 8
+    pub const fn vgprs(self) -> usize {
+        (self.0[0] as usize + 1) * 8
     }
 
     /// The register that is accumulation register 0.
@@ -101,6 +120,8 @@ pub struct Wave {
     pub ib_sts: u32,
     /// The round of the global barrier that the wave has joined, or zero.
     pub gws_round: u32,
+    /// The cause of a trap that it takes before its next instruction.
+    pub pending_trap: Option<u16>,
     /// It has not waited for memory since its last barrier.
     pub in_step: bool,
     /// Reads of shared memory since the state was last sampled.
@@ -119,6 +140,7 @@ impl Wave {
         trapsts: 0,
         ib_sts: 0,
         gws_round: 0,
+        pending_trap: None,
         in_step: false,
         polls: 0,
         sample: 0,
@@ -160,6 +182,25 @@ impl Wave {
         self.status & status_bit != 0
     }
 
+    /// STATUS, with the fields that follow from other registers.
+    pub fn read_status(&self) -> u32 {
+        let derived = [
+            (status::SCC, self.scc),
+            (status::EXECZ, self.exec() == 0),
+            (status::VCCZ, self.pair(sgpr::VCC) == 0),
+        ];
+        let set = derived.iter().filter(|(_, is_set)| *is_set);
+        set.fold(self.status, |all, (bit, _)| all | bit)
+    }
+
+    /// The instruction that it is at. For a wave at a barrier, that is the barrier.
+    pub fn position(&self) -> u64 {
+        match self.has(status::IN_BARRIER) {
+            true => self.pc.wrapping_sub(4) & PC_MASK,
+            false => self.pc,
+        }
+    }
+
     /// Whether the wave can execute. HALT takes effect only outside the trap handler.
     pub fn is_runnable(&self) -> bool {
         let halted = self.has(status::HALT) && !self.has(status::PRIV);
@@ -178,16 +219,33 @@ impl Wave {
         }
     }
 
-    /// Enters the trap handler with the current PC and `trap_id` in ttmp0-1, if there is a handler
+    /// Enters the trap handler with the current PC and `cause` in ttmp0-1, if there is a handler
     /// and the wave is not in it already.
-    pub fn enter_trap(&mut self, context: &Context, trap_id: u8) -> bool {
+    pub fn enter_trap(&mut self, context: &Context, cause: u16) -> bool {
         let Some(tba) = context.tba.filter(|_| !self.has(status::PRIV)) else {
             return false;
         };
-        self.set_pair(sgpr::TTMP0, self.pc | (u64::from(trap_id) << 48));
+        self.set_pair(sgpr::TTMP0, self.pc | (u64::from(cause) << 48));
         self.status |= status::PRIV;
         self.pc = tba & PC_MASK;
         true
+    }
+
+    /// Has the wave trap once its instruction is complete, unless that is the handler's.
+    pub fn request_trap(&mut self) {
+        if !self.has(status::PRIV) {
+            self.pending_trap = Some(0);
+        }
+    }
+
+    /// Enters the handler for the pending trap, if the wave can do that now.
+    #[inline]
+    pub fn take_pending_trap(&mut self, context: &Context) {
+        let is_free = |wave: &Self| wave.is_runnable() && !wave.has(status::PRIV);
+        if let Some(cause) = self.pending_trap.filter(|_| is_free(self)) {
+            self.pending_trap = None;
+            self.enter_trap(context, cause);
+        }
     }
 
     /// Records an exception and enters the trap handler. Returns false, with the wave halted for

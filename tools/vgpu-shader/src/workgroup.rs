@@ -3,8 +3,8 @@
 //! A workgroup: its waves, their LDS, and their barrier.
 
 use crate::vreg::Vreg;
-use crate::wave::{status, Layout, Wave};
-use crate::{Context, Incident, LaunchError, Placement, Program};
+use crate::wave::{status, Layout, Wave, HOST_TRAP};
+use crate::{Incident, LaunchError, Placement, Program};
 use fastrand::Rng;
 
 /// A workgroup in flight. It refers to nothing else, so any thread may run it next.
@@ -104,6 +104,15 @@ impl Workgroup {
         self.random = Some(Rng::with_seed(seed));
     }
 
+    /// Has the waves whose HW_ID is `chosen` trap before their next instruction, with this ID.
+    pub fn host_trap(&mut self, id: u8, chosen: impl Fn(u32) -> bool) {
+        for index in 0..self.waves.len() {
+            if chosen(self.hw_id(index, 0)) {
+                (self.waves[index].pending_trap).get_or_insert(HOST_TRAP | u16::from(id));
+            }
+        }
+    }
+
     /// The last incident, once.
     pub fn take_incident(&mut self) -> Option<Incident> {
         self.incident.take()
@@ -113,7 +122,7 @@ impl Workgroup {
     pub fn positions(&self) -> impl Iterator<Item = (u64, WaveState)> + '_ {
         let alive = |(_, wave): &(usize, &Wave)| wave.has(status::VALID);
         (self.waves.iter().enumerate().filter(alive)).map(|(index, wave)| match wave {
-            _ if wave.has(status::IN_BARRIER) => (wave.pc.wrapping_sub(4), WaveState::AtBarrier),
+            _ if wave.has(status::IN_BARRIER) => (wave.position(), WaveState::AtBarrier),
             _ if !wave.is_runnable() => (wave.pc, WaveState::Halted),
             _ if (self.stalled >> index) & 1 != 0 => (wave.pc, WaveState::Stalled),
             _ => (wave.pc, WaveState::Running),
@@ -142,17 +151,21 @@ impl Workgroup {
 
     #[inline]
     fn next_runnable(&self) -> Option<usize> {
-        let can_run = |&at: &usize| self.waves[at].is_runnable() && (self.stalled >> at) & 1 == 0;
         (self.next..self.waves.len())
             .chain(0..self.next)
-            .find(can_run)
+            .find(|&index| self.can_run(index))
+    }
+
+    #[inline]
+    pub(crate) fn can_run(&self, index: usize) -> bool {
+        self.waves[index].is_runnable() && (self.stalled >> index) & 1 == 0
     }
 
     /// HW_ID: waves are dealt to the four SIMDs in turn.
-    pub(crate) fn hw_id(&self, wave: usize, context: &Context) -> u32 {
+    pub(crate) fn hw_id(&self, wave: usize, vmid: u8) -> u32 {
         const ME_1: u32 = 1 << 30;
         let (slot, simd) = (wave as u32 / 4, wave as u32 % 4);
         let compute_unit = u32::from(self.placement.compute_unit & 0xf);
-        slot | (simd << 4) | (compute_unit << 8) | (u32::from(context.vmid & 0xf) << 20) | ME_1
+        slot | (simd << 4) | (compute_unit << 8) | (u32::from(vmid & 0xf) << 20) | ME_1
     }
 }

@@ -7,6 +7,7 @@
 
 mod cp;
 mod cwsr;
+mod debug;
 mod dispatch;
 mod grid;
 mod hqd;

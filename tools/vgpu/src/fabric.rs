@@ -23,7 +23,7 @@ use memory::{BarAddress, HubId, Memory, VmContext};
 use retry_cam::RetryCam;
 use std::sync::Arc;
 use vgpu_check::Session;
-use vgpu_shader::{Stop, Workgroup};
+use vgpu_shader::{Incident, Stop};
 
 /// Why a queue cannot finish its packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -186,27 +186,25 @@ impl Fabric {
         ))
     }
 
-    /// Notes where a wave of the kernel at `entry` has failed, if the last `stop` of `workgroup` was that.
+    /// Notes where a wave of the kernel at `entry` has failed.
     pub fn note_incident(
         &mut self,
         vm: VmContext,
-        entry: u64,
-        workgroup: &mut Workgroup,
+        (entry, workgroup): (u64, [u32; 3]),
+        incident: Incident,
         stop: &Stop,
     ) {
-        if let Some(incident) = workgroup.take_incident() {
-            self.instruments.incidents.add(&Scene {
-                inspector: Inspector {
-                    memory: &self.memory,
-                    vm,
-                },
-                pasid: self.ih.pasid(vm),
-                entry,
-                workgroup: workgroup.placement().id,
-                incident,
-                stop,
-            });
-        }
+        self.instruments.incidents.add(&Scene {
+            inspector: Inspector {
+                memory: &self.memory,
+                vm,
+            },
+            pasid: self.ih.pasid(vm),
+            entry,
+            workgroup,
+            incident,
+            stop,
+        });
     }
 
     /// Lets a queue `step` through its packets until it stalls or its turn is over.

@@ -77,8 +77,11 @@ impl Watcher<'_> {
     /// A wave that goes on shows that the barrier at which it was has opened.
     #[inline]
     pub(super) fn pass_barriers(&mut self, view: &View<'_, '_>, inst: &Inst) {
-        match self.wave(view).barrier {
+        let barrier = self.wave(view).barrier;
+        match barrier {
             Barrier::Away => {}
+            // It was saved while it waited there, and has come again.
+            Barrier::At(site) if site == self.site(view) => {}
             Barrier::At(site) => self.open(site),
             Barrier::Global if inst.class == Class::Gws => {}
             Barrier::Global => {

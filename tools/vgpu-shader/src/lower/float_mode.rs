@@ -91,6 +91,7 @@ impl Lowering<'_> {
             || op
                 .compare()
                 .is_some_and(|it| it.predicate == Predicate::Class);
+        let classes = self.classify(op, alu.signature, &step);
         let ignores_signals = self.variant.mode & mode::IEEE == 0 && is_min_or_max(op);
         for (source, format) in step.src.iter_mut().zip(alu.signature.values()) {
             if format.is_float() && !sees_denormals {
@@ -100,10 +101,16 @@ impl Lowering<'_> {
                 *source = self.compute(modifier::quiet(format), &[*source])?;
             }
         }
-        self.emit(step)?;
-
         let format = alu.signature.dst;
         let result = registers(step.dst, format.words());
+        if let Some(classes) = classes {
+            let is_inexact = self.inexactness(op, &step)?;
+            self.emit(step)?;
+            self.record_exceptions(op, alu.signature, [classes, result, is_inexact])?;
+        } else {
+            self.emit(step)?;
+        }
+
         let factor = match omod {
             Omod::None => None,
             Omod::Mul2 => Some(2f32),

@@ -69,7 +69,7 @@ impl Lowering<'_> {
         let layout = self.variant.layout;
         let first = match operand.location {
             Location::Vgpr(number) => usize::from(number) + index,
-            Location::Agpr(number) => usize::from(number) + layout.accum_offset(),
+            Location::Agpr(number) => usize::from(number) + layout.accum_offset() + index,
             _ => return None,
         };
         (first + usize::from(operand.dwords) <= layout.vgprs()).then_some(first as u16)

@@ -12,6 +12,7 @@ use vgpu_isa::ScalarOp::{self, *};
 
 mod message {
     pub const INTERRUPT: u32 = 1;
+    pub const SAVEWAVE: u32 = 4;
     pub const GET_DOORBELL: u32 = 10;
 }
 
@@ -89,13 +90,15 @@ impl Lowering<'_> {
         })
     }
 
-    /// The other messages are for graphics, or for saving waves, which the model does by itself.
+    /// The other messages are for graphics.
     fn send(&mut self, operand: u32, halt: u32) -> Option<()> {
         match operand & 0xf {
             message::INTERRUPT => self.emit(Step {
                 immediate: halt as i32,
                 ..Step::of(control::send_interrupt)
             }),
+            // The model saves waves by itself, so nothing answers.
+            message::SAVEWAVE => self.set_status(halt, halt),
             message::GET_DOORBELL => {
                 self.emit_plain(control::get_doorbell)?;
                 self.set_status(halt, halt)

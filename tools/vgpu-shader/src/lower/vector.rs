@@ -6,7 +6,7 @@ use super::operand::{constant, first_sgpr, registers, scalars, word};
 use super::{Lowering, Run};
 use crate::alu::slow;
 use crate::machine::temp;
-use crate::ops::{bits, cross_lane, matrix, scalar, vop3};
+use crate::ops::{bits, cross_lane, exception, matrix, scalar, vop3};
 use crate::step::{Step, Value};
 use crate::vreg::mask_where;
 use crate::wave::sgpr;
@@ -17,7 +17,8 @@ impl Lowering<'_> {
     pub(super) fn vector(&mut self, op: VectorOp) -> Option<()> {
         let operands = &self.inst.operands;
         match op {
-            v_nop | v_clrexcp => Some(()),
+            v_nop => Some(()),
+            v_clrexcp => self.emit_plain(exception::clear),
             v_readfirstlane_b32 => {
                 let step = Step::of(cross_lane::readfirstlane).reading(&[self.source(0)?]);
                 self.emit(Step {
@@ -49,7 +50,7 @@ impl Lowering<'_> {
             }
             v_accvgpr_mov_b32 | v_accvgpr_read_b32 | v_accvgpr_write_b32 => {
                 let value = self.source(0)?;
-                self.copy(self.first_vgpr(operands.dst)?, value)
+                self.copy(self.indexed_dst()?, value)
             }
             v_mqsad_u32_u8 => self.mqsad(),
             _ if self.inst.class == Class::Mfma => self.mfma(op),

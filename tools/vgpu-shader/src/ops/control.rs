@@ -6,6 +6,7 @@ use super::bits;
 use crate::machine::{Event, Flow, Machine};
 use crate::step::Step;
 use crate::wave::{mode, sgpr, status, Wave};
+use crate::Message;
 use rustc_hash::FxHasher;
 use std::hash::{Hash, Hasher};
 
@@ -30,12 +31,10 @@ pub fn call(m: &mut Machine<'_>, step: &Step) -> Flow {
     flow
 }
 
-/// Leaves the trap handler. If it has set HALT, the turn must end before the next instruction.
+/// Leaves the trap handler, which ends the turn.
 pub fn rfe(m: &mut Machine<'_>, step: &Step) -> Flow {
     m.wave.status &= !status::PRIV;
-    if m.wave.has(status::HALT) {
-        m.quantum = 0;
-    }
+    m.quantum = 0;
     jump(m, step)
 }
 
@@ -56,12 +55,12 @@ pub fn saveexec<const WRITE_NEW: bool>(
 }
 
 /// Copies `immediate` registers, with M0 added to the destination if `TO`, else to the source.
-/// Beyond the general registers a source is s0 and a destination is dropped.
+/// From the trap temporaries on, a source is s0 and a destination is dropped.
 pub fn movrel<const TO: bool>(m: &mut Machine<'_>, step: &Step) -> Flow {
     let words = step.immediate as u8;
     let relative = |base: u8| {
         let index = u8::try_from(m.wave.get(sgpr::M0)).ok()?.checked_add(base)?;
-        (index <= sgpr::GENERAL - words).then_some(index)
+        (index <= sgpr::TTMP0 - words).then_some(index)
     };
     let (dst, value) = match TO {
         true => (relative(step.scalar_dst), m.scalar_pair(step.src[0])),
@@ -136,6 +135,11 @@ pub fn illegal(m: &mut Machine<'_>, step: &Step) -> Flow {
 
 /// Sends an interrupt, and halts if `immediate` is HALT.
 pub fn send_interrupt(m: &mut Machine<'_>, step: &Step) -> Flow {
+    m.global.bus.interrupt(Message {
+        data: m.wave.get(sgpr::M0) & 0xff_ffff,
+        privileged: m.wave.has(status::PRIV),
+        wave: m.index as u8,
+    });
     m.wave.status |= step.immediate as u32;
     m.pause(Event::Interrupt)
 }
@@ -227,19 +231,6 @@ fn hwreg_field(step: &Step) -> (u32, u32, u32) {
     (step.immediate as u32, mask.trailing_zeros(), mask)
 }
 
-fn read_status(m: &Machine<'_>) -> u32 {
-    let derived = [
-        (status::SCC, m.wave.scc),
-        (status::TRAP_EN, m.context.tba.is_some()),
-        (status::EXECZ, m.wave.exec() == 0),
-        (status::VCCZ, m.wave.pair(sgpr::VCC) == 0),
-    ];
-    derived
-        .iter()
-        .filter(|(_, set)| *set)
-        .fold(m.wave.status, |all, (bit, _)| all | bit)
-}
-
 pub fn getreg(m: &mut Machine<'_>, step: &Step) -> Flow {
     /// Every wave has all scalar registers: seven granules of sixteen.
     const SGPR_SIZE: u32 = 6;
@@ -249,7 +240,7 @@ pub fn getreg(m: &mut Machine<'_>, step: &Step) -> Flow {
     let (tba, tma) = (m.context.tba.unwrap_or(0) >> 8, m.context.tma >> 8);
     let value = match register {
         hwreg::MODE => m.wave.mode,
-        hwreg::STATUS => read_status(m),
+        hwreg::STATUS => m.wave.read_status() | m.context.tba.map_or(0, |_| status::TRAP_EN),
         hwreg::TRAPSTS => m.wave.trapsts,
         hwreg::HW_ID => m.hw_id,
         hwreg::GPR_ALLOC => (vgprs << 6) | (accum_offset << 12) | (SGPR_SIZE << 24),

@@ -3,6 +3,7 @@
 //! Seeded random kernels, compiled for the host and for the GPU, must give the same bits.
 
 use crate::support::memory::{Memory, Port};
+use crate::support::saved::Saved;
 use crate::support::{module, tools, Dispatch, CONTEXT};
 use fastrand::Rng;
 use std::fmt::Write;
@@ -241,7 +242,6 @@ fn input(random: &mut Rng) -> u64 {
 
 /// Runs in short slices with a save and a restore between any two, as under preemption.
 fn run_preempted(core: &mut Core, mut group: Workgroup, memory: &Memory) {
-    let mut saved = Vec::new();
     loop {
         match core.run_series(
             &mut group,
@@ -253,9 +253,7 @@ fn run_preempted(core: &mut Core, mut group: Workgroup, memory: &Memory) {
             Stop::Done => return,
             stop => assert_eq!(stop, Stop::Budget),
         }
-        saved.clear();
-        group.save(&mut saved);
-        group = Workgroup::restore(&mut saved.as_slice()).unwrap();
+        group = Saved::of(&group).restore().unwrap();
     }
 }
 

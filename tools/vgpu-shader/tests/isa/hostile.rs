@@ -4,8 +4,9 @@
 
 use crate::assembly::{assemble, launch, program, Probe};
 use crate::support::memory::{Memory, Port};
+use crate::support::saved::{Saved, EXEC, MODE};
 use crate::support::CONTEXT;
-use crate::twins::{restore, words_of, Twins, END, SAVED_EXEC, SAVED_MODE, SAVED_REGISTERS};
+use crate::twins::{Twins, END};
 use fastrand::Rng;
 use std::iter;
 use vgpu_shader::{Context, Core, Program};
@@ -67,7 +68,7 @@ fn random_instructions_on_random_state() {
     let (mut random, mut probe) = (Rng::with_seed(1), Probe::new());
     let mut twins = Twins::new();
     let (entry, data) = (twins.entry, twins.data);
-    let mut saved = words_of(&launch(
+    let mut saved = Saved::of(&launch(
         &Program {
             rsrc1: 39,
             rsrc3: 15,
@@ -78,14 +79,14 @@ fn random_instructions_on_random_state() {
 
     for epoch in 0..1500 * crate::rounds() {
         if epoch % 50 == 0 {
-            saved[SAVED_REGISTERS..].fill_with(|| value(&mut random, data));
+            saved.fill(|| value(&mut random, data));
         }
-        saved[SAVED_MODE] = if random.bool() {
+        saved.hardware(0)[MODE] = if random.bool() {
             0x3f0
         } else {
-            random.u32(..) & 0x0800_03ff
+            random.u32(..) & 0x0807_f3ff
         };
-        saved[SAVED_EXEC..][..2].fill(if random.bool() {
+        saved.hardware(0)[EXEC..][..2].fill(if random.bool() {
             u32::MAX
         } else {
             random.u32(..)
@@ -97,7 +98,6 @@ fn random_instructions_on_random_state() {
 /// The fast paths for memory depend on how the lanes' addresses relate, which random bits miss.
 #[test]
 fn loads_and_stores_in_random_patterns() {
-    const SAVED_VGPRS: usize = SAVED_EXEC + 2;
     const SIZES: [(&str, &str, &str); 6] = [
         ("byte", "8", "v8"),
         ("short", "16", "v8"),
@@ -131,8 +131,11 @@ fn loads_and_stores_in_random_patterns() {
             ..program(twins.entry, &[twins.data])
         },
     );
-    let mut saved = words_of(&launch(&base, 64));
-    saved[SAVED_VGPRS..].fill_with(|| random.u32(..));
+    let mut saved = Saved::of(&launch(&base, 64));
+    saved.vgprs(0).fill_with(|| random.u32(..));
+    saved
+        .part(0, |parts| parts.lds)
+        .fill_with(|| random.u32(..));
     for _ in 0..4000 * crate::rounds() {
         let start = [0, 4096, 16384][random.usize(..3)] - 4 * random.i32(-80..280);
         let start = start + i32::from(random.u8(..8) == 0);
@@ -148,11 +151,11 @@ fn loads_and_stores_in_random_patterns() {
                 .into_iter()
                 .enumerate()
             {
-                saved[SAVED_VGPRS + 64 * register + lane as usize] = word as u32;
+                saved.vgprs(0)[64 * register + lane as usize] = word as u32;
             }
         }
-        saved[SAVED_REGISTERS + 2] = [4096, u32::MAX][random.usize(..2)];
-        saved[SAVED_EXEC + 1] = [!0, !0, !0, 0xffff, random.u32(..)][random.usize(..5)];
+        saved.sgprs(0)[2] = [4096, u32::MAX][random.usize(..2)];
+        saved.hardware(0)[EXEC + 1] = [!0, !0, !0, 0xffff, random.u32(..)][random.usize(..5)];
         let at = 8 * random.usize(..code.len() / 8);
         twins.step(&saved, [dword(at), dword(at + 4)]);
     }
@@ -189,7 +192,7 @@ fn random_programs_keep_to_their_budget() {
                     &mut Port::new(&memory),
                     500,
                 );
-                assert!(core.instructions() - before <= 500 + 128);
+                assert!(core.instructions() - before <= 500 + 128 + Core::OVERTIME as u64);
             }
         }
     }
@@ -200,20 +203,29 @@ fn damaged_saved_state_is_refused_or_runs() {
     let mut random = Rng::with_seed(3);
     let (memory, mut core) = (Memory::new(1 << 16), Core::new());
     let entry = memory.upload(&[0xbf8a_0000, END]);
-    let intact = words_of(&launch(
+    let intact = Saved::of(&launch(
         &Program {
             rsrc1: 0,
             ..program(entry, &[])
         },
         128,
     ));
-    assert!(restore(&intact).is_some() && restore(&intact[..intact.len() - 1]).is_none());
+    let mut short = intact.clone();
+    short.0.state.remove(0);
+    assert!(intact.restore().is_some() && short.restore().is_none());
 
     let mut accepted = 0;
     for _ in 0..1000 * crate::rounds() {
-        let mut words = intact.clone();
-        (0..3).for_each(|_| words[random.usize(..SAVED_REGISTERS)] = value(&mut random, entry));
-        if let Some(mut group) = restore(&words) {
+        let mut saved = intact.clone();
+        for parts in intact.waves() {
+            for range in [parts.gap, parts.hardware] {
+                saved.0.state[random.usize(range)] = value(&mut random, entry);
+            }
+        }
+        if random.u8(..4) == 0 {
+            saved.0.stack[random.usize(..3)] ^= 1 << random.u32(..32);
+        }
+        if let Some(mut group) = saved.restore() {
             core.run_series(
                 &mut group,
                 |_| false,
@@ -221,7 +233,7 @@ fn damaged_saved_state_is_refused_or_runs() {
                 &mut Port::new(&memory),
                 1000,
             );
-            assert!(group.saved_bytes() <= 4 * words.len());
+            assert!(Saved::of(&group).0.state.len() <= intact.0.state.len());
             accepted += 1;
         }
     }

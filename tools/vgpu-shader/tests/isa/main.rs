@@ -11,6 +11,7 @@ mod candidates;
 mod arithmetic;
 mod assembly;
 mod compiled;
+mod debugging;
 mod hostile;
 mod images;
 mod lanes;

@@ -3,28 +3,13 @@
 //! Runs one instruction on both kinds of core, which must agree. The fuzzer uses this too.
 
 use crate::support::memory::{Memory, Port, CONTEXT};
-use vgpu_shader::{Context, Core, Stop, Workgroup};
+use crate::support::saved::{Saved, MODE};
+use vgpu_shader::{Context, Core, Stop};
 
 pub const END: u32 = 0xbf81_0000;
-/// Where the first wave's MODE, registers and EXEC are in a saved workgroup, in words.
-pub const SAVED_MODE: usize = 17;
-pub const SAVED_REGISTERS: usize = 22;
-pub const SAVED_EXEC: usize = SAVED_REGISTERS + 126;
+/// `s_sethalt 1`, which keeps the wave for a look at it.
+const HALT: u32 = 0xbf8d_0001;
 const DATA_WORDS: usize = 4096;
-
-pub fn words_of(group: &Workgroup) -> Vec<u32> {
-    let mut bytes = Vec::new();
-    group.save(&mut bytes);
-    bytes
-        .chunks(4)
-        .map(|word| u32::from_le_bytes(word.try_into().unwrap()))
-        .collect()
-}
-
-pub fn restore(words: &[u32]) -> Option<Workgroup> {
-    let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-    Workgroup::restore(&mut bytes.as_slice()).ok()
-}
 
 pub struct Twins {
     sides: [(Memory, Core); 2],
@@ -60,7 +45,7 @@ impl Twins {
     }
 
     /// Runs the instruction in `words` from the state `saved`, and returns the state after it.
-    pub fn step(&mut self, saved: &[u32], words: [u32; 2]) -> Vec<u32> {
+    pub fn step(&mut self, saved: &Saved, words: [u32; 2]) -> Saved {
         let is_long = vgpu_isa::length(words[0]) == 2;
         let name = vgpu_isa::decode(words).map_or("", |inst| inst.op.mnemonic());
         self.code_epoch += 1;
@@ -71,23 +56,28 @@ impl Twins {
         let [fast, portable] = self.sides.each_mut().map(|(memory, core)| {
             memory.write(
                 self.entry,
-                &[words[0], if is_long { words[1] } else { END }, END],
+                &[words[0], if is_long { words[1] } else { HALT }, HALT],
             );
-            let mut group = restore(saved).unwrap();
+            let mut group = saved.restore().unwrap();
             let stop = core.run_series(&mut group, |_| false, &context, &mut Port::new(memory), 1);
             (
                 stop,
                 memory.read::<u32>(self.data, DATA_WORDS),
-                words_of(&group),
+                Saved::of(&group),
             )
         });
 
-        let case = || format!("{name} {words:08x?} in mode {:x}", saved[SAVED_MODE]);
+        let case = || {
+            format!(
+                "{name} {words:08x?} in mode {:x}",
+                saved.clone().hardware(0)[MODE]
+            )
+        };
         assert_eq!(fast.0, portable.0, "{}", case());
         assert!(fast.1 == portable.1, "{} stores differently", case());
         // A refused load may have filled any of its lanes.
         if fast.2 != portable.2 && !matches!(fast.0, Stop::Fault { .. } | Stop::Exception { .. }) {
-            let differences: Vec<_> = (fast.2.iter().zip(&portable.2))
+            let differences: Vec<_> = (fast.2 .0.state.iter().zip(&portable.2 .0.state))
                 .filter(|(&a, &b)| a != b && !(might_be_nan(a, name) && might_be_nan(b, name)))
                 .collect();
             assert!(differences.is_empty(), "{}: {differences:08x?}", case());

@@ -4,21 +4,21 @@
 
 use crate::assembly::{assemble, launch, program};
 use crate::support::memory::{Memory, Port};
+use crate::support::saved::{Saved, STATUS};
 use crate::support::{settle, CONTEXT};
-use crate::twins::words_of;
 use vgpu_shader::*;
 
 /// A program with a page of data at s[0:1], and a core to run it on.
-struct Rig {
-    memory: Memory,
-    program: Program,
-    data: u64,
+pub struct Rig {
+    pub memory: Memory,
+    pub program: Program,
+    pub data: u64,
     core: Core,
-    context: Context,
+    pub context: Context,
 }
 
 impl Rig {
-    fn new(code: &str) -> Self {
+    pub fn new(code: &str) -> Self {
         let memory = Memory::new(1 << 20);
         let (entry, data) = (memory.upload(&assemble(code)), memory.allocate(8192));
         Self {
@@ -32,7 +32,7 @@ impl Rig {
 
     /// The handler stores ttmp0-1, STATUS, TRAPSTS and its doorbell in the data, and goes on with
     /// `ending`.
-    fn with_handler(code: &str, ending: &str) -> Self {
+    pub fn with_handler(code: &str, ending: &str) -> Self {
         let mut rig = Self::new(code);
         let handler = "s_getreg_b32 ttmp2, hwreg(HW_REG_STATUS)
             s_getreg_b32 ttmp3, hwreg(HW_REG_TRAPSTS)
@@ -56,7 +56,11 @@ impl Rig {
         rig
     }
 
-    fn run(&mut self, group: &mut Workgroup) -> Stop {
+    pub fn port(&self) -> Port<'_> {
+        Port::new(&self.memory)
+    }
+
+    pub fn run(&mut self, group: &mut Workgroup) -> Stop {
         settle(
             &mut self.core,
             group,
@@ -65,16 +69,16 @@ impl Rig {
         )
     }
 
-    fn words(&self, count: usize) -> Vec<u32> {
+    pub fn words(&self, count: usize) -> Vec<u32> {
         self.memory.read(self.data, count)
     }
 
-    fn trap_address(&self) -> u64 {
+    pub fn trap_address(&self) -> u64 {
         self.memory.read(self.data, 1)[0]
     }
 }
 
-const HALT: &str = "s_sendmsg 1
+pub const HALT: &str = "s_sendmsg 1
         s_or_b32 ttmp2, ttmp2, 0x2000
         s_setreg_b32 hwreg(HW_REG_STATUS), ttmp2
         s_rfe_b64 ttmp[0:1]";
@@ -110,12 +114,12 @@ fn launch_state_of_a_partial_workgroup() {
 fn a_series_starts_each_workgroup_afresh_and_pays_for_that() {
     let mut rig = Rig::new("v_mov_b32 v9, 1\ns_mov_b32 s20, 1\nds_write_b32 v1, v9\ns_endpgm");
     let (mut group, program) = (launch(&rig.program, 256), rig.program);
-    let (fresh, placement) = (words_of(&group), *group.placement());
+    let (fresh, placement) = (Saved::of(&group), *group.placement());
     let mut launches = 0;
     let relaunch = |group: &mut Workgroup| {
-        assert!(words_of(group) != fresh);
+        assert!(Saved::of(group) != fresh);
         group.relaunch(&program, &placement).unwrap();
-        assert!(words_of(group) == fresh);
+        assert!(Saved::of(group) == fresh);
         launches += 1;
         true
     };
@@ -146,10 +150,9 @@ fn the_fullest_compute_unit_fits_its_save_area() {
         ..Program::default()
     };
     program.set_lds_bytes(2048).unwrap();
-    let mut saved = Vec::new();
-    launch(&program, 64).save(&mut saved);
-    assert_eq!(program.saved_bytes([64, 1, 1]), Ok(saved.len()));
-    assert!(32 * saved.len() <= SAVE_AREA_BYTES_PER_CU);
+    let bytes = 4 * Saved::of(&launch(&program, 64)).0.state.len();
+    assert_eq!(program.saved_bytes([64, 1, 1]), Ok(bytes));
+    assert_eq!(32 * bytes, SAVE_AREA_BYTES_PER_CU);
 }
 
 #[test]
@@ -193,8 +196,9 @@ fn exceptions_are_reported_and_enter_the_handler() {
     ] {
         let mut rig = Rig::with_handler(&format!("{ADDRESSES}\n{code}"), HALT);
         let (mut group, pc) = (launch(&rig.program, 64), rig.program.entry + 16);
+        let mut port = Port::new(&rig.memory);
         assert_eq!(
-            rig.run(&mut group),
+            settle(&mut rig.core, &mut group, &rig.context, &mut port),
             Stop::Exception {
                 pc,
                 cause,
@@ -202,12 +206,12 @@ fn exceptions_are_reported_and_enter_the_handler() {
             }
         );
         assert_eq!(
-            rig.run(&mut group),
-            Stop::Interrupt {
+            port.messages,
+            [Message {
                 data: 77,
                 privileged: true,
                 wave: 0
-            }
+            }]
         );
         assert_eq!(rig.run(&mut group), Stop::Halted);
         assert_eq!((rig.trap_address(), rig.words(4)[3]), (pc, trapsts));
@@ -226,26 +230,14 @@ fn without_a_handler_a_trap_does_nothing_and_an_exception_halts() {
 }
 
 #[test]
-fn debug_mode_traps_after_each_instruction() {
-    let code = "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 11, 1), 1\ns_nop 0\ns_nop 0\ns_endpgm";
-    let mut rig = Rig::with_handler(code, "s_sendmsg 1\ns_rfe_b64 ttmp[0:1]");
-    let mut group = launch(&rig.program, 64);
-    for offset in [12, 16] {
-        assert!(matches!(rig.run(&mut group), Stop::Interrupt { .. }));
-        assert_eq!(rig.trap_address(), rig.program.entry + offset);
-    }
-    assert_eq!(rig.run(&mut group), Stop::Done);
-}
-
-#[test]
 fn a_faulting_instruction_can_run_again() {
     // Both instructions reach the missing page only with their later lanes.
     let code = "v_lshlrev_b32 v1, 7, v0\nv_mov_b32 v2, v1
         global_atomic_add v1, v1, s[0:1]
-        s_sendmsg 1
+        s_sendmsghalt 1
         global_load_dword v1, v1, s[0:1]
         global_store_dword v2, v1, s[0:1] offset:64\ns_endpgm";
-    let mut rig = Rig::with_handler(code, HALT);
+    let mut rig = Rig::new(code);
     let (mut group, missing) = (launch(&rig.program, 64), rig.data + 4096);
     let mut port = Port::new(&rig.memory);
     let mut run = |group: &mut Workgroup, present: bool| {
@@ -260,21 +252,20 @@ fn a_faulting_instruction_can_run_again() {
         run(&mut group, false),
         Stop::Fault {
             address: missing,
-            access: Access::Write
+            access: Access::Write,
+            trapped: false
         }
     );
-    assert!(matches!(
-        run(&mut group, true),
-        Stop::Interrupt {
-            privileged: false,
-            ..
-        }
-    ));
+    assert_eq!(run(&mut group, true), Stop::Halted);
+    let mut saved = Saved::of(&group);
+    saved.hardware(0)[STATUS] = 0;
+    group = saved.restore().unwrap();
     assert_eq!(
         run(&mut group, false),
         Stop::Fault {
             address: missing,
-            access: Access::Read
+            access: Access::Read,
+            trapped: false
         }
     );
     assert_eq!(run(&mut group, true), Stop::Done);

@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
-use vgpu_shader::{Access, Bus, Context, Gws, HostPage, Page, PAGE_SIZE};
+use vgpu_shader::{Access, Bus, Context, Gws, HostPage, Message, Page, PAGE_SIZE};
 
 /// Where memory starts: just below a 4 GiB boundary, so that address arithmetic has to carry.
 const BASE: u64 = 0x7f00_ffff_0000;
@@ -20,6 +20,7 @@ pub const CONTEXT: Context = Context {
     tma: 0,
     doorbell_id: 0,
     code_epoch: 0,
+    watchpoints: [None; 4],
 };
 
 /// A type for which any bits are a value.
@@ -97,6 +98,7 @@ pub struct Port<'a> {
     /// Addresses that fault although they are allocated.
     pub hole: Range<u64>,
     pub device_writes: Vec<(u64, Vec<u8>)>,
+    pub messages: Vec<Message>,
     ticks: u64,
 }
 
@@ -106,6 +108,7 @@ impl<'a> Port<'a> {
             memory,
             hole: 0..0,
             device_writes: Vec::new(),
+            messages: Vec::new(),
             ticks: 0,
         }
     }
@@ -133,6 +136,10 @@ impl Bus for Port<'_> {
 
     fn write_device(&mut self, address: u64, data: &[u8]) {
         self.device_writes.push((address, data.to_vec()));
+    }
+
+    fn interrupt(&mut self, message: Message) {
+        self.messages.push(message);
     }
 
     fn clock(&mut self) -> u64 {

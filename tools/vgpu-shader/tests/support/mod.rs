@@ -2,8 +2,10 @@
 
 //! The least of a GPU around a shader core: memory, a code loader and a dispatcher.
 
+pub mod amdgpu_handler;
 pub mod memory;
 pub mod module;
+pub mod saved;
 pub mod tools;
 
 pub use memory::CONTEXT;

@@ -119,6 +119,7 @@ registers! {
         SQ_SHADER_TBA_HI = 0x31d,
         SQ_SHADER_TMA_LO = 0x31e,
         SQ_SHADER_TMA_HI = 0x31f,
+        SQ_CMD = 0x37b,
         GB_ADDR_CONFIG = 0x63e,
         VM_L2_CNTL = 0x840,
         VM_L2_PROTECTION_FAULT_CNTL = 0x847,
@@ -169,10 +170,12 @@ registers! {
         CP_HQD_AQL_CONTROL = 0x127a,
         CP_HQD_PQ_WPTR_LO = 0x127b,
         CP_HQD_PQ_WPTR_HI = 0x127c,
+        TCP_WATCH0_ADDR_H = 0x12a0 * 12,
         GDS_GWS_VMID0 = 0x1320 * 16,
     }
     "gc/gc_9_4_2" "GC" 0x2000 {
         COMPUTE_PGM_RSRC3 = 0xe2d,
+        SPI_GDBG_PER_VMID_CNTL = 0x11d3,
     }
     "gc/gc_9_0" "GC" 0xa000 {
         SCRATCH_REG0 = 0x2040 * 8,

@@ -2,6 +2,7 @@
 
 //! The command processor's 64 hardware queue slots.
 
+use super::debug::HostTrap;
 use super::hqd::Hqd;
 use crate::bits::Bits;
 use crate::fabric::memory::VmContext;
@@ -112,6 +113,14 @@ impl Cp {
     pub fn wake_waves(&mut self) {
         for queue in self.hqds.iter_mut().filter_map(Hqd::queue_mut) {
             queue.waves.wake();
+        }
+    }
+
+    /// Has the waves that `trap` is for take it.
+    pub(super) fn host_trap(&mut self, trap: HostTrap) {
+        let queues = self.hqds.iter_mut().filter_map(Hqd::queue_mut);
+        for queue in queues.filter(|queue| trap.is_for_vmid(queue.wave_vm().vmid)) {
+            queue.waves.host_trap(trap);
         }
     }
 

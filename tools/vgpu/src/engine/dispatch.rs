@@ -63,6 +63,7 @@ impl Dispatch {
             rsrc3: sh.get(COMPUTE_PGM_RSRC3),
             user_data: array::from_fn(|index| sh.get(COMPUTE_USER_DATA_0 + index as u32)),
             scratch_bytes_per_wave: scratch.bytes_per_wave(),
+            ..Program::default()
         };
         program.waves(grid.full)?;
         Ok(Self {

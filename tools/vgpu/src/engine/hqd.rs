@@ -55,7 +55,7 @@ pub struct Hqd {
     poll_wptr: bool,
     /// The next packet is bad or met a fault. It is tried again at the next activation.
     stopped: bool,
-    /// Work in flight met a fault. Nothing runs until the queue is next activated.
+    /// Work in flight met a fault that no trap handler took. Nothing runs until the queue is next activated.
     faulted: bool,
     /// The waves have been reset, which no queue can ignore.
     killed: bool,
@@ -279,8 +279,8 @@ impl Hqd {
         };
         let area = self.cwsr_area();
         let mut queue = Queue::load(fabric, &setup, area.room_for_workgroups())?;
-        let stack_offset = self.get(CP_HQD_CNTL_STACK_OFFSET);
-        let restored = area.restore(fabric, queue.vm, stack_offset, &mut queue.waves)?;
+        let offsets = [CP_HQD_CNTL_STACK_OFFSET, CP_HQD_WG_STATE_OFFSET].map(|at| self.get(at));
+        let restored = area.restore(fabric, queue.vm, offsets, &mut queue.waves)?;
         Ok((Box::new(queue), restored))
     }
 

@@ -3,6 +3,7 @@
 //! The register bus: which block each access to a BAR goes to.
 
 use super::cp::Slot;
+use super::debug::{HostTrap, TcpWatch};
 use super::{sdma, Engines};
 use crate::bits::{dwords, Bits};
 use crate::chip::regs::{self, *};
@@ -29,6 +30,7 @@ enum Block {
     /// The VMID that GRBM_GFX_CNTL selects.
     Spi(u8),
     Gws(u8),
+    TcpWatch,
     Ih,
     RetryCam,
     Other,
@@ -109,10 +111,14 @@ impl Engines {
         } else {
             let block = match index {
                 CP_MQD_BASE_ADDR..=CP_HQD_PQ_WPTR_HI => Block::Hqd(self.selected_slot()),
-                SH_MEM_BASES | SH_MEM_CONFIG | SQ_SHADER_TBA_LO..=SQ_SHADER_TMA_HI => {
+                SH_MEM_BASES
+                | SH_MEM_CONFIG
+                | SQ_SHADER_TBA_LO..=SQ_SHADER_TMA_HI
+                | SPI_GDBG_PER_VMID_CNTL => {
                     Block::Spi(self.nbio.get(GRBM_GFX_CNTL).bits(7, 4) as u8)
                 }
                 _ if GWS_REGISTERS.contains(&index) => Block::Gws((index - GDS_GWS_VMID0) as u8),
+                _ if TcpWatch::REGISTERS.contains(&index) => Block::TcpWatch,
                 _ if Ih::has_register(index) => Block::Ih,
                 _ if RetryCam::has_register(index) => Block::RetryCam,
                 _ => Block::Other,
@@ -138,6 +144,7 @@ impl Engines {
             Block::Hqd(slot) => slot.map_or(0, |slot| self.cp[slot].read(index)),
             Block::Spi(vmid) => self.spi.read(vmid, index),
             Block::Gws(vmid) => *self.spi.gws_register(vmid),
+            Block::TcpWatch => *self.spi.watch.register(index),
             Block::Ih => fabric.ih.read(index),
             Block::RetryCam => fabric.retry_cam.read(index),
             Block::Other => match index {
@@ -158,6 +165,7 @@ impl Engines {
             Block::Hqd(None) => {}
             Block::Spi(vmid) => self.spi.write(fabric, vmid, index, value),
             Block::Gws(vmid) => *self.spi.gws_register(vmid) = value,
+            Block::TcpWatch => *self.spi.watch.register(index) = value,
             Block::Ih => fabric.ih.write(&mut fabric.instruments, index, value),
             Block::RetryCam => fabric.retry_cam.write(index, value),
             Block::Other => self.write_other(fabric, index, value),
@@ -171,6 +179,10 @@ impl Engines {
                 let me = self.nbio.get(GRBM_GFX_CNTL).bits(3, 2);
                 self.cp.poll_write_pointers(me, value);
             }
+            SQ_CMD => match HostTrap::new(value) {
+                Some(trap) => self.cp.host_trap(trap),
+                None => report!("SQ_CMD {value:#x} is not modelled"),
+            },
             SPI_COMPUTE_QUEUE_RESET => {
                 if let (true, Some(slot)) = (value.bit(0), self.selected_slot()) {
                     self.cp[slot].reset_waves(fabric);

@@ -26,8 +26,11 @@ pub struct Relaunch {
 }
 
 impl Relaunch {
-    pub fn new(dispatch: SharedDispatch, cu_mask: u32) -> Self {
-        let program = dispatch.lock().program;
+    pub fn new(dispatch: SharedDispatch, cu_mask: u32, debug_control: u32) -> Self {
+        let program = Program {
+            debug_control,
+            ..dispatch.lock().program
+        };
         Self {
             dispatch,
             program,

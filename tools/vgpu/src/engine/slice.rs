@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use vgpu_check::Checker;
-use vgpu_shader::{Access, Bus, Context, Core, Gws, Page, Stop, Workgroup};
+use vgpu_shader::{Access, Bus, Context, Core, Gws, Message, Page, Stop, Workgroup};
 
 /// Wave instructions in a slice. Preemption and TLB flushes wait for this long at most.
 const SLICE: u32 = 20_000;
@@ -53,6 +53,7 @@ pub struct Effects {
     pub(super) error: Option<AccessError>,
     /// The pages that waves have stalled on.
     pub(super) retries: Vec<(u64, Access, AccessError)>,
+    pub(super) messages: Vec<Message>,
     /// Stores to BARs, which are posted when the slice ends.
     pub(super) bar_writes: Vec<PostedWrite>,
 }
@@ -166,6 +167,10 @@ impl Bus for SliceBus<'_> {
                 data: data.into(),
             });
         }
+    }
+
+    fn interrupt(&mut self, message: Message) {
+        self.effects.messages.push(message);
     }
 
     fn clock(&mut self) -> u64 {

@@ -3,6 +3,7 @@
 //! Launches waves: shares the worker threads among the queues, in proportion to their weights.
 
 use super::cp::Cp;
+use super::debug::TcpWatch;
 use super::hqd::Hqd;
 use super::queue::Queue;
 use super::slice::{Outcome, TimeSlice};
@@ -15,12 +16,15 @@ use crate::fabric::Fabric;
 use crate::report::report;
 use std::time::Instant;
 use vgpu_check::Guest;
-use vgpu_shader::{Context, Stop, WaveState};
+use vgpu_shader::{Context, Message, Stop, WaveState};
 
 #[derive(Default)]
 pub struct Spi {
     /// SH_MEM_BASES to SQ_SHADER_TMA_HI, for each VMID.
     per_vmid: [[u32; (SQ_SHADER_TMA_HI - SH_MEM_BASES + 1) as usize]; VMIDS],
+    /// SPI_GDBG_PER_VMID_CNTL.
+    debug_control: [u32; VMIDS],
+    pub watch: TcpWatch,
     /// GDS_GWS_VMIDn.
     gws: [u32; VMIDS],
     /// The service that the queue which ran last had received.
@@ -46,12 +50,18 @@ fn priority(hqd: &Hqd) -> u32 {
 impl Spi {
     /// One of the registers that GRBM_GFX_CNTL selects by VMID.
     pub fn read(&self, vmid: u8, index: u32) -> u32 {
-        self.per_vmid[usize::from(vmid)][(index - SH_MEM_BASES) as usize]
+        match index {
+            SPI_GDBG_PER_VMID_CNTL => self.debug_control[usize::from(vmid)],
+            _ => self.per_vmid[usize::from(vmid)][(index - SH_MEM_BASES) as usize],
+        }
     }
 
     pub fn write(&mut self, fabric: &mut Fabric, vmid: u8, index: u32, value: u32) {
         const RETRY_DISABLE: u32 = 12;
-        self.per_vmid[usize::from(vmid)][(index - SH_MEM_BASES) as usize] = value;
+        match index {
+            SPI_GDBG_PER_VMID_CNTL => self.debug_control[usize::from(vmid)] = value,
+            _ => self.per_vmid[usize::from(vmid)][(index - SH_MEM_BASES) as usize] = value,
+        }
         if index == SH_MEM_CONFIG {
             fabric.disable_retry(vmid, value.bit(RETRY_DISABLE));
         }
@@ -119,6 +129,7 @@ impl Spi {
             .slot;
         let doorbell_id = cp[slot].doorbell_id();
         let queue = cp[slot].queue_mut()?;
+        queue.waves.debug_control = self.read(queue.wave_vm().vmid, SPI_GDBG_PER_VMID_CNTL);
         let (allocation, workgroup) = queue.waves.take(queue.sh.cu_mask())?;
         let dispatch = queue.waves.dispatch(allocation);
         let (entry, checked) = dispatch.map_or((0, 0), |dispatch| {
@@ -153,6 +164,7 @@ impl Spi {
             tma: address(SQ_SHADER_TMA_LO),
             doorbell_id,
             code_epoch,
+            watchpoints: self.watch.of(vmid),
         }
     }
 
@@ -175,7 +187,13 @@ impl Spi {
             return false;
         };
 
-        fabric.note_incident(slice.vm, slice.entry, &mut slice.workgroup, &stop);
+        let is_fault = matches!(stop, Stop::Fault { .. });
+        let is_repeat = is_fault && std::mem::replace(&mut queue.waves.has_faulted, true);
+        let incident = slice.workgroup.take_incident().filter(|_| !is_repeat);
+        if let Some(incident) = incident {
+            let workgroup = slice.workgroup.placement().id;
+            fabric.note_incident(slice.vm, (slice.entry, workgroup), incident, &stop);
+        }
         let weight = priority * queue.sh.cu_mask().count_ones().max(1);
         let share = (elapsed.as_nanos() as u64).div_ceil(weight.into());
         let waves = &mut queue.waves;
@@ -193,7 +211,31 @@ impl Spi {
         for (page, access, error) in effects.retries {
             fabric.raise_fault(slice.vm, page, access, error);
         }
-        report_stop(hqd, fabric, slice.vm, stop, effects.error);
+        match stop {
+            Stop::Fault {
+                address,
+                access,
+                trapped,
+            } => {
+                let unmapped = AccessError::Protection(ProtectionFault::NotPresent);
+                if !is_repeat {
+                    fabric.raise_fault(
+                        slice.vm,
+                        address,
+                        access,
+                        effects.error.unwrap_or(unmapped),
+                    );
+                }
+                if !trapped {
+                    hqd.fault();
+                }
+            }
+            Stop::Exception { pc, cause, .. } => report!("{cause}, in the wave at {pc:#x}"),
+            _ => {}
+        }
+        for message in effects.messages {
+            fabric.interrupt(message_entry(hqd, slice.vm, message));
+        }
         for write in effects.bar_writes {
             fabric.post_write(write);
         }
@@ -201,39 +243,18 @@ impl Spi {
     }
 }
 
-fn report_stop(
-    hqd: &mut Hqd,
-    fabric: &mut Fabric,
-    vm: VmContext,
-    stop: Stop,
-    error: Option<AccessError>,
-) {
-    match stop {
-        Stop::Fault { address, access } if !hqd.is_faulted() => {
-            let error = error.unwrap_or(AccessError::Protection(ProtectionFault::NotPresent));
-            fabric.raise_fault(vm, address, access, error);
-            hqd.fault();
-        }
-        Stop::Interrupt {
-            data,
-            privileged,
-            wave,
-        } => {
-            const FROM_INSTRUCTION: u32 = 26;
-            let low = (data.bits(11, 0))
-                .with_bit(13, privileged)
-                .with_bits(17, 14, wave)
-                .with_bit(FROM_INSTRUCTION, true)
-                .with_bits(31, 28, data.bits(15, 12));
-            fabric.interrupt(IvEntry {
-                client: client::SE0SH,
-                source: source::SHADER_MESSAGE,
-                ring: hqd.slot().ring_id(),
-                vm,
-                context: [low, data.bits(23, 16), 0],
-            });
-        }
-        Stop::Exception { pc, cause, .. } => report!("{cause}, in the wave at {pc:#x}"),
-        _ => {}
+fn message_entry(hqd: &Hqd, vm: VmContext, message: Message) -> IvEntry {
+    const FROM_INSTRUCTION: u32 = 26;
+    let low = (message.data.bits(11, 0))
+        .with_bit(13, message.privileged)
+        .with_bits(17, 14, message.wave)
+        .with_bit(FROM_INSTRUCTION, true)
+        .with_bits(31, 28, message.data.bits(15, 12));
+    IvEntry {
+        client: client::SE0SH,
+        source: source::SHADER_MESSAGE,
+        ring: hqd.slot().ring_id(),
+        vm,
+        context: [low, message.data.bits(23, 16), 0],
     }
 }

@@ -5,6 +5,7 @@
 //! Each queue has the wave slots of all its compute units to itself, so that none can keep
 //! another from starting. What is resident always fits the queue's save area.
 
+use super::debug::HostTrap;
 use super::dispatch::Dispatch;
 use super::relaunch::{next_compute_unit, Relaunch, SharedDispatch};
 use crate::chip::{COMPUTE_UNITS, WAVES_PER_CU};
@@ -14,7 +15,7 @@ use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use vgpu_shader::{Placement, Stop, WaveState, Workgroup, SAVE_AREA_BYTES_PER_CU};
+use vgpu_shader::{Placement, Program, Seat, Stop, WaveState, Workgroup, SAVE_AREA_BYTES_PER_CU};
 
 pub const MAX_IN_FLIGHT: usize = 8;
 pub const WAVE_SLOTS: u32 = COMPUTE_UNITS * WAVES_PER_CU;
@@ -89,6 +90,12 @@ pub struct Waves {
     shuffle: Option<Shuffle>,
     /// Where the waves of the workgroups that workers have were, when those were taken.
     lent: Vec<(Allocation, Vec<(u64, WaveState)>)>,
+    /// SPI_GDBG_PER_VMID_CNTL, for the workgroups that launch next.
+    pub(super) debug_control: u32,
+    /// The last host trap, and the slots whose workgroups have yet to be told of it.
+    host_trap: Option<(HostTrap, u128)>,
+    /// A wave has met a page fault. Those of the others, which soon follow, are not reported.
+    pub(super) has_faulted: bool,
 }
 
 /// What a seed does to the order of things.
@@ -128,6 +135,9 @@ impl Waves {
                 held_until: None,
             }),
             lent: Vec::new(),
+            debug_control: 0,
+            host_trap: None,
+            has_faulted: false,
         }
     }
 
@@ -137,20 +147,15 @@ impl Waves {
     }
 
     /// The workgroups that no worker has. Their packets are counted from the oldest in flight.
-    pub(super) fn resident(&self) -> impl Iterator<Item = (Allocation, &Workgroup)> {
-        self.ready
-            .iter()
-            .chain(&self.halted)
-            .map(|(allocation, workgroup)| {
-                let packet = allocation.packet - self.retired;
-                (
-                    Allocation {
-                        packet,
-                        ..*allocation
-                    },
-                    workgroup,
-                )
-            })
+    pub(super) fn resident(&self) -> Vec<(Seat, &Workgroup)> {
+        let seat = |allocation: Allocation| Seat {
+            packet: (allocation.packet - self.retired) as u32,
+            first_slot: allocation.slots.trailing_zeros(),
+            has_scratch: (self.dispatch(allocation)).is_some_and(|it| it.scratch_waves > 0),
+        };
+        (self.ready.iter().chain(&self.halted))
+            .map(|(allocation, workgroup)| (seat(*allocation), workgroup))
+            .collect()
     }
 
     /// Adds a saved workgroup, unless its packet is not in flight or its slots are taken.
@@ -246,12 +251,24 @@ impl Waves {
 
     /// Gives out a workgroup for a slice: a new one if there is room, else the next in turn.
     pub(super) fn take(&mut self, cu_mask: u32) -> Option<(Allocation, Workgroup)> {
-        let taken = match self.shuffle {
+        let (allocation, mut workgroup) = match self.shuffle {
             None => self.launch(cu_mask).or_else(|| self.resume(0))?,
             Some(_) => self.take_any(cu_mask)?,
         };
+        if let Some((trap, slots)) = &mut self.host_trap {
+            if *slots & allocation.slots != 0 {
+                workgroup.host_trap(trap.id(), |hw_id| trap.is_for_wave(hw_id));
+            }
+            *slots &= !allocation.slots;
+        }
         self.running += 1;
-        Some(taken)
+        Some((allocation, workgroup))
+    }
+
+    /// Has the workgroups in the slots that are in use take `trap`, as their next slices start.
+    pub(super) fn host_trap(&mut self, trap: HostTrap) {
+        self.host_trap = Some((trap, self.used_slots));
+        self.wake();
     }
 
     /// Workgroups still launch in order, which kernels that wait for earlier ones rely on.
@@ -288,6 +305,7 @@ impl Waves {
         Some(Relaunch::new(
             self.dispatch_of(allocation)?.clone(),
             cu_mask,
+            self.debug_control,
         ))
     }
 
@@ -391,7 +409,10 @@ impl Waves {
         let mut dispatch = self.dispatch_of(allocation)?.lock();
         // A worker may have taken the one that was planned.
         placement.id = dispatch.grid.take(placement.size)?;
-        let program = dispatch.program;
+        let program = Program {
+            debug_control: self.debug_control,
+            ..dispatch.program
+        };
         drop(dispatch);
         let workgroup = Workgroup::new(&program, &placement).ok()?;
         self.admit(allocation)?;

@@ -9,7 +9,7 @@ use super::packet::{opcode, opcode_of};
 use super::signal::{self, AmdQueue, Error, Signal};
 use crate::bits::{pair, split, Bits};
 use crate::chip;
-use crate::chip::regs::CP_HQD_PQ_RPTR_REPORT_ADDR;
+use crate::chip::regs::{CP_HQD_HQ_STATUS0, CP_HQD_PQ_RPTR_REPORT_ADDR};
 use crate::engine::{Completion, Dispatch, Grid, Hqd, IndirectBuffer, Queue, TmpringSize};
 use crate::engine::{DWORDS_PER_AQL_PACKET, MAX_IN_FLIGHT};
 use crate::fabric::instruments::journal::Step;
@@ -32,6 +32,9 @@ const VENDOR_BARRIER_VALUE: u32 = 2;
 /// Requests to the runtime, in the queue's inactive signal.
 const NEED_SCRATCH: u64 = 1;
 const RECLAIM_SCRATCH: u64 = 512;
+
+/// In CP_HQD_HQ_STATUS0: waves learn their packet's index, for a debugger.
+const TELLS_PACKET: u32 = 14;
 
 const COMPLETION_SIGNAL: usize = 14;
 /// A kernel that preloads arguments starts with this much code for firmware that cannot.
@@ -226,6 +229,10 @@ impl<'a> Aql<'a> {
             .read_dwords(self.queue.vm, arguments, length as usize)?;
         let dispatch = decode_dispatch(self.queue, packet, &descriptor, &preloaded, &amd_queue);
         let mut dispatch = dispatch.map_err(|error| self.refuse(error))?;
+        if self.hqd.get(CP_HQD_HQ_STATUS0).bit(TELLS_PACKET) {
+            let packets = self.queue.ring.1 / DWORDS_PER_AQL_PACKET;
+            dispatch.program.packet_index = (self.queue.next_index() % packets) as u32;
+        }
 
         if private_bytes > 0 {
             let waves = dispatch.program.waves(dispatch.grid.full).unwrap_or(0) as u32;
@@ -367,6 +374,7 @@ fn decode_dispatch(
         rsrc3: descriptor[11],
         user_data: [(); 16].map(|()| values.next().unwrap_or(0)),
         scratch_bytes_per_wave: scratch.bytes_per_wave(),
+        ..Program::default()
     };
     if values.next().is_some() {
         report!("a kernel preloads more arguments than its user SGPRs hold");

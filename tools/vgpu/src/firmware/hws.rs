@@ -19,9 +19,9 @@ const PREEMPTION_TIMEOUT: Duration = Duration::from_secs(4);
 /// `queue_doorbell_id0` in the HIQ's MQD.
 const MQD_HUNG_DOORBELL: u64 = 240 * 4;
 
-/// The body of MAP_PROCESS, up to its share of global wave sync.
+/// The body of MAP_PROCESS, up to its watchpoints.
 #[derive(Clone, Copy)]
-struct MapProcess([u32; 13]);
+struct MapProcess([u32; 18]);
 
 impl MapProcess {
     fn pasid(&self) -> u16 {
@@ -251,7 +251,8 @@ impl Hws {
 /// Writes the registers that a driver without a run list would.
 fn bind_vmid(fabric: &mut Fabric, engines: &mut Engines, vmid: u8, process: MapProcess) {
     const ATC_VALID: u32 = 31;
-    let MapProcess([_, root_low, root_high, shader @ .., _, _, _, resources]) = process;
+    let MapProcess([rest @ .., debug_control, watch0, watch1, watch2, watch3]) = process;
+    let [_, root_low, root_high, shader @ .., _, _, _, resources] = rest;
     let (index, pasid) = (u32::from(vmid), u32::from(process.pasid()));
     for (hub, lookup, mapping) in [
         (HubId::Gfx, IH_VMID_0_LUT, ATC_VMID0_PASID_MAPPING),
@@ -268,4 +269,6 @@ fn bind_vmid(fabric: &mut Fabric, engines: &mut Engines, vmid: u8, process: MapP
     for (register, value) in registers.chain(SQ_SHADER_TBA_LO..).zip(shader) {
         engines.spi.write(fabric, vmid, register, value);
     }
+    (engines.spi).write(fabric, vmid, SPI_GDBG_PER_VMID_CNTL, debug_control);
+    (engines.spi.watch).assign(vmid, [watch0, watch1, watch2, watch3]);
 }

@@ -4,7 +4,7 @@
 //!
 //! `VGPU_SEEDS=N` runs more seeds.
 
-use crate::queue::{pm4, write_data, Gate, Queue, RESET, SAVE, STACK_SIZE};
+use crate::queue::{pm4, write_data, Gate, Queue, RESET, SAVE};
 use crate::rig::{split, wait_until, Rig, RAM, RAM_SIZE, USER, VMID};
 use crate::sdma::Sdma;
 use fastrand::Rng;
@@ -150,16 +150,18 @@ fn in_saved_waves() {
         queue.submit(&gate.dispatch(128, rig.signal(1)));
         wait_until(|| gate.entered() == 128);
         queue.dequeue(SAVE);
-        let (state, record) = (
-            queue.save_area.at(STACK_SIZE.into()),
-            queue.mqd.at(0x2000 - 16),
-        );
-        let (good, good_record) = (rig.load(state, 2048), rig.load(record, 4));
+        // The end of the stack with the packets before it, and the end of the first wave.
+        let stack = queue.mqd.at(0x2000 - 4 * 72);
+        let state = (queue.save_area).at(u64::from(queue.get(CP_HQD_WG_STATE_OFFSET)) - 4 * 48);
+        let good = [(stack, rig.load(stack, 72)), (state, rig.load(state, 48))];
         for _ in 0..100 {
-            rig.store(state, &good);
-            rig.store(record, &good_record);
-            let (place, dwords) = [(record, 4), (state, 64), (state, 256)][random.usize(..3)];
-            rig.store(place.at(random.u64(..dwords) * 4), &words(random, 1));
+            good.iter()
+                .for_each(|(place, words)| rig.store(*place, words));
+            let (place, intact) = &good[random.usize(..2)];
+            rig.store(
+                place.at(4 * random.u64(..intact.len() as u64)),
+                &words(random, 1),
+            );
             queue.load();
             std::thread::yield_now();
             queue.write(CP_HQD_ACTIVE, 0);

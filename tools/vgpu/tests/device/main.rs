@@ -4,6 +4,7 @@
 
 mod aql;
 mod budget;
+mod debug;
 mod garbage;
 mod headers;
 mod interrupts;

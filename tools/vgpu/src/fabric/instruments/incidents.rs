@@ -28,7 +28,9 @@ impl Scene<'_> {
                 Rule::Trap,
                 "the kernel has aborted, as after a failed assertion".into(),
             ),
-            Stop::Fault { address, access } => {
+            Stop::Fault {
+                address, access, ..
+            } => {
                 let access = match access {
                     Access::Read => "read",
                     Access::Write => "write",

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The registers through which a debugger or a profiler reaches waves: watchpoints and host traps.
+
+use crate::bits::{join, Bits};
+use crate::chip::regs::TCP_WATCH0_ADDR_H;
+use std::ops::Range;
+use vgpu_shader::{WatchMode, Watchpoint, WATCHPOINTS};
+
+const VALID: u32 = 31;
+
+/// TCP_WATCHn_ADDR_H, ADDR_L and CNTL. Each watchpoint serves one VMID.
+#[derive(Default)]
+pub struct TcpWatch([[u32; 3]; WATCHPOINTS]);
+
+impl TcpWatch {
+    pub const REGISTERS: Range<u32> = TCP_WATCH0_ADDR_H..TCP_WATCH0_ADDR_H + 3 * WATCHPOINTS as u32;
+
+    pub fn register(&mut self, index: u32) -> &mut u32 {
+        &mut self.0.as_flattened_mut()[(index - TCP_WATCH0_ADDR_H) as usize]
+    }
+
+    /// Gives `vmid` those watchpoints whose `controls` are valid, and takes any other from it.
+    pub fn assign(&mut self, vmid: u8, controls: [u32; WATCHPOINTS]) {
+        for ([.., register], control) in self.0.iter_mut().zip(controls) {
+            if control.bit(VALID) || register.bits(27, 24) == u32::from(vmid) {
+                *register = control.with_bits(27, 24, vmid);
+            }
+        }
+    }
+
+    pub fn of(&self, vmid: u8) -> [Option<Watchpoint>; WATCHPOINTS] {
+        use WatchMode::*;
+        self.0.map(|[high, low, control]| {
+            (control.bit(VALID) && control.bits(27, 24) == u32::from(vmid)).then(|| Watchpoint {
+                address: join(low, high.bits(15, 0)),
+                // The mask has address bits 29:6. Higher ones always count.
+                mask: (u64::MAX << 6).with_bits(29, 6, control.bits(23, 0)) % (1 << 48),
+                mode: [Read, NonRead, Atomic, All][control.bits(30, 29) as usize],
+            })
+        })
+    }
+}
+
+/// A write to SQ_CMD that has waves enter their trap handler.
+#[derive(Clone, Copy)]
+pub struct HostTrap(u32);
+
+impl HostTrap {
+    /// `None` for the other commands, and for broadcasts to a part of the queues.
+    pub fn new(command: u32) -> Option<Self> {
+        const TRAP: u32 = 5;
+        (command.bits(2, 0) == TRAP && command.bits(6, 4) <= 1).then_some(Self(command))
+    }
+
+    pub fn id(self) -> u8 {
+        self.0.bits(11, 8) as u8
+    }
+
+    pub fn is_for_vmid(self, vmid: u8) -> bool {
+        const CHECK_VMID: u32 = 7;
+        !self.0.bit(CHECK_VMID) || self.0.bits(31, 28) == u32::from(vmid)
+    }
+
+    /// Unless it is a broadcast, it names one wave slot of one SIMD, in each compute unit.
+    pub fn is_for_wave(self, hw_id: u32) -> bool {
+        const BROADCAST: u32 = 4;
+        self.0.bit(BROADCAST) || self.0.bits(21, 16) == hw_id.bits(5, 0)
+    }
+}
