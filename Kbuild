@@ -9,6 +9,7 @@ rkfd-y += src/sys/c/devmem.o
 rkfd-y += src/sys/c/events.o
 rkfd-y += src/sys/c/fence.o
 rkfd-y += src/sys/c/memory.o
+rkfd-y += src/sys/c/ptrace.o
 rkfd-y += src/sys/c/trace.o
 
 # What differs between kernels is found by name, in the kernel crate's metadata and in the headers.

@@ -13,6 +13,9 @@ use crate::{
     sys::{task, work::Work},
 };
 
+/// The most GPUs.
+pub(crate) const MAX_GPUS: usize = 16;
+
 /// The major number of render nodes.
 const DRM_MAJOR: u32 = 226;
 

@@ -25,6 +25,7 @@ pub(crate) use irq::{
 pub(crate) use running::{Engine, Running};
 pub(crate) use sched::{
     client::{Client, GwsAllocation, PauseGuard},
+    debug::WatchGuard,
     handle::{QueueHandle, StoppedQueue},
     process::{ClientStats, EvictionTrigger},
     queue::{QueueFormat, QueuePointer, QueueProperties, QueueSettings, QueueType},

@@ -8,6 +8,7 @@
 pub(crate) mod chip;
 pub(crate) mod compute;
 pub(crate) mod copy;
+pub(crate) mod debug;
 pub(crate) mod gfx;
 pub(crate) mod gmc;
 pub(crate) mod ih;

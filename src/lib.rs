@@ -21,7 +21,7 @@
 //!
 //! A lock may be taken while holding those of earlier levels. Two of one level never nest.
 //!
-//! 1. The PCI device's lock
+//! 1. The PCI device's lock, `Debug::state`
 //! 2. `Context::queues`, `Allocations::handles`, `File::handles`, `Interrupts::setup`, `TOPOLOGY`
 //! 3. `UserMemory::mapped`, `Shared::submitting`
 //! 4. `Svm::serial`
@@ -39,8 +39,8 @@
 //! 11. `Scheduler::state`
 //! 12. `Kiq::ring`, `Copier::ring`, `Hardware::clock_latch`, `Ih::state`, `Bo::settled`,
 //!     `Mirror::snapshot`, `GemObject::metadata`
-//! 13. `Events::state`, `SmiListeners::listeners`, `Tracker::state`, `Process::queue_ids`,
-//!     `Quota::usage`, `Vram::freed`, `Domain::mapped`
+//! 13. `Events::state`, `Exceptions::state`, `SmiListeners::listeners`, `Tracker::state`,
+//!     `Process::queue_ids`, `Quota::usage`, `Vram::freed`, `Domain::mapped`
 
 #![deny(unsafe_code)]
 

@@ -8,7 +8,9 @@
 
 mod allocation;
 mod context;
+mod debug;
 mod event;
+mod exception;
 mod kfd_process;
 mod queue;
 pub(crate) mod registry;
@@ -16,8 +18,10 @@ mod retry;
 
 pub(crate) use self::{
     allocation::Mapping,
-    context::Context,
-    event::{EventFile, Events},
-    kfd_process::Process,
+    context::{Context, Contexts},
+    debug::{Attached, DebuggerId},
+    event::{memory_exception, EventFile, Events},
+    exception::{mask as exception, Exceptions, Source},
+    kfd_process::{Process, MAX_QUEUES},
     queue::UserQueue,
 };

@@ -31,6 +31,7 @@ pub(crate) mod physical;
 pub(crate) mod pid;
 mod pile;
 pub(crate) mod power;
+pub(crate) mod ptrace;
 pub(crate) mod random;
 pub(crate) mod resv;
 pub(crate) mod runs;

@@ -59,6 +59,7 @@ static int run_process(void *context)
 
 	random_seed(plan->seed);
 	objects_prepare();
+	debugger_prepare();
 	queues_prepare(plan->xnack);
 	for (int i = 0; i < THREADS; i++) {
 		thread_seeds[i] = random_bits();
@@ -121,6 +122,7 @@ int main(int argc, char **argv)
 	goal = strtoull(argv[1], NULL, 0);
 	random_seed(strtoull(argv[2], NULL, 0));
 	shared = kt_shared(sizeof(*shared));
+	deal(debugger_actions);
 	deal(event_actions);
 	deal(mapping_actions);
 	deal(memory_actions);

@@ -30,8 +30,11 @@ use super::{
 use crate::{
     hw,
     log::ratelimited,
-    logic::irq::{
-        Action, LossDetector, Mode, MsiPolicy, Observation, Reason, StormMeter, FAST_TICK_MS,
+    logic::{
+        ih::Fault,
+        irq::{
+            Action, LossDetector, Mode, MsiPolicy, Observation, Reason, StormMeter, FAST_TICK_MS,
+        },
     },
     module_parameters,
     sys::{compat::parameter, irq::Line, work::Work},
@@ -74,6 +77,13 @@ impl InterruptRegistration {
     /// Has `work` run for each retry fault of the process, which it then finds in the result.
     pub(crate) fn retry_faults(&self, work: &Arc<Work>) -> RetryFaults {
         RetryFaults::new(&self.ih, self.pasid, work)
+    }
+
+    /// Stops the process for a page fault that its debugger has passed on.
+    pub(crate) fn stop_for_fault(&self, fault: Fault) {
+        if let Some(route) = self.ih.state.lock().routes.get_mut(&self.pasid) {
+            route.stop_for_fault(&self.ih.hardware, fault);
+        }
     }
 }
 

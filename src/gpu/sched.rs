@@ -11,6 +11,7 @@
 //! else. It also polls the device itself, and so needs no worker while memory is being reclaimed.
 
 pub(super) mod client;
+pub(super) mod debug;
 pub(super) mod handle;
 pub(super) mod process;
 pub(super) mod queue;
@@ -276,7 +277,7 @@ fn describe(state: &State, queue: &Queue) -> QueueStatus {
             RKFD_QUEUE_STOPPED
         } else if dead {
             RKFD_QUEUE_RESET
-        } else if !queue.settings.enabled {
+        } else if !queue.settings.enabled || queue.suspended {
             RKFD_QUEUE_PAUSED
         } else if state.processes[&queue.process].is_evicted() {
             RKFD_QUEUE_EVICTED

@@ -4,7 +4,8 @@
 
 use core::ops::Range;
 
-use super::{join, kiq::Batch, registers, trap, Bounded, Mmio, Vmid};
+use super::{debug, join, kiq::Batch, registers, trap, Bounded, Mmio, Vmid};
+use crate::logic::debug::Launch;
 
 registers! {
     pub(super) mod regs in "gc/gc_9_0" at crate::hw::chip::base::GC {
@@ -49,7 +50,7 @@ pub(crate) struct GwsRange {
 }
 
 /// Sets up the shader state of `vmid` for a process with the global wave sync resources `gws`.
-pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, gws: GwsRange, xnack: bool) {
+pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, gws: GwsRange, xnack: bool, launch: Launch) {
     use regs::{GDS_GWS_VMID0 as GWS, SH_MEM_BASES as BASES, SH_MEM_CONFIG as CONFIG, *};
     const UNALIGNED: u32 = 3;
 
@@ -68,6 +69,7 @@ pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, gws: GwsRange, xnack: boo
     batch.write(BASES, bases);
     batch.write64(SQ_SHADER_TBA_LO, trap::PAGE_ADDRESS >> 8);
     batch.write64(SQ_SHADER_TMA_LO, link >> 8);
+    debug::set_launch(batch, launch);
     batch.write(GWS.offset(vmid.get()), gws);
 }
 

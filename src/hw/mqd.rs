@@ -45,6 +45,7 @@ registers! {
             KMD_QUEUE = 0x80000000,
         };
         CP_HQD_DEQUEUE_REQUEST @ 0:0x125d;
+        CP_HQD_HQ_STATUS0 @ 0:0x1265;
         CP_MQD_CONTROL @ 0:0x1267 {
             PRIV_STATE = 0x100,
         };
@@ -90,6 +91,13 @@ pub(crate) struct ComputeAreas {
 pub(crate) struct SavedWaves {
     pub(crate) control_stack: Range<u32>,
     pub(crate) state: Range<u32>,
+}
+
+impl SavedWaves {
+    pub(crate) const NONE: Self = Self {
+        control_stack: chip::CONTROL_STACK_SIZE..chip::CONTROL_STACK_SIZE,
+        state: chip::CONTROL_STACK_SIZE..chip::CONTROL_STACK_SIZE,
+    };
 }
 
 /// A descriptor in `memory`, which starts out zeroed.
@@ -162,6 +170,8 @@ impl<M: Dwords> Mqd<'_, M> {
             CP_HQD_QUANTUM as QUANTUM,
         };
         const COUNTS_PACKETS: u32 = 2;
+        /// The firmware tells waves which packet they are of, when a debugger wants that.
+        const TELLS_PACKET: u32 = 1 << 14;
 
         let mut control = CONTROL::UNORD_DISPATCH.mask();
         if aql {
@@ -170,6 +180,7 @@ impl<M: Dwords> Mqd<'_, M> {
             self.set(CP_HQD_AQL_CONTROL, CP_HQD_AQL_CONTROL::CONTROL0.of::<1>());
         }
         self.init(ring, doorbell, &areas.end_of_pipe, control);
+        self.set(CP_HQD_HQ_STATUS0, TELLS_PACKET);
         self.set(COMPUTE_PGM_RSRC2, COMPUTE_PGM_RSRC2::TRAP_PRESENT.mask());
         let quantum = QUANTUM::QUANTUM_SCALE.of::<1>() | QUANTUM::QUANTUM_DURATION.of::<1>();
         self.set(QUANTUM, quantum | QUANTUM::QUANTUM_EN.mask());

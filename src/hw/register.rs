@@ -31,6 +31,11 @@ impl<const BITS: u32> Bounded<BITS> {
         const { Self::new(VALUE).unwrap() }
     }
 
+    /// The low bits of `value`.
+    pub(crate) const fn truncate(value: u32) -> Self {
+        Self(value % (1 << BITS))
+    }
+
     pub(crate) const fn get(self) -> u32 {
         self.0
     }
@@ -38,6 +43,12 @@ impl<const BITS: u32> Bounded<BITS> {
     /// The `N` bits from bit `first` on.
     pub(crate) const fn bits<const N: u32>(self, first: u32) -> Bounded<N> {
         Bounded((self.0 >> first) % (1 << N))
+    }
+}
+
+impl Bounded<1> {
+    pub(crate) const fn flag(is_set: bool) -> Self {
+        Self(is_set as u32)
     }
 }
 

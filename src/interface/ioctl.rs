@@ -79,13 +79,13 @@ pub(super) fn reply<T: Arguments>(arguments: &mut T, answer: impl IntoBytes + Im
 /// `command` and missing fields are zero, while the direction is that of `declared`. Results are
 /// copied out even with an error, because some report how far the call got.
 #[inline(never)]
-pub(super) fn serve<C, T: Arguments>(
+pub(super) fn serve<C, T: Arguments, R>(
     context: &C,
     declared: u32,
     command: u32,
     argument: UserPtr,
-    handler: fn(&C, &mut T) -> Result,
-) -> Result {
+    handler: fn(&C, &mut T) -> Result<R>,
+) -> Result<R> {
     let place = || UserSlice::new(argument, _IOC_SIZE(command));
     let copies_in = _IOC_DIR(declared) & COPY_IN != 0;
     let copies_out = _IOC_DIR(declared) & COPY_OUT != 0;

@@ -3,6 +3,7 @@
 //! The file operations of `/dev/kfd`, and its table of ioctls.
 
 mod cancel;
+mod debug;
 mod event;
 mod memory;
 mod process;
@@ -10,6 +11,7 @@ mod query;
 mod queue;
 mod smi;
 mod svm;
+mod wave_state;
 
 use kernel::{ioctl::_IOC_NR, mm::virt::VmaNew, prelude::*, sync::Arc};
 
@@ -33,15 +35,20 @@ pub(crate) fn register() -> Result<chrdev::Registration> {
 /// Declares which function serves each ioctl. Only the number selects; see [`ioctl::serve`].
 macro_rules! ioctls {
     ($($command:ident => $handler:path,)*) => {
-        fn dispatch(process: &Process, command: u32, argument: UserPtr) -> Result {
+        fn dispatch(process: &Process, command: u32, argument: UserPtr) -> Result<u32> {
             match _IOC_NR(command) {
                 $(number if number == _IOC_NR($command) => {
                     ioctl::serve(process, $command, command, argument, $handler)
                 })*
                 // Its arguments alone have no fixed size.
                 number if number == _IOC_NR(AMDKFD_IOC_SVM) => svm::serve(process, command, argument),
+                // It alone can return a count.
+                number if number == _IOC_NR(AMDKFD_IOC_DBG_TRAP) => {
+                    return ioctl::serve(process, AMDKFD_IOC_DBG_TRAP, command, argument, debug::serve);
+                }
                 number => Err(unserved(number)),
             }
+            .map(|()| 0)
         }
     };
 }
@@ -105,7 +112,7 @@ fn unserved(number: u32) -> Error {
 }
 
 /// Runs `serve` for the process of a file, if that is the caller rather than one who was passed it.
-fn as_owner(file: &MmLocal<Entry>, serve: impl FnOnce(&Process) -> Result) -> Result {
+fn as_owner<T>(file: &MmLocal<Entry>, serve: impl FnOnce(&Process) -> Result<T>) -> Result<T> {
     let task = current!();
     let process = task.mm().and_then(|mm| file.get(mm)?.process.as_ref());
     serve(process.ok_or_else(|| reject!(EBADF, "this /dev/kfd belongs to another process"))?)
@@ -119,7 +126,7 @@ impl chrdev::Operations for MmLocal<Entry> {
         registry::get()?.open(current!().mm().ok_or(EINVAL)?)
     }
 
-    fn ioctl(&self, command: u32, argument: UserPtr) -> Result {
+    fn ioctl(&self, command: u32, argument: UserPtr) -> Result<u32> {
         trace::ioctl_enter(_IOC_NR(command));
         let result = as_owner(self, |process| dispatch(process, command, argument));
         trace::ioctl_exit(_IOC_NR(command), result.err().map_or(0, Error::to_errno));

@@ -35,6 +35,7 @@ const EXECUTABLE: u64 = 1 << 4;
 const READABLE: u64 = 1 << 5;
 const WRITABLE: u64 = 1 << 6;
 const LARGE_FRAGMENT: u64 = 9 << 7;
+const NO_RETRY: u64 = 1 << 51;
 const UNCACHED: u64 = 3 << 57;
 const DIRECTORY: u64 = VALID | SYSTEM | SNOOPED;
 /// What an entry of each level adds when it points at a table: nothing, a block size of 2 MiB,
@@ -75,6 +76,12 @@ impl Access {
         execute: true,
         uncached: false,
     };
+    pub(crate) const NONE: Self = Self {
+        read: false,
+        write: false,
+        execute: false,
+        uncached: false,
+    };
 }
 
 /// What the addresses of extents are.
@@ -83,11 +90,14 @@ pub(crate) enum Domain {
     Vram,
     #[default]
     Bus,
+    /// They mean nothing, and an access that is not allowed is not tried again.
+    Refused,
 }
 
 fn page_bits(domain: Domain, access: Access) -> u64 {
     [
         (domain == Domain::Bus, SYSTEM | SNOOPED),
+        (domain == Domain::Refused, SYSTEM | NO_RETRY),
         (access.read, READABLE),
         (access.write, WRITABLE),
         (access.execute, EXECUTABLE),

@@ -13,6 +13,7 @@ use crate::{
     logic::{
         pagetable::{Access, Domain, Extent},
         svm::Mode,
+        va::PAGE_SIZE,
     },
     quota::Charge,
     sys::{dma, mirror::UserPages},
@@ -44,6 +45,20 @@ impl Segment {
             _backing: None,
             _counted: usage::SVM_SEGMENTS.count(1),
         }
+    }
+
+    /// A segment in which any access to the page at `va` fails for good.
+    pub(super) fn refusal(va: u64) -> Result<Self> {
+        let mut segment = Self::empty(Mode {
+            access: Access::NONE,
+            always_mapped: false,
+        });
+        let [pages, _] = &mut segment.pages;
+        let (address, size) = (0, PAGE_SIZE);
+        pages.domain = Domain::Refused;
+        pages.extents.reserve(1)?;
+        (pages.extents).push_within_capacity(Extent { va, address, size })?;
+        Ok(segment)
     }
 
     /// A segment that shows `pages` at `range`.

@@ -20,6 +20,7 @@ use kernel::{
 
 use super::{
     manager::MemoryManager,
+    segment::Segment,
     tables::Fate,
     tenant::{Counts, Tenant},
     tracker::Tracker,
@@ -35,6 +36,7 @@ use crate::{
             ranges::{reachable_bytes, AttributeMap, Refusal, MAX_RANGES},
             Attributes, Edit, GpuRef, Summary,
         },
+        va::PAGE_SIZE,
     },
     sys::{
         cgroup::GFP_CHARGED,
@@ -255,6 +257,16 @@ impl Svm {
             xnack,
         };
         history.serve(&mapper, space.gpu(index)?, fault)
+    }
+
+    /// Has GPU `index` give up on the page at `address`, rather than try it again and again.
+    pub(crate) fn refuse(&self, index: usize, address: u64) -> Result {
+        let (session, page) = (self.lock(), address..address + PAGE_SIZE);
+        let space = session.space;
+        let gpu = space.gpu(index).ok_or(ENODEV)?;
+        space.withdraw(gpu, &page, |_, segment| space::replaced(segment));
+        let gap = gpu.vm.first_gap(page).ok_or(EEXIST)?;
+        gpu.vm.add_segment(gap, Segment::refusal(address)?, || true)
     }
 
     /// Whether the process has pages in the VRAM of GPU `index`, its own or inherited.

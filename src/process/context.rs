@@ -23,6 +23,7 @@ use crate::{
     hw::trap,
     log::reject,
     logic::{
+        debug::Launch,
         pagetable::{Access, LARGE_PAGE_SIZE},
         svm::GpuRef,
         va::PAGE_SIZE,
@@ -47,6 +48,9 @@ impl Drop for Acquired {
     }
 }
 
+/// Those of one process.
+pub(crate) type Contexts = [Pin<KBox<Context>>];
+
 /// All that a process has on one GPU. Fields are dropped in order, which is the teardown: the
 /// queues stop, then go with what they could reach, and the PASID is free last.
 #[pin_data]
@@ -58,6 +62,8 @@ pub(crate) struct Context {
     pub(super) interrupts: InterruptRegistration,
     /// It has had a queue or VRAM here, and so loses by a reset.
     active: AtomicFlag,
+    /// It changes only under `queues`.
+    is_debugged: AtomicFlag,
     events: Arc<Events>,
     svm: Arc<Svm>,
     /// What the process's shared virtual memory knows the GPU by.
@@ -82,6 +88,7 @@ impl Context {
             interrupts: gpu.interrupts.register(&client, events.clone())?,
             acquired: SetOnce::new(),
             active: AtomicFlag::new(false),
+            is_debugged: AtomicFlag::new(false),
             events: events.clone(),
             svm: svm.clone(),
             name: GpuRef { id: gpu.id, index },
@@ -115,6 +122,20 @@ impl Context {
         )
     }
 
+    /// Sets how waves launch, and tells the trap handler whether there is a debugger.
+    pub(super) fn set_debug_mode(&self, launch: Launch, is_debugged: bool) -> Result {
+        let _serial = self.queues.lock();
+        self.client.set_debug_mode(launch, is_debugged);
+        let has_changed = self.is_debugged.xchg(is_debugged, Relaxed) != is_debugged;
+        let acquired = self.acquired.as_ref().filter(|_| has_changed);
+        acquired.map_or(Ok(()), |it| self.write_debug_flag(&it.trap_page.1))
+    }
+
+    fn write_debug_flag(&self, trap_page: &GemObject) -> Result {
+        let flag = u32::from(self.is_debugged.load(Relaxed)) * trap::DEBUG_FLAG;
+        trap_page.transfer(trap::FLAG_OFFSET, Transfer::Write(flag.as_bytes()))
+    }
+
     /// Serves `ACQUIRE_VM`. What the file has mapped already stays, for the queues too.
     pub(super) fn acquire(
         &self,
@@ -136,6 +157,7 @@ impl Context {
             .map_err(|error| if error == EACCES { EINVAL } else { error })?
             .clone();
         let trap_page = Self::map_trap_page(&self.gpu, &vm)?;
+        self.write_debug_flag(&trap_page.1)?;
         let add_to_svm = self.svm.prepare_gpu(self.name, &self.gpu.memory, &vm)?;
         // Undoing this would stop the client for good, so nothing that can fail comes later.
         let _attachment = vm.attach(&self.client)?;

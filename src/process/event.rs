@@ -2,12 +2,11 @@
 
 //! A process's events: the lock around their table, the signal page, and those who sleep on them.
 
-mod exception;
 mod file;
 mod reporter;
 mod wait;
 
-pub(crate) use self::{file::EventFile, reporter::ExceptionRoute};
+pub(crate) use self::file::EventFile;
 
 use kernel::{
     new_condvar,
@@ -21,7 +20,7 @@ use kernel::{
 };
 use zerocopy::FromZeros;
 
-use self::exception::Exceptions;
+use super::exception::Exceptions;
 use crate::{
     abi,
     gpu::{InterruptHandler, Watchdog},
@@ -47,6 +46,21 @@ const IDLE_SLOT: u64 = u64::MAX;
 
 /// The source of what no GPU caused.
 const CPU: u32 = 0;
+
+/// A page fault as the ABI describes it.
+pub(crate) fn memory_exception(gpu_id: u32, fault: Fault) -> abi::kfd_hsa_memory_exception_data {
+    abi::kfd_hsa_memory_exception_data {
+        failure: abi::kfd_memory_exception_failure {
+            NotPresent: (fault.cause == FaultCause::NotPresent).into(),
+            ReadOnly: (fault.cause == FaultCause::ReadOnly).into(),
+            NoExecute: (fault.cause == FaultCause::NoExecute).into(),
+            imprecise: 0,
+        },
+        va: fault.address,
+        gpu_id,
+        ErrorType: abi::KFD_MEM_ERR_NO_RAS,
+    }
+}
 
 impl Slots for SignalPage {
     fn take(&self, slot: EventId) -> bool {
@@ -112,7 +126,6 @@ struct State {
     /// What events of these kinds report. All events of a kind fire together, so they share it.
     memory_exception: abi::kfd_hsa_memory_exception_data,
     hardware_exception: abi::kfd_hsa_hw_exception_data,
-    exceptions: Exceptions,
 }
 
 impl State {
@@ -131,6 +144,7 @@ impl State {
 #[pin_data]
 pub(crate) struct Events {
     tgid: Pid,
+    exceptions: Arc<Exceptions>,
     #[pin]
     state: SpinLockIrq<State>,
     #[pin]
@@ -140,10 +154,10 @@ pub(crate) struct Events {
 
 impl Events {
     /// Makes the events of the calling process.
-    pub(crate) fn new() -> Result<Arc<Self>> {
-        let exceptions = Exceptions::new()?;
+    pub(super) fn new(exceptions: &Arc<Exceptions>) -> Result<Arc<Self>> {
         let events = pin_init!(Self {
             tgid: current_tgid(),
+            exceptions: exceptions.clone(),
             state <- new_spinlock_irq!(State {
                 table: Table::default(),
                 page: None,
@@ -156,7 +170,6 @@ impl Events {
                 reported_full: false,
                 memory_exception: FromZeros::new_zeroed(),
                 hardware_exception: FromZeros::new_zeroed(),
-                exceptions,
             }),
             channels <- pin_init::pin_init_array_from_fn(|_| new_condvar!("Events::channels")),
             _counted: usage::EVENT_TABLES.count(1),
@@ -355,24 +368,22 @@ impl InterruptHandler for Events {
 
     fn page_fault(&self, gpu_id: u32, fault: Fault) {
         let mut state = self.state.lock();
-        state.memory_exception = abi::kfd_hsa_memory_exception_data {
-            failure: abi::kfd_memory_exception_failure {
-                NotPresent: (fault.cause == FaultCause::NotPresent).into(),
-                ReadOnly: (fault.cause == FaultCause::ReadOnly).into(),
-                NoExecute: (fault.cause == FaultCause::NoExecute).into(),
-                imprecise: 0,
-            },
-            va: fault.address,
-            gpu_id,
-            ErrorType: abi::KFD_MEM_ERR_NO_RAS,
-        };
+        state.memory_exception = memory_exception(gpu_id, fault);
         self.with_table(&mut state, gpu_id, |table, sleepers| {
             table.raise(Kind::Memory, sleepers)
         });
     }
 
     fn queue_exception(&self, gpu_id: u32, exception: QueueException) -> bool {
-        self.state.lock().exceptions.raise(gpu_id, exception)
+        self.exceptions.raise_on_queue(gpu_id, exception)
+    }
+
+    fn offer_fault(&self, gpu_id: u32, fault: Fault) -> bool {
+        self.exceptions.raise_fault(gpu_id, fault)
+    }
+
+    fn entries_lost(&self, gpu_id: u32) {
+        self.exceptions.raise_lost_traps(gpu_id);
     }
 
     /// With the last GPU gone, waits fail rather than sleep.

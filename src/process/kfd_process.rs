@@ -14,8 +14,12 @@ use kernel::{
     types::ScopeGuard,
 };
 
-use super::{allocation::Allocations, context::Context, event::Events, queue::UserQueue, retry};
+use super::{
+    allocation::Allocations, context::Context, debug::Debug, event::Events, exception::mask,
+    queue::UserQueue, retry,
+};
 use crate::{
+    abi::{kfd_runtime_info, EC_QUEUE_NEW},
     collections::Map,
     device::Gpu,
     log::reject,
@@ -27,7 +31,7 @@ use crate::{
 };
 
 /// The most queues that a process can have, whatever `max_queues_per_process` says.
-const MAX_QUEUES: u32 = 1024;
+pub(crate) const MAX_QUEUES: u32 = 1024;
 
 /// A process. Fields are dropped in order, so its queues are gone before its memory is.
 #[pin_data]
@@ -42,6 +46,7 @@ pub(crate) struct Process {
     pub(crate) allocations: Arc<Allocations>,
     pub(crate) svm: Arc<Svm>,
     pub(crate) events: ScopeGuard<Arc<Events>, fn(Arc<Events>)>,
+    pub(crate) debug: Arc<Debug>,
     #[pin]
     queue_ids: SpinLock<IdSet<{ MAX_QUEUES as usize / 64 }>>,
     _counted: usage::Counted,
@@ -49,8 +54,8 @@ pub(crate) struct Process {
 
 impl Process {
     /// Makes the process of `mm`, the caller's.
-    pub(super) fn new(mm: &Mm, gpus: &[Arc<Gpu>]) -> Result<Pin<KBox<Self>>> {
-        let (events, mut contexts) = (Events::new()?, KVec::new());
+    pub(super) fn new(mm: &Mm, gpus: &[Arc<Gpu>], debug: &Arc<Debug>) -> Result<Pin<KBox<Self>>> {
+        let (events, mut contexts) = (Events::new(&debug.exceptions)?, KVec::new());
         let (user_memory, svm, _revalidator) = UserMemory::start(mm, gpus.len())?;
         for (index, gpu) in gpus.iter().enumerate() {
             contexts.push(Context::new(gpu, index, &events, &svm)?, GFP_CHARGED)?;
@@ -59,11 +64,12 @@ impl Process {
             pid: current_tgid(),
             _revalidator,
             _reporter: events.start_reporter(mm)?,
-            _retry_faults: retry::start(mm, &svm, &contexts)?,
+            _retry_faults: retry::start(mm, &svm, &debug.exceptions, &contexts)?,
             contexts,
             svm,
             allocations: Allocations::new(user_memory)?,
             events: ScopeGuard::new_with_data(events, |events| events.close()),
+            debug: debug.clone(),
             queue_ids <- new_spinlock!(IdSet::EMPTY),
             _counted: usage::PROCESSES.count(1),
         });
@@ -117,6 +123,11 @@ impl Process {
         !self.queue_ids.lock().is_empty()
     }
 
+    /// Announces a runtime, or its end, and waits until any debugger has seen that.
+    pub(crate) fn set_runtime(&self, runtime: Option<kfd_runtime_info>) -> Result {
+        (self.debug).set_runtime(&self.contexts, runtime, self.has_queues())
+    }
+
     /// Chooses whether the queues of the calling process, which has none yet, wait for missing pages.
     pub(crate) fn set_xnack(&self, mm: &MmWithUser, xnack: bool) -> Result {
         let result = self.svm.set_xnack(mm, xnack);
@@ -135,13 +146,27 @@ impl Process {
         let limit = parameter(&module_parameters::max_queues_per_process).min(MAX_QUEUES);
         let id = self.queue_ids.lock().claim(0..limit);
         let id = id.ok_or_else(|| reject!(ENOMEM, "max_queues_per_process is {limit}"))?;
-        let added = make(id).and_then(|queue| Ok(context.queues.lock().insert(id, queue)?));
+        let added = make(id).and_then(|queue| {
+            let source = queue.exceptions.source();
+            let node = Map::node(id, queue)?;
+            // Under one lock, so that no debugger finds the queue and takes it for an old one.
+            let mut queues = context.queues.lock();
+            queues.insert_node(node);
+            self.debug.exceptions.raise(source, mask(EC_QUEUE_NEW));
+            Ok(())
+        });
         added.inspect_err(|_| self.queue_ids.lock().remove(id))
     }
 
-    /// Destroys a queue.
+    /// Destroys a queue, once no debugger has it suspended.
     pub(crate) fn remove_queue(&self, id: u32) -> Result {
-        drop(self.find_queue(id, EINVAL, |_, queues| queues.remove(&id))?);
+        let is_suspended = || {
+            self.contexts.iter().any(|context| {
+                (context.queues.lock().get(&id)).is_some_and(|queue| queue.handle.is_suspended())
+            })
+        };
+        let remove = || self.find_queue(id, EINVAL, |_, queues| queues.remove(&id));
+        drop(self.debug.when_resumed(is_suspended, remove)??);
         self.queue_ids.lock().remove(id);
         Ok(())
     }

@@ -2,18 +2,26 @@
 
 //! All GPUs and all processes.
 
+use core::ops::Deref;
 use kernel::{
     mm::{Mm, MmWithUser},
     new_mutex, pci,
     prelude::*,
-    sync::{Arc, Mutex, SetOnce},
+    sync::{
+        atomic::{AtomicFlag, Relaxed},
+        Arc, Mutex, SetOnce,
+    },
     time::Msecs,
 };
 
-use super::{context::Context, kfd_process::Process};
+use super::{
+    context::{Context, Contexts},
+    debug::{Attached, Debug, DebuggerId},
+    kfd_process::Process,
+};
 use crate::{
     collections::Map,
-    device::Gpu,
+    device::{Gpu, MAX_GPUS},
     log::reject,
     mm::SystemQuotas,
     sys::{
@@ -25,8 +33,6 @@ use crate::{
 
 static REGISTRY: Global<Registry> = Global::new();
 
-/// The most GPUs.
-const MAX_GPUS: usize = 16;
 /// How long changes to processes and queues are gathered before observers hear of them.
 const CHANGE_DELAY: Msecs = 100;
 
@@ -39,14 +45,35 @@ pub(crate) fn get() -> Result<Arc<Registry>> {
 pub(crate) struct Entry {
     /// Empty until an `open` has succeeded.
     pub(crate) process: SetOnce<Pin<KBox<Process>>>,
+    pub(crate) debug: Arc<Debug>,
+    /// It may be attached to other processes.
+    is_debugger: AtomicFlag,
     registry: Arc<Registry>,
     key: usize,
+}
+
+impl Entry {
+    /// Its process's, if it has one yet.
+    pub(crate) fn contexts(&self) -> &Contexts {
+        (self.process.as_ref()).map_or(&[], |process| &process.contexts)
+    }
+
+    /// Locks its debugging, if a debugger is attached.
+    pub(crate) fn attached(&self) -> Option<Attached<'_>> {
+        self.debug.attached(|| self.contexts())
+    }
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
         self.registry.processes.lock().remove(&self.key);
         self.registry.note_change();
+        if self.is_debugger.load(Relaxed) {
+            for entry in self.registry.entries() {
+                let is_own = |it: &Attached<'_>| it.debugger() == Some(DebuggerId(self.key));
+                (entry.attached().filter(is_own).iter_mut()).for_each(Attached::detach);
+            }
+        }
     }
 }
 
@@ -85,20 +112,30 @@ impl Registry {
         self.changed.run_unless_due(CHANGE_DELAY);
     }
 
-    /// The entry of an address space that has opened `/dev/kfd`.
+    /// The name under which the caller, whose address space `mm` is, attaches to others. They are
+    /// let go when that ends.
+    pub(crate) fn debugger(&self, mm: &MmWithUser) -> Result<DebuggerId> {
+        let local = self.find(mm).ok_or(ESRCH)?;
+        (local.get(mm).ok_or(ESRCH)?.is_debugger).store(true, Relaxed);
+        Ok(DebuggerId(key(mm)))
+    }
+
+    /// The entry of an address space that has opened `/dev/kfd`, or has been given a debugger.
     pub(crate) fn find(&self, mm: &Mm) -> Option<Arc<MmLocal<Entry>>> {
         self.processes.lock().get(&key(mm)).cloned()
     }
 
-    /// The entry of the caller's address space `mm`, with a process in it.
+    /// The entry of `mm`, which is made if there is none.
     ///
-    /// No lock is held while either is made, so that one process's memory pressure stalls no other.
-    /// Of two threads that race, the first to finish wins.
-    pub(crate) fn open(self: &Arc<Self>, mm: &MmWithUser) -> Result<Arc<MmLocal<Entry>>> {
+    /// No lock is held while an entry or a process is made, so that one process's memory pressure
+    /// stalls no other. Of two threads that race, the first to finish wins.
+    pub(crate) fn enter(self: &Arc<Self>, mm: &MmWithUser) -> Result<Arc<MmLocal<Entry>>> {
         if self.find(mm).is_none() {
-            let (registry, key) = (self.clone(), key(mm));
+            let (registry, key, debug) = (self.clone(), key(mm), Debug::new()?);
             let local = MmLocal::new(mm, || Entry {
                 process: SetOnce::new(),
+                debug,
+                is_debugger: AtomicFlag::new(false),
                 registry,
                 key,
             })?;
@@ -107,15 +144,24 @@ impl Registry {
                 processes.insert(key, local)?;
             }
         }
-        let local = self.find(mm).ok_or(ESRCH)?;
-        let slot = &local.get(mm).ok_or(ESRCH)?.process;
+        self.find(mm).ok_or(ESRCH)
+    }
+
+    /// The entry of the caller's address space `mm`, with a process in it.
+    pub(crate) fn open(self: &Arc<Self>, mm: &MmWithUser) -> Result<Arc<MmLocal<Entry>>> {
+        let local = self.enter(mm)?;
+        let Entry {
+            process: slot,
+            debug,
+            ..
+        } = local.get(mm).ok_or(ESRCH)?;
         if slot.as_ref().is_none() {
             let mut gpus = self.gpus()?;
             if gpus.is_empty() {
                 return Err(reject!(EINVAL, "there is no GPU"));
             }
             gpus.retain(|gpu| gpu.check_access().is_ok());
-            let process = Process::new(mm, &gpus)?;
+            let process = Process::new(mm, &gpus, debug)?;
             let _serial = self.processes.lock();
             if slot.as_ref().is_none() {
                 slot.populate(process);
@@ -125,21 +171,21 @@ impl Registry {
         Ok(local)
     }
 
-    /// Calls `visit` for each process, with no lock held. That delays its exit, so it must be brief.
-    pub(crate) fn try_for_each(&self, mut visit: impl FnMut(&Process) -> Result) -> Result {
+    /// The entries, with no lock held in between. Each delays its exit, so a look must be brief.
+    fn entries(&self) -> impl Iterator<Item = impl Deref<Target = Entry>> + '_ {
         let mut next = 0;
-        loop {
+        core::iter::from_fn(move || {
             let processes = self.processes.lock();
-            let Some(key) = processes.ceiling(&next) else {
-                return Ok(());
-            };
-            let entry = processes.get(&key).and_then(|local| local.visit());
-            drop(processes);
-            if let Some(process) = entry.as_ref().and_then(|entry| entry.process.as_ref()) {
-                visit(process)?;
-            }
+            let key = processes.ceiling(&next)?;
             next = key + 1;
-        }
+            Some(processes.get(&key).and_then(|local| local.visit()))
+        })
+        .flatten()
+    }
+
+    /// Calls `visit` for each process, which must be brief.
+    pub(crate) fn try_for_each(&self, mut visit: impl FnMut(&Process) -> Result) -> Result {
+        (self.entries()).try_for_each(|entry| entry.process.as_ref().map_or(Ok(()), |it| visit(it)))
     }
 
     /// Calls `visit` for each process that can use `gpu`.

@@ -21,8 +21,8 @@ pub(crate) trait Operations: Send + Sync + Sized + 'static {
     /// Opens the device on behalf of the current task.
     fn open() -> Result<Arc<Self>>;
 
-    /// Serves an ioctl.
-    fn ioctl(&self, command: u32, argument: UserPtr) -> Result;
+    /// Serves an ioctl, and gives the value that it returns.
+    fn ioctl(&self, command: u32, argument: UserPtr) -> Result<u32>;
 
     /// Sets up a new mapping.
     fn mmap(&self, vma: &VmaNew) -> Result;
@@ -75,7 +75,11 @@ impl<T: Operations> Vtable<T> {
     unsafe extern "C" fn ioctl(file: *mut bindings::file, cmd: c_uint, arg: c_ulong) -> c_long {
         // SAFETY: The caller keeps the file open.
         let private = unsafe { Self::private(file) };
-        from_result(|| private.ioctl(cmd, UserPtr::from_addr(arg)).map(|()| 0))
+        from_result(|| {
+            private
+                .ioctl(cmd, UserPtr::from_addr(arg))
+                .map(|value| value as c_long)
+        })
     }
 
     /// # Safety

@@ -66,6 +66,16 @@ pub(crate) fn not_supported() -> Error {
     Error::from_errno(-(bindings::EOPNOTSUPP as i32))
 }
 
+/// `EALREADY`.
+pub(crate) fn already() -> Error {
+    Error::from_errno(-(bindings::EALREADY as i32))
+}
+
+/// `ENODATA`.
+pub(crate) fn no_data() -> Error {
+    Error::from_errno(-(bindings::ENODATA as i32))
+}
+
 /// `ECANCELED`.
 pub(crate) fn cancelled() -> Error {
     Error::from_errno(-(bindings::ECANCELED as i32))

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 mod aql;
+mod debug;
 mod event;
 mod event_orderings;
 mod hardware;

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "kt_debugger.h"
 #include "kt_event.h"
 #include "kt_harness.h"
 #include "kt_inject.h"
@@ -29,6 +30,7 @@ static struct drm_prime_handle prime;
 static struct kt_job job;
 static struct kt_ring *ring;
 static uint32_t syncobj;
+static struct kt_debugger debugger;
 
 static void with_nothing(void)
 {
@@ -320,6 +322,26 @@ static int change_queue(void)
 	       kt_queue_destroy(&queue);
 }
 
+static int attach_debugger(void)
+{
+	return kt_debug_attach(&debugger, getpid(), KT_ALL_EXCEPTIONS);
+}
+
+static void with_debugger(void)
+{
+	with_gpu();
+	debugger = *kt_debug_self(gpu);
+	with_jobs();
+}
+
+static int watch_and_list_queues(void)
+{
+	int id = kt_debug_watch(&debugger, gpu, ADDRESS, 0);
+
+	return id < 0 ? id : KT_DEBUG(&debugger, GET_QUEUE_SNAPSHOT,
+				      .queue_snapshot = { 0, (uintptr_t)list, 1, sizeof(*list) });
+}
+
 static int share_memory(void)
 {
 	return KT_SVM_SET((void *)ADDRESS + KT_PAGE, KT_PAGE, KT_ATTR(ACCESS, gpu->id));
@@ -412,6 +434,8 @@ FIXTURE_VARIANT(failing) {
 };
 
 FIXTURE_VARIANT_ADD(failing, open_kfd) { with_nothing, open_kfd };
+FIXTURE_VARIANT_ADD(failing, attach_debugger) { with_gpu, attach_debugger };
+FIXTURE_VARIANT_ADD(failing, watch_and_list_queues) { with_debugger, watch_and_list_queues };
 FIXTURE_VARIANT_ADD(failing, open_render_node) { with_nothing, open_render_node };
 FIXTURE_VARIANT_ADD(failing, allocate_vram) { with_gpu, allocate_vram };
 FIXTURE_VARIANT_ADD(failing, allocate_gtt) { with_gpu, allocate_gtt };

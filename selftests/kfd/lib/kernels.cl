@@ -127,6 +127,46 @@ KERNEL trap(void)
 	__asm__ volatile("s_trap 2");
 }
 
+/* Stores twice what v7 holds after the breakpoint. */
+KERNEL breakpoint(global uint *to)
+{
+	uint twice;
+
+	__asm__ volatile("v_mov_b32 v7, 1\n s_trap 1\n v_add_u32 v7, v7, v7\n v_mov_b32 %0, v7"
+			 : "=v"(twice) : : "v7");
+	to[item()] = twice;
+}
+
+KERNEL reciprocal(global float *to, ulong bits)
+{
+	to[item()] = __builtin_amdgcn_rcpf(as_float((uint)bits));
+}
+
+/* No kernel, but a runtime's trap handler. It reports a trap, and halts the wave behind it. */
+KERNEL trap_handler(void)
+{
+	__asm__ volatile("s_mov_b64 ttmp[2:3], exec\n"
+			 "s_mov_b32 exec_lo, 0x80000000\n"
+			 "s_sendmsg sendmsg(MSG_GET_DOORBELL)\n"
+			 "1: s_bitcmp1_b32 exec_lo, 31\n"
+			 "s_cbranch_scc1 1b\n"
+			 "s_mov_b32 ttmp14, m0\n"
+			 "s_and_b32 m0, exec_lo, 0x3ff\n"
+			 "s_bitset1_b32 m0, 11\n"
+			 "s_mov_b64 exec, ttmp[2:3]\n"
+			 "s_sendmsg sendmsg(MSG_INTERRUPT)\n"
+			 "s_waitcnt lgkmcnt(0)\n"
+			 "s_mov_b32 m0, ttmp14\n"
+			 "s_and_b32 ttmp2, ttmp1, 0xff0000\n"
+			 "s_cselect_b32 ttmp2, 4, 0\n"
+			 "s_and_b32 ttmp1, ttmp1, 0xffff\n"
+			 "s_add_u32 ttmp0, ttmp0, ttmp2\n"
+			 "s_addc_u32 ttmp1, ttmp1, 0\n"
+			 "s_bitset1_b32 ttmp12, 13\n"
+			 "s_setreg_b32 hwreg(HW_REG_STATUS), ttmp12\n"
+			 "s_rfe_b64 ttmp[0:1]");
+}
+
 KERNEL illegal(void)
 {
 	/* SOPP with the last opcode, which no chip defines. */

@@ -1,24 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Features that rkfd lacks are refused, and not advertised. */
-#include <linux/kfd_sysfs.h>
-
+/* Features that rkfd lacks are refused. */
 #include <fcntl.h>
 #include <glob.h>
 
 #include "kt_harness.h"
 
-TEST(capabilities_are_off)
-{
-	uint64_t capability = kt_node_property(kt_gpu_node(0), "capability");
-
-	EXPECT_EQ(0, capability & HSA_CAP_TRAP_DEBUG_SUPPORT);
-}
-
 TEST(ioctls_fail)
 {
 	kt_gpu(0);
 	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(CRIU_OP, criu, .op = KFD_CRIU_OP_PROCESS_INFO));
-	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(DBG_TRAP, dbg_trap, .pid = getpid()));
 	EXPECT_EQ(-EOPNOTSUPP, kt_ioctl(AMDKFD_IOC_CREATE_PROCESS, NULL));
 	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(PROFILER, profiler, .op = KFD_IOC_PROFILER_VERSION));
 }

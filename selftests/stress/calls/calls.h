@@ -17,8 +17,9 @@ struct action {
 	unsigned int weight;
 };
 
-extern const struct action event_actions[], memory_actions[], mapping_actions[], process_actions[],
-			   queue_actions[], sharing_actions[], submission_actions[], svm_actions[];
+extern const struct action debugger_actions[], event_actions[], memory_actions[], mapping_actions[],
+			   process_actions[], queue_actions[], sharing_actions[],
+			   submission_actions[], svm_actions[];
 
 /* What all processes of the fuzzer share. */
 extern struct shared {
@@ -91,6 +92,11 @@ struct slot *vacate_slot(void);
 /* sharing.c */
 
 struct pool *gem_handles_of(const struct kt_gpu *gpu);
+
+/* debugger.c */
+
+/* It enables the runtime, and so comes before any queue. */
+void debugger_prepare(void);
 
 /* queues.c */
 

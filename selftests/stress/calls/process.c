@@ -46,7 +46,9 @@ static void configure(void)
 		break;
 	case 2:
 		CALL(SET_XNACK_MODE, set_xnack_mode, random_below(3) - 1);
-		CALL(RUNTIME_ENABLE, runtime_enable, .mode_mask = one_in(2));
+		/* A process that has queues cannot get its runtime back. */
+		if (one_in(50))
+			CALL(RUNTIME_ENABLE, runtime_enable, .mode_mask = one_in(2));
 		break;
 	default:
 		CALL(ACQUIRE_VM, acquire_vm, one_in(2) ? any_gpu()->render_fd : pick(&device_files),

@@ -170,6 +170,7 @@ impl Ih {
             );
         }
         self.flag_all(state);
+        (state.routes.values()).for_each(|route| route.handler.entries_lost(self.hardware.gpu_id));
         // A retry fault that was lost would keep its entry, and so never be reported again.
         hw::ih::empty_retry_cam(&*self.hardware);
         self.fault_finder.run_now();
@@ -198,8 +199,8 @@ impl Ih {
     }
 
     /// A page fault leaves no mark in the signal page. The hubs remember that there was one, but
-    /// only by a VMID that may have changed hands. A stalled queue faults again when it is loaded
-    /// again, so this reloads them all.
+    /// only by a VMID that may have changed hands. A queue that has faulted reports it again when it
+    /// is loaded again, so this reloads them all.
     pub(super) fn repeat_lost_faults(&self) {
         if hw::gmc::take_fault_status(&*self.hardware) {
             let unharmed =

@@ -24,6 +24,15 @@ pub(crate) trait InterruptHandler: Send + Sync {
     /// Fires every event whose slot is marked, and returns how many there were.
     fn scan(&self, gpu_id: u32) -> usize;
 
+    /// Returns whether a debugger takes the fault, so that the process is not stopped for it. This
+    /// runs in the interrupt handler.
+    fn offer_fault(&self, _gpu_id: u32, _fault: Fault) -> bool {
+        false
+    }
+
+    /// The ring has overflowed, and may have lost any entry. This runs in the interrupt handler.
+    fn entries_lost(&self, _gpu_id: u32) {}
+
     /// Reports the process's first page fault on the GPU. This runs in the interrupt handler.
     fn page_fault(&self, gpu_id: u32, fault: Fault);
 
@@ -49,8 +58,13 @@ pub(super) struct Route {
 }
 
 impl Route {
-    /// Stops the process for a page fault. Returns `false` if an earlier one has done that.
+    /// Gives a page fault to the process's debugger, or else stops the process for it.
     pub(super) fn report_fault(&mut self, hardware: &Hardware, fault: Fault) -> bool {
+        self.handler.offer_fault(hardware.gpu_id, fault) || self.stop_for_fault(hardware, fault)
+    }
+
+    /// Returns `false` if an earlier fault has stopped the process.
+    pub(super) fn stop_for_fault(&mut self, hardware: &Hardware, fault: Fault) -> bool {
         // Other waves go on faulting until the queues have stopped. The first says why.
         if self.errors.fault.is_some() {
             return false;

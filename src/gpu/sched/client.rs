@@ -58,6 +58,7 @@ impl Client {
             page_table: Atomic::new(0),
             vmid: Atomic::new(0),
             halted: AtomicFlag::new(false),
+            keeps_waves: AtomicFlag::new(false),
         });
         let client = Self {
             scheduler: scheduler.clone(),
@@ -142,8 +143,9 @@ impl Client {
         (self.scheduler.hardware.smi).announce(event, &self.group, &self.owner);
     }
 
-    /// Stops the client's queues for good, soon. Any context may call this.
+    /// Stops the client's queues for good, soon, with their waves saved. Any context may call this.
     pub(crate) fn halt(&self) {
+        self.process.keeps_waves.store(true, Relaxed);
         if !self.process.halted.xchg(true, Full) {
             self.scheduler.halt_work.run_now();
         }
@@ -151,6 +153,7 @@ impl Client {
 
     /// Stops the client's queues for good, all in one go, and waits for that.
     pub(crate) fn halt_and_wait(&self) {
+        self.process.keeps_waves.store(false, Relaxed);
         self.process.halted.store(true, Relaxed);
         drop(self.scheduler.stop(self.process.keys(), |_| {}));
     }

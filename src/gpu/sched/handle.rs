@@ -99,6 +99,19 @@ impl QueueHandle {
         }
     }
 
+    /// Takes the queue off the hardware, with its waves saved, until [`Self::resume`].
+    pub(crate) fn suspend(&self) {
+        drop((self.client.scheduler).stop(self.keys(), |queue| queue.suspended = true));
+    }
+
+    pub(crate) fn resume(&self) {
+        (self.client.lock()).resume(self.keys(), |queue| queue.suspended = false);
+    }
+
+    pub(crate) fn is_suspended(&self) -> bool {
+        (self.client.lock().queues.get(&self.keys().start)).is_some_and(|queue| queue.suspended)
+    }
+
     /// Keeps the queue off the hardware, with its waves saved, while the result lives.
     pub(crate) fn stop(&self) -> StoppedQueue<'_> {
         drop((self.client.scheduler).stop(self.keys(), |queue| queue.holds += 1));
@@ -151,10 +164,13 @@ impl StoppedQueue<'_> {
         })
     }
 
-    /// Copies out a compute queue's control stack, and tells which parts hold waves.
+    /// Copies out a compute queue's control stack, and tells which parts hold waves. A queue that
+    /// has been reset has none.
     pub(crate) fn saved_waves(&self, control_stack: &mut [u32]) -> Result<SavedWaves> {
         self.with(|queue| {
-            let mqd = queue.mqd().ok_or(EIO)?;
+            let Some(mqd) = queue.mqd() else {
+                return Ok(SavedWaves::NONE);
+            };
             for (to, from) in control_stack.iter_mut().zip(mqd.control_stack()) {
                 *to = from;
             }

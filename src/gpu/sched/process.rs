@@ -17,7 +17,7 @@ use kernel::{
 use crate::{
     abi,
     hw::{gfx::GwsRange, nbio},
-    logic::ids::IdSet,
+    logic::{debug::Launch, ids::IdSet},
     sys::{
         clock,
         task::{Identity, User},
@@ -40,6 +40,8 @@ pub(super) struct Process {
     pub(super) vmid: Atomic<u32>,
     /// It has been stopped for good, perhaps by the interrupt handler.
     pub(super) halted: AtomicFlag,
+    /// Its waves are saved all the same, for a core dump.
+    pub(super) keeps_waves: AtomicFlag,
 }
 
 impl Process {
@@ -80,6 +82,8 @@ pub(super) struct ProcessState {
     pub(super) pauses: u32,
     pub(super) gws: GwsRange,
     pub(super) xnack: bool,
+    pub(super) launch: Launch,
+    pub(super) is_debugged: bool,
     pub(super) doorbell_slots: IdSet<16>,
     pub(super) queue_was_reset: bool,
     pub(super) stats: ClientStats,

@@ -85,6 +85,8 @@ pub(super) struct Queue {
     write_pointer: KBox<dyn QueuePointer>,
     /// Callers that are keeping it off the hardware, those that pause its process included.
     pub(super) holds: u32,
+    /// A debugger keeps it off the hardware.
+    pub(super) suspended: bool,
     /// It is being destroyed, so its waves need not be saved.
     pub(super) destroyed: bool,
     /// When the planner learnt of it, if the planner knows it.
@@ -143,6 +145,7 @@ impl Queue {
             read_pointer: properties.read_pointer,
             write_pointer: properties.write_pointer,
             holds: 0,
+            suspended: false,
             destroyed: false,
             planned_at: None,
             has_waves: false,
@@ -167,9 +170,14 @@ impl Queue {
             || matches!(self.descriptor, Descriptor::Dead)
     }
 
+    /// Whether anybody can have a use for its waves once it has left its slot.
+    pub(super) fn keeps_waves(&self) -> bool {
+        !self.is_finished() || (!self.destroyed && self.process.keeps_waves.load(Relaxed))
+    }
+
     /// The queue as the planner sees it, if it may run now.
     pub(super) fn runnable(&self) -> Option<Runnable<User>> {
-        let stopped = self.is_finished() || self.holds > 0;
+        let stopped = self.is_finished() || self.holds > 0 || self.suspended;
         (self.settings.enabled && !stopped).then(|| Runnable {
             key: self.doorbell.index(),
             process: self.process.index,

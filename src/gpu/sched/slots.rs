@@ -71,7 +71,7 @@ impl Slot {
         match self.unit {
             _ if core::mem::replace(&mut queue.dequeue.sent, true) => {}
             Unit::Compute(hqd) if queue.dequeue.reset => hqd.reset(batch),
-            Unit::Compute(hqd) if queue.is_finished() => hqd.request_stop(batch, Waves::Discard),
+            Unit::Compute(hqd) if !queue.keeps_waves() => hqd.request_stop(batch, Waves::Discard),
             Unit::Compute(hqd) => hqd.request_stop(batch, Waves::Save),
             Unit::Sdma(unit) => unit.request_stop(batch, &queue.settings.ring, self.vmid),
         }

@@ -32,8 +32,12 @@ use crate::{
         kiq::{engine_timeout, Fence, Kiq},
         timeout::ms,
     },
-    hw::{gfx, gmc},
+    hw::{
+        debug::{self, Watchpoint},
+        gfx, gmc,
+    },
     logic::{
+        debug::Watchpoints,
         ids::IdSet,
         sched::{Planner, Slots},
     },
@@ -79,6 +83,7 @@ pub(super) struct State {
     pub(super) queues: RBTree<u32, Queue>,
     /// The global wave sync resources that processes hold.
     pub(super) gws: IdSet<1>,
+    pub(super) watchpoints: Watchpoints<Watchpoint>,
     /// The batch that asks whether these slots are empty yet. There is one at a time.
     query: Option<(Fence, Slots)>,
     /// The batch that asks whether the command processor is alive.
@@ -105,6 +110,7 @@ impl State {
             processes: ProcessTable::new()?,
             queues: RBTree::new(),
             gws: IdSet::EMPTY,
+            watchpoints: Watchpoints::new(),
             query: None,
             heartbeat: None,
             history: FromZeros::new_zeroed(),
@@ -215,7 +221,10 @@ impl State {
                     process.vmid.xchg(slot.vmid.get(), Full);
                     let (own, root) = (&self.processes[process], process.page_table.load(Relaxed));
                     gmc::bind(batch, slot.vmid, pasid, root, own.xnack);
-                    gfx::bind(batch, slot.vmid, own.gws, own.xnack);
+                    gfx::bind(batch, slot.vmid, own.gws, own.xnack, own.launch);
+                    for (id, watchpoint) in self.watchpoints.bind(process.index, slot.vmid.get()) {
+                        debug::set_watchpoint(batch, id, slot.vmid, watchpoint);
+                    }
                 }
                 slot.load(batch, queue);
                 self.history.loads += 1;

@@ -79,7 +79,9 @@ impl State {
         }
         if let limit @ 1.. = parameter(&module_parameters::dispatch_timeout_ms) {
             for slot in slots.iter() {
-                let Some(queue) = self.resident_mut(slot) else {
+                let is_timed = |queue: &Queue| !self.processes[&queue.process].is_debugged;
+                let is_timed = self.resident(slot).is_some_and(is_timed);
+                let Some(queue) = self.resident_mut(slot).filter(|_| is_timed) else {
                     continue;
                 };
                 if let Some(position) = queue.overrun(now.saturating_sub(since), ms(limit)) {

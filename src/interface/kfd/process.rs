@@ -116,13 +116,16 @@ pub(super) fn set_trap_handler(
     context.set_trap_handler(args.tba_addr, args.tma_addr)
 }
 
-/// `r_debug` and the other mode are for a debugger, which nothing can attach.
 pub(super) fn runtime_enable(
     process: &Process,
     args: &mut kfd_ioctl_runtime_enable_args,
 ) -> Result {
-    let enable = args.mode_mask & KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK != 0;
-    process
-        .events
-        .report_exceptions(enable, process.has_queues())
+    let has = |mode: u32| args.mode_mask & mode != 0;
+    process.set_runtime(
+        has(KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK).then_some(kfd_runtime_info {
+            r_debug: args.r_debug,
+            runtime_state: DEBUG_RUNTIME_STATE_ENABLED,
+            ttmp_setup: has(KFD_RUNTIME_ENABLE_MODE_TTMP_SAVE_MASK).into(),
+        }),
+    )
 }

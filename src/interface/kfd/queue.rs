@@ -4,6 +4,7 @@
 
 use kernel::{page::PAGE_SIZE, prelude::*};
 
+use super::wave_state::WaveState;
 use crate::{
     abi::*,
     gpu::{QueueFormat, QueueHandle, QueueProperties, QueueSettings, QueueType, Waiting},
@@ -191,21 +192,19 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
             write_pointer,
         };
         let handle = QueueHandle::new(&context.client, properties)?;
-        let (doorbell_id, save_address) =
-            (handle.doorbell_offset() / 8, args.ctx_save_restore_address);
-        let route = || {
-            process
-                .events
-                .route_exceptions(gpu_id, doorbell_id, save_address)
-        };
+        let (start, size) = (args.ctx_save_restore_address, args.ctx_save_restore_size);
+        let save_area = (format != QueueFormat::Sdma).then_some(start..start + u64::from(size));
+        let key = (gpu_id, handle.doorbell_offset() / 8);
+        let save_address = save_area.as_ref().map(|area| area.start);
         args.queue_id = id;
         args.doorbell_offset = mmap_offset::doorbell(gpu_id, handle.doorbell_offset());
         Ok(UserQueue {
-            _exceptions: (format != QueueFormat::Sdma).then(route).transpose()?,
+            exceptions: process.debug.exceptions.add_queue(key, id, save_address)?,
             handle,
             format,
             settings,
             ring,
+            save_area,
             _areas: areas,
             _waiting: (process.svm.xnack())
                 .then(|| Waiting::new(context.gpu.interrupts.watchdog())),
@@ -271,31 +270,17 @@ pub(super) fn get_wave_state(
     process: &Process,
     args: &mut kfd_ioctl_get_queue_wave_state_args,
 ) -> Result {
-    let mut stack = KVec::from_elem(0u32, chip::CONTROL_STACK_SIZE as usize / 4, GFP_KERNEL)?;
     let id = args.queue_id;
-    let saved = process.with_queue(id, EFAULT, |_, queue| {
+    let state = process.with_queue(id, EFAULT, |_, queue| {
         if queue.format == QueueFormat::Sdma || queue.settings.enabled {
             return Err(reject!(EINVAL, "queue_id {id} is no paused compute queue"));
         }
-        queue.handle.stop().saved_waves(&mut stack)
+        WaveState::of(queue)
     })?;
-    args.ctl_stack_used_size = saved.control_stack.len().try_into()?;
-    args.save_area_used_size = saved.state.len().try_into()?;
-
-    // The layout of `kfd_context_save_area_header::wave_state`.
-    let header = [
-        saved.control_stack.start,
-        args.ctl_stack_used_size,
-        saved.state.end,
-        args.save_area_used_size,
-    ];
-    let top = saved.control_stack.start;
-    let used = stack.as_bytes().get(top as usize..).unwrap_or_default();
-    let write = |offset: u32, bytes: &[u8]| {
-        let address = args.ctl_stack_address.wrapping_add(offset.into());
+    [args.ctl_stack_used_size, args.save_area_used_size] = state.sizes();
+    state.write(args.ctl_stack_address, |address, bytes| {
         write_field("ctl_stack_address", address, bytes)
-    };
-    write(0, header.as_bytes()).and_then(|()| write(top, used))
+    })
 }
 
 pub(super) fn alloc_gws(process: &Process, args: &mut kfd_ioctl_alloc_queue_gws_args) -> Result {

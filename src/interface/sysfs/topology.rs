@@ -17,7 +17,8 @@ use kernel::{
 
 use crate::{
     device::Gpu,
-    hw::chip,
+    hw::{chip, debug::WATCH_MASK_BITS},
+    logic::debug::WATCHPOINTS,
     process::registry,
     sys::{
         global::{Global, Published},
@@ -30,7 +31,7 @@ static TOPOLOGY: Global<Mutex<Topology>> = Global::new();
 /// Clients read it before and after a scan, and scan again if it has changed.
 static GENERATION: Atomic<u32> = Atomic::new(0);
 
-const AMD_VENDOR_ID: u32 = 0x1002;
+pub(crate) const AMD_VENDOR_ID: u32 = 0x1002;
 /// The capability of 64-bit doorbells that hold a packet index.
 const DOORBELL_TYPE_2: u32 = 2 << 12;
 /// The registers have ECC, so a 16-bit load clears the other half. ROCm's compiler must know.
@@ -39,6 +40,13 @@ const SRAM_ECC: u32 = 1 << 26;
 const SVM_API: u32 = 1 << 27;
 /// `RUNTIME_ENABLE` works. Without it, ROCr 6.4 and later cannot start again after a shutdown.
 const EXCEPTION_FIRMWARE: u32 = 1 << 29;
+/// `DBG_TRAP` works, with launch overrides, launch modes and precise memory operations.
+const DEBUGGER: u32 = 0xf << 15;
+const WATCHES: u32 = 1 << 7 | WATCHPOINTS.ilog2() << 8;
+
+pub(crate) const CAPABILITY: u32 =
+    DOORBELL_TYPE_2 | SRAM_ECC | SVM_API | EXCEPTION_FIRMWARE | DEBUGGER | WATCHES;
+pub(crate) const DEBUG_PROPERTIES: u32 = WATCH_MASK_BITS.0 | WATCH_MASK_BITS.1 << 4;
 
 const HEAP_SYSTEM: u32 = 0;
 const HEAP_VRAM_PUBLIC: u32 = 1;
@@ -290,9 +298,9 @@ impl Machine<'_> {
             max_engine_clk_fcompute: chip::ENGINE_CLOCK_MHZ,
             local_mem_size: 0,
             fw_version: chip::MEC_FIRMWARE_VERSION,
-            capability: DOORBELL_TYPE_2 | SRAM_ECC | SVM_API | EXCEPTION_FIRMWARE,
+            capability: CAPABILITY,
             capability2: 0,
-            debug_prop: 0,
+            debug_prop: DEBUG_PROPERTIES,
             sdma_fw_version: chip::SDMA_FIRMWARE_VERSION,
             unique_id: 0,
             num_xcc: 1,

@@ -286,6 +286,7 @@ struct kfd_ioctl_set_xnack_mode_args {
 };
 
 #define KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK 1
+#define KFD_RUNTIME_ENABLE_MODE_TTMP_SAVE_MASK 2
 
 struct kfd_ioctl_runtime_enable_args {
 	__u64 r_debug;
@@ -300,6 +301,118 @@ struct kfd_context_save_area_header {
 	__u32 debug_offset, debug_size;
 	__u64 err_payload_addr;
 	__u32 err_event_id, reserved1;
+};
+
+#define DEBUG_RUNTIME_STATE_ENABLED 1
+
+struct kfd_runtime_info {
+	__u64 r_debug;
+	__u32 runtime_state, ttmp_setup;
+};
+
+#define EC_QUEUE_WAVE_ABORT 1
+#define EC_QUEUE_WAVE_TRAP 2
+#define EC_QUEUE_WAVE_APERTURE_VIOLATION 6
+#define EC_QUEUE_PACKET_DISPATCH_DIM_INVALID 16
+#define EC_QUEUE_PACKET_VENDOR_UNSUPPORTED 23
+#define EC_QUEUE_PREEMPTION_ERROR 30
+#define EC_QUEUE_NEW 31
+#define EC_DEVICE_QUEUE_DELETE 32
+#define EC_DEVICE_MEMORY_VIOLATION 33
+#define EC_DEVICE_NEW 36
+#define EC_PROCESS_RUNTIME 48
+#define EC_PROCESS_DEVICE_REMOVE 49
+
+#define KFD_IOC_DBG_TRAP_ENABLE 0
+#define KFD_IOC_DBG_TRAP_DISABLE 1
+#define KFD_IOC_DBG_TRAP_SEND_RUNTIME_EVENT 2
+#define KFD_IOC_DBG_TRAP_SET_EXCEPTIONS_ENABLED 3
+#define KFD_IOC_DBG_TRAP_SET_WAVE_LAUNCH_OVERRIDE 4
+#define KFD_IOC_DBG_TRAP_SET_WAVE_LAUNCH_MODE 5
+#define KFD_IOC_DBG_TRAP_SUSPEND_QUEUES 6
+#define KFD_IOC_DBG_TRAP_RESUME_QUEUES 7
+#define KFD_IOC_DBG_TRAP_SET_NODE_ADDRESS_WATCH 8
+#define KFD_IOC_DBG_TRAP_CLEAR_NODE_ADDRESS_WATCH 9
+#define KFD_IOC_DBG_TRAP_SET_FLAGS 10
+#define KFD_IOC_DBG_TRAP_QUERY_DEBUG_EVENT 11
+#define KFD_IOC_DBG_TRAP_QUERY_EXCEPTION_INFO 12
+#define KFD_IOC_DBG_TRAP_GET_QUEUE_SNAPSHOT 13
+#define KFD_IOC_DBG_TRAP_GET_DEVICE_SNAPSHOT 14
+
+#define KFD_DBG_TRAP_OVERRIDE_REPLACE 1
+#define KFD_DBG_TRAP_FLAG_SINGLE_ALU_OP 2
+#define KFD_DBG_TRAP_FLAG_LDS_OUT_OF_ADDR_RANGE 4
+#define KFD_DBG_QUEUE_ERROR_MASK (1 << 30)
+#define KFD_DBG_QUEUE_INVALID_MASK (1 << 31)
+
+/* The operands are a union of the structures below, and of those that have one member. */
+struct kfd_ioctl_dbg_trap_args {
+	__u32 pid, op;
+	__u64 operands[3];
+};
+
+struct kfd_ioctl_dbg_trap_enable_args {
+	__u64 exception_mask, rinfo_ptr;
+	__u32 rinfo_size, dbg_fd;
+};
+
+struct kfd_ioctl_dbg_trap_send_runtime_event_args {
+	__u64 exception_mask;
+	__u32 gpu_id, queue_id;
+};
+
+struct kfd_ioctl_dbg_trap_set_wave_launch_override_args {
+	__u32 override_mode, enable_mask, support_request_mask, pad;
+};
+
+struct kfd_ioctl_dbg_trap_suspend_queues_args {
+	__u64 exception_mask, queue_array_ptr;
+	__u32 num_queues, grace_period;
+};
+
+struct kfd_ioctl_dbg_trap_resume_queues_args {
+	__u64 queue_array_ptr;
+	__u32 num_queues, pad;
+};
+
+struct kfd_ioctl_dbg_trap_set_node_address_watch_args {
+	__u64 address;
+	__u32 mode, mask, gpu_id, id;
+};
+
+struct kfd_ioctl_dbg_trap_clear_node_address_watch_args {
+	__u32 gpu_id, id;
+};
+
+struct kfd_ioctl_dbg_trap_query_debug_event_args {
+	__u64 exception_mask;
+	__u32 gpu_id, queue_id;
+};
+
+struct kfd_ioctl_dbg_trap_query_exception_info_args {
+	__u64 info_ptr;
+	__u32 info_size, source_id, exception_code, clear_exception;
+};
+
+/* For queues and for devices, which differ only in what they call the count. */
+struct kfd_ioctl_dbg_trap_snapshot_args {
+	__u64 exception_mask, snapshot_buf_ptr;
+	__u32 num_entries, entry_size;
+};
+
+struct kfd_queue_snapshot_entry {
+	__u64 exception_status, ring_base_address, write_pointer_address, read_pointer_address;
+	__u64 ctx_save_restore_address;
+	__u32 queue_id, gpu_id, ring_size, queue_type, ctx_save_restore_area_size, reserved;
+};
+
+struct kfd_dbg_device_info_entry {
+	__u64 exception_status;
+	__u64 lds_base, lds_limit, scratch_base, scratch_limit, gpuvm_base, gpuvm_limit;
+	__u32 gpu_id, location_id, vendor_id, device_id, revision_id;
+	__u32 subsystem_vendor_id, subsystem_device_id, fw_version, gfx_target_version;
+	__u32 simd_count, max_waves_per_simd, array_count, simd_arrays_per_engine, num_xcc;
+	__u32 capability, debug_prop, capability2, pad;
 };
 
 #define AMDKFD_IOCTL_BASE 'K'
@@ -345,6 +458,7 @@ struct kfd_context_save_area_header {
 #define AMDKFD_IOC_AVAILABLE_MEMORY AMDKFD_IOWR(0x23, struct kfd_ioctl_get_available_memory_args)
 #define AMDKFD_IOC_EXPORT_DMABUF AMDKFD_IOWR(0x24, struct kfd_ioctl_export_dmabuf_args)
 #define AMDKFD_IOC_RUNTIME_ENABLE AMDKFD_IOWR(0x25, struct kfd_ioctl_runtime_enable_args)
+#define AMDKFD_IOC_DBG_TRAP AMDKFD_IOWR(0x26, struct kfd_ioctl_dbg_trap_args)
 
 #define AMDKFD_COMMAND_START 0x01
 #define AMDKFD_COMMAND_END 0x29
@@ -355,7 +469,6 @@ struct kfd_context_save_area_header {
 #define AMDKFD_IOC_DBG_ADDRESS_WATCH_DEPRECATED AMDKFD_IO(0x0F)
 #define AMDKFD_IOC_DBG_WAVE_CONTROL_DEPRECATED AMDKFD_IO(0x10)
 #define AMDKFD_IOC_CRIU_OP AMDKFD_IO(0x22)
-#define AMDKFD_IOC_DBG_TRAP AMDKFD_IO(0x26)
 #define AMDKFD_IOC_CREATE_PROCESS AMDKFD_IO(0x27)
 #define AMDKFD_IOC_PROFILER AMDKFD_IO(0x28)
 
