@@ -169,6 +169,9 @@ pub struct Vm {
     /// Shuffle the order of waves and workgroups, repeatably, and hold dispatches back a little
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
+    /// Run CMD under a gdb that can debug kernels; without CMD, the shell has that gdb
+    #[arg(long)]
+    pub gdb: bool,
     /// The GPUs' driver
     #[arg(long, value_name = "NAME", default_value = "rkfd")]
     pub driver: Driver,

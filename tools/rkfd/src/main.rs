@@ -8,6 +8,7 @@ mod usage;
 mod cache;
 mod cli;
 mod env;
+mod gdb;
 mod kernel;
 mod module;
 mod root;

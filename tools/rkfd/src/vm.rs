@@ -16,7 +16,7 @@ mod supervisor;
 use crate::cli::{self, MIB};
 use crate::kernel::{Kernel, KernelName};
 use crate::module::{self, Module};
-use crate::{root, shares::Shares, site::Site, step::say, step::Step, variables};
+use crate::{gdb, root, shares::Shares, site::Site, step::say, step::Step, variables};
 use anyhow::{ensure, Context, Result};
 use check::Check;
 use exports::Exports;
@@ -95,18 +95,20 @@ fn environment(
     site: &Site,
     options: &cli::Vm,
     kernel: &Kernel,
+    gdb: Option<&Path>,
     users: Vec<variables::Variable>,
 ) -> Result<Vec<variables::Variable>> {
     let text = |(name, value): (&str, &str)| (name.into(), value.into());
     let path = |(name, value): (&str, PathBuf)| (name.into(), value.into());
+    let mut search = format!("{FILES}/bin:/usr/local/bin:/usr/sbin:/usr/bin");
+    if let Some(directory) = gdb {
+        search = format!("{}:{search}", directory.display());
+    }
     let defaults = [
         ("HOME", "/root"),
         ("LANG", "C.UTF-8"),
         ("TERM", &std::env::var("TERM").unwrap_or("dumb".into())),
-        (
-            "PATH",
-            &format!("{FILES}/bin:/usr/local/bin:/usr/sbin:/usr/bin"),
-        ),
+        ("PATH", &search),
         comgr::variable(site),
         ("HIPCXX", &root::hip_compiler(site)?),
         // Without RAS, amdgpu hides that the registers have ECC, and ROCm would compile 16-bit loads
@@ -150,12 +152,14 @@ fn job(
         parameters: options.parameters.clone(),
         command: if is_shell {
             vec![OsString::from("bash")]
+        } else if options.gdb {
+            gdb::command(&options.command)
         } else {
             options.command.clone()
         },
         environment,
         directory: std::env::current_dir().unwrap_or("/".into()),
-        terminal: streams::terminal_size().filter(|_| is_shell),
+        terminal: streams::terminal_size().filter(|_| is_shell || options.gdb),
     })
 }
 
@@ -168,6 +172,7 @@ pub fn run(site: &Site, options: cli::Vm) -> Result<u8> {
     let kernel = Kernel::ensure(stable, options.kernel.kernel)?;
     let module = Module::ensure(stable, &kernel)?;
     check_parameters(stable, &options, &kernel, &module)?;
+    let gdb = options.gdb.then(|| gdb::ensure(site)).transpose()?;
     shares.add_working_directory(site);
 
     let (exports, mounts) =
@@ -175,10 +180,10 @@ pub fn run(site: &Site, options: cli::Vm) -> Result<u8> {
     let machine = Machine::new(stable, &options, &kernel, &module)?;
     let (qemu, link) = Saved::ensure(&machine)?.restore(&exports)?;
     let (passed, withheld) = variables::for_guest(|path| shares.shows(site, path));
-    let mut environment = environment(site, &options, &kernel, passed)?;
+    let mut environment = environment(site, &options, &kernel, gdb.as_deref(), passed)?;
     check.load_tool(&mut environment);
     let job = job(&options, mounts, environment)?;
-    let program = job.command[0].clone();
+    let program = options.command.first().unwrap_or(&job.command[0]).clone();
     let (status, log, findings) = supervisor::run(qemu, link, job, options.timeout)?;
 
     if status != 0 {
