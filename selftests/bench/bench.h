@@ -68,6 +68,7 @@ void bench_many_buffers(void);
 
 /* queues.c */
 void bench_queue_cycle(void);
+void bench_preemption(void);
 void bench_many_queues(void);
 void bench_idle_queues(void);
 void bench_fair_shares(void);

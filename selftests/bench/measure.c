@@ -24,6 +24,7 @@ static const struct benchmark {
 	{ "ping-pong", bench_ping_pong },
 	{ "wait-many", bench_wait_many },
 	{ "queue-cycle", bench_queue_cycle },
+	{ "preemption", bench_preemption },
 	{ "buffer-cycle", bench_buffer_cycle },
 	{ "process", bench_process },
 	{ "dispatch", bench_dispatch },

@@ -3,6 +3,7 @@
 #include "bench.h"
 
 #define BUSY_QUEUES 8
+#define BUSY_WAVES 64
 #define IDLE_QUEUES 64
 /* A shared host changes speed from second to second by more than is being measured. */
 #define IDLE_TRIALS_PER_ROUND 7
@@ -69,6 +70,31 @@ void bench_queue_cycle(void)
 	neighbour = bench_neighbour_start(make_busy_queues);
 	bench_repeat("The same beside 8 busy queues", create_use_and_destroy, &queue);
 	bench_neighbour_stop(neighbour);
+}
+
+static struct kt_job job;
+
+static void await_beat(void)
+{
+	for (uint32_t beats = KT_LOAD(job.control->beats); KT_LOAD(job.control->beats) == beats;)
+		kt_sleep_ms(0);
+}
+
+static uint64_t pause_and_resume(void *queue)
+{
+	return BENCH_TIME(KT_MUST(kt_queue_update(queue, 0, 7)), KT_MUST(kt_queue_update(queue, 100, 7)),
+			  await_beat());
+}
+
+void bench_preemption(void)
+{
+	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_AQL);
+
+	job = kt_job_start(queue, BUSY_WAVES);
+	if (!KT_EVENTUALLY(KT_LOAD(job.control->started) == BUSY_WAVES))
+		kt_die("a kernel does not start");
+	bench_repeat("Preempt and resume a queue of 64 waves", pause_and_resume, queue);
+	KT_MUST(kt_job_finish(&job));
 }
 
 void bench_many_queues(void)
