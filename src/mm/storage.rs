@@ -109,7 +109,16 @@ impl Backing for Arc<Storage> {
         match &**self {
             Storage::Vram(blocks) => blocks.transfer(offset, transfer),
             Storage::System(pages, _) => pages.transfer(offset, transfer),
-            Storage::User(_) | Storage::Io(..) | Storage::Foreign(_) => Err(EFAULT),
+            // Registers are left alone, and read as zeros. ROCr's core dump takes every mapping of
+            // the render node, as theirs are, and gives up at one that it cannot read.
+            Storage::Io(..) => match transfer {
+                Transfer::Read(bytes) => {
+                    bytes.fill(0);
+                    Ok(())
+                }
+                Transfer::Write(_) => Err(EFAULT),
+            },
+            Storage::User(_) | Storage::Foreign(_) => Err(EFAULT),
         }
     }
 }

@@ -153,6 +153,22 @@ TEST(neighbours_notice_nothing)
 	EXPECT_EQ(0, kt_neighbour_finish(neighbour));
 }
 
+/* What ROCr's core dump does. */
+TEST(every_mapping_of_the_render_node_can_be_read)
+{
+	int mem = open("/proc/self/mem", O_RDWR), count = 0;
+	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_AQL);
+	FILE *maps = fopen("/proc/self/maps", "r");
+	uint64_t word = 0;
+	char line[512];
+
+	while (fgets(line, sizeof(line), maps))
+		if (strstr(line, "/dev/dri/") && ++count)
+			EXPECT_EQ(8, pread(mem, &word, 8, strtoull(line, NULL, 16)));
+	EXPECT_GT(count, 0);
+	EXPECT_EQ(-1, pwrite(mem, &word, 8, (uintptr_t)queue->doorbell));
+}
+
 TEST(full_pipe_holds_up_nothing)
 {
 	struct kt_debugger *debugger = kt_debug_self(kt_gpu(0));
