@@ -62,13 +62,14 @@ pub fn ensure(site: &Site) -> Result<PathBuf> {
     Ok(prefix.join("bin"))
 }
 
-/// The command that debugs `program`, whose kernels are loaded only once it runs.
+/// The command that debugs `program`. Its kernels are loaded only once it runs, and the model stops
+/// them at the very access.
 pub fn command(program: &[OsString]) -> Vec<OsString> {
     let options = [
         "gdb",
         "--quiet",
-        "-iex",
-        "set breakpoint pending on",
+        "--init-eval-command=set breakpoint pending on",
+        "--init-eval-command=set amdgpu precise-memory on",
         "--args",
     ];
     (options.iter().map(OsString::from))
