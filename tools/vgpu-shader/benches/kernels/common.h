@@ -2,6 +2,10 @@
 /* What the GPU's kernels and the host's loops share. */
 
 #define SEGMENT 4096
+#define SCANNED 1024
+#define SORTED 512
+#define BINS 256
+#define ROW_BYTES 4096
 
 typedef unsigned int uint;
 typedef unsigned long ulong;
@@ -42,4 +46,20 @@ static inline uint escape_time(uint column, uint row, uint side)
 		x = next;
 	}
 	return time;
+}
+
+static inline float laplacian(float centre, float west, float east, float north, float south)
+{
+	return 4.0f * centre - west - east - north - south;
+}
+
+/* The pull of a body at distance (x, y, z), for each unit of that distance. */
+static inline double pull(double x, double y, double z, double mass)
+{
+#ifdef __clang__
+#pragma clang fp contract(off)
+#endif
+	double square = __builtin_fma(x, x, __builtin_fma(y, y, __builtin_fma(z, z, 0.125)));
+
+	return mass / (square * __builtin_sqrt(square));
 }

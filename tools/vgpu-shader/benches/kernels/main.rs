@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Times five kernels on the shader core against the same work as plain C on one host core.
+//! Times kernels on the shader core against the same work as plain C on one host core.
 //!
 //! Arguments name the kernels to run. Each time is the best of several rounds that take the
 //! three ways in turn, and every result is checked against the host's. The times on one
@@ -22,13 +22,30 @@ const GROUP_SIZE: u32 = 256;
 /// The words in each of the input and output buffers.
 const WORDS: usize = 1 << 22;
 
-/// The name, the size argument, and the number of workgroups.
-const KERNELS: [(&str, u64, u32); 5] = [
-    ("saxpy", 1 << 22, 1 << 14),
-    ("sgemm", 384, 24 * 24),
-    ("reduction", 1 << 22, 1 << 10),
-    ("philox", 1 << 20, 1 << 12),
-    ("mandelbrot", 512, 1 << 10),
+/// What an input buffer holds. Small whole numbers keep every sum exact, in any order.
+#[derive(Clone, Copy)]
+enum Input {
+    Floats,
+    Halves,
+    Bits,
+}
+use Input::*;
+
+/// The name, the inputs, the size argument, and the number of workgroups.
+const KERNELS: [(&str, [Input; 2], u64, u32); 13] = [
+    ("saxpy", [Floats; 2], 1 << 22, 1 << 14),
+    ("sgemm", [Floats; 2], 384, 24 * 24),
+    ("reduction", [Floats; 2], 1 << 22, 1 << 10),
+    ("philox", [Floats; 2], 1 << 20, 1 << 12),
+    ("mandelbrot", [Floats; 2], 512, 1 << 10),
+    ("stencil", [Floats; 2], 2048, 1 << 14),
+    ("gather", [Floats, Bits], 1 << 20, 1 << 12),
+    ("histogram", [Bits; 2], 1 << 22, 1 << 10),
+    ("scan", [Bits; 2], 1 << 22, 1 << 12),
+    ("sort", [Bits; 2], 1 << 19, 1 << 10),
+    ("nbody", [Floats; 2], 1536, 6),
+    ("hgemm", [Halves; 2], 384, 24 * 24 / 4),
+    ("qdot", [Bits; 2], 4096, 1 << 10),
 ];
 
 type HostFunction = unsafe extern "C" fn(*mut u8, *mut u8, *mut u8, u64);
@@ -103,32 +120,37 @@ fn main() {
         std::process::exit(2);
     }
     let with_common = |source| [include_str!("common.h"), source].concat();
-    let library = tools::for_host(&["gcc", "-O2"], &with_common(include_str!("host.c")));
-    let memory = Memory::new(5 * 4 * WORDS);
+    let gcc = ["gcc", "-O3", "-march=native", "-ffp-contract=off", "-fno-math-errno"];
+    let library = tools::for_host(&gcc, &with_common(include_str!("host.c")));
+    let memory = Memory::new(9 * 4 * WORDS);
     let options = ["-O3", "-cl-fp32-correctly-rounded-divide-sqrt"];
     let kernels = module::load(
         &memory,
         &tools::for_gpu(&with_common(include_str!("gpu.cl")), &options),
     );
 
-    // Small whole numbers keep every sum exact, in whatever order it is taken.
     let mut random = fastrand::Rng::with_seed(1);
-    let [x, y] = [(); 2].map(|()| {
-        memory.upload(
-            &iter::repeat_with(|| f32::from(random.u8(..16)))
-                .take(WORDS)
-                .collect::<Vec<_>>(),
-        )
+    let buffers = [Floats, Halves, Bits].map(|input| {
+        const HALVES: [u32; 4] = [0, 0x3c00, 0x4000, 0x4200];
+        let mut word = || match input {
+            Floats => f32::from(random.u8(..16)).to_bits(),
+            Halves => HALVES[random.usize(..4)] | (HALVES[random.usize(..4)] << 16),
+            Bits => random.u32(..),
+        };
+        [(); 2].map(|()| memory.upload(&Vec::from_iter((0..WORDS).map(|_| word()))))
     });
+    let zeros = vec![0u32; WORDS];
+    let clear = |buffer| memory.write(buffer, &zeros);
     let [expected, actual] = [(); 2].map(|()| memory.allocate(4 * WORDS));
     let mut cores = [Core::new(), Core::new()];
 
     println!("kernel        C ms  1 core ms  times C  2 cores faster  M wave instructions/s");
     let mut logarithms = Vec::new();
-    for (name, size, groups) in KERNELS {
+    for (name, inputs, size, groups) in KERNELS {
         if !wanted.is_empty() && !wanted.iter().any(|wanted| wanted == name) {
             continue;
         }
+        let [x, y] = [0, 1].map(|index| buffers[inputs[index] as usize][index]);
         // SAFETY: every function of host.c has this type.
         let on_host = unsafe { library.get::<HostFunction>(name.as_bytes()) }.unwrap();
         let [to, first, second] = [expected, x, y].map(|buffer| memory.host(buffer, 4 * WORDS));
@@ -142,11 +164,14 @@ fn main() {
 
         let (mut best, mut instructions) = ([Duration::MAX; 3], 0);
         for _ in 0..ROUNDS {
+            clear(expected);
             // SAFETY: at the sizes of `KERNELS` the function stays within the buffers.
             let [_, host] = timed(|| unsafe { on_host(to, first, second, size) });
+            clear(actual);
             let before = cores[0].instructions();
             let [_, one] = timed(|| run_on(&mut cores[..1], &dispatch, groups, &memory));
             instructions = cores[0].instructions() - before;
+            clear(actual);
             let [two, _] = timed(|| run_on(&mut cores, &dispatch, groups, &memory));
             best = [best[0].min(host), best[1].min(one), best[2].min(two)];
         }
