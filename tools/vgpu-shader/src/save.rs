@@ -141,9 +141,9 @@ impl Workgroup {
         let [vgprs, accum_offset] = self.layout.granules().map(u32::from);
         IS_STATE
             | vgprs
-            | (SGPRS as u32 / 16) << SGPRS_SHIFT
-            | ((self.lds.len() / LDS_GRANULE) as u32) << LDS_SHIFT
-            | accum_offset << ACCUM_OFFSET_SHIFT
+            | ((SGPRS as u32 / 16) << SGPRS_SHIFT)
+            | (((self.lds.len() / LDS_GRANULE) as u32) << LDS_SHIFT)
+            | (accum_offset << ACCUM_OFFSET_SHIFT)
     }
 
     fn gap(&self, index: usize, seat: Seat) -> Gap {
@@ -187,7 +187,7 @@ impl Registers {
     }
 
     fn wave(&self, gap: &Gap) -> Wave {
-        let join = |[low, high]: [u32; 2]| u64::from(low) | u64::from(high) << 32;
+        let join = |[low, high]: [u32; 2]| u64::from(low) | (u64::from(high) << 32);
         let is_stepping = gap.is_step_pending != 0 && self.mode & mode::DEBUG_EN != 0;
         let mut wave = Wave {
             pc: join(self.pc) & PC_MASK,

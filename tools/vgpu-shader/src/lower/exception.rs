@@ -50,7 +50,7 @@ impl Lowering<'_> {
         sources: [Value; 3],
     ) -> Option<()> {
         self.emit(Step {
-            immediate: (op as i32) << 2 | exception::format(signature.dst),
+            immediate: ((op as i32) << 2) | exception::format(signature.dst),
             ..Step::of(exception::record).reading(&sources)
         })
     }

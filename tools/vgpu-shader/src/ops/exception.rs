@@ -37,7 +37,7 @@ fn class(m: &Machine<'_>, [low, high]: Value, format: i32, lane: usize) -> u32 {
     let Some((exponent_bits, fraction_bits)) = FORMATS[format as usize % FORMATS.len()] else {
         return NORMAL;
     };
-    let bits = u64::from(m.vector(low).lane(lane)) | u64::from(m.vector(high).lane(lane)) << 32;
+    let bits = u64::from(m.vector(low).lane(lane)) | (u64::from(m.vector(high).lane(lane)) << 32);
     let (top, fraction) = ((1 << exponent_bits) - 1, bits % (1 << fraction_bits));
     match ((bits >> fraction_bits) & top, fraction) {
         (0, 0) => ZERO,

@@ -97,7 +97,7 @@ fn only_waves_that_are_alive_are_saved_and_those_at_a_barrier_come_to_it_again()
     );
     let mut group = launch(&rig.program, 192);
     let mut saved = until_still(&mut rig, &mut group);
-    assert_eq!(saved.0.stack[1..], [1 | 1 << 17, 2 | 1 << 16]);
+    assert_eq!(saved.0.stack[1..], [1 | (1 << 17), 2 | (1 << 16)]);
     assert_eq!(
         [0, 1].map(|wave| saved.pair(wave, PC)),
         [rig.program.entry + 24; 2]
@@ -145,9 +145,9 @@ fn the_launch_follows_the_debug_register() {
         (0, [0; 6], 1 << 12, 0),
         (1 << 3, [99, 0, 7, 8, 9, 1], 1 << 12, 0),
         (1 << 1, [0; 6], 1 << 12, HALTED),
-        (3 << 1, [0; 6], 1 << 12 | DEBUG_EN, 0),
+        (3 << 1, [0; 6], (1 << 12) | DEBUG_EN, 0),
         (0x84 << 4, [0; 6], 0x85 << 12, 0),
-        (0x84 << 4 | 1 << 13, [0; 6], 0x84 << 12, 0),
+        ((0x84 << 4) | (1 << 13), [0; 6], 0x84 << 12, 0),
     ] {
         rig.program.debug_control = control;
         let mut saved = Saved::of(&Workgroup::new(&rig.program, &at).unwrap());
@@ -248,17 +248,20 @@ fn a_page_fault_traps_at_its_instruction() {
         Stop::Fault { trapped: true, .. }
     ));
     assert_eq!(rig.trap_address(), rig.program.entry + 8);
-    assert_eq!(rig.words(4)[3], 1 << 28 | 1 << 8);
+    assert_eq!(rig.words(4)[3], (1 << 28) | (1 << 8));
 }
 
 #[test]
 fn a_host_trap_reaches_the_chosen_waves() {
     let mut rig = Rig::with_handler("s_nop 0\ns_endpgm", HALT);
     let mut group = launch(&rig.program, 256);
-    group.host_trap(4, |hw_id| hw_id >> 4 & 3 == 2);
+    group.host_trap(4, |hw_id| (hw_id >> 4) & 3 == 2);
     assert_eq!(
         until_still(&mut rig, &mut group).0.stack[1..],
-        [2 | 3 << 16]
+        [2 | (3 << 16)]
     );
-    assert_eq!(rig.trap_address(), rig.program.entry | 4 << 48 | 1 << 56);
+    assert_eq!(
+        rig.trap_address(),
+        rig.program.entry | (4 << 48) | (1 << 56)
+    );
 }

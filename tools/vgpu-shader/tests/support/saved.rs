@@ -48,10 +48,10 @@ impl Saved {
             };
             waves.push(Parts {
                 gap: take(16),
-                lds: take((word as usize >> 17 & 1) * (state >> 9 & 0xff) * 128),
+                lds: take(((word as usize >> 17) & 1) * ((state >> 9) & 0xff) * 128),
                 ttmps: take(16),
                 hardware: take(16),
-                sgprs: take((state >> 6 & 7) * 16),
+                sgprs: take(((state >> 6) & 7) * 16),
                 vgprs: take(((state & 0x3f) + 1) * 8 * 64),
             });
         }
@@ -83,7 +83,7 @@ impl Saved {
     /// The program counter or EXEC.
     pub fn pair(&mut self, wave: usize, first: usize) -> u64 {
         let words = self.hardware(wave);
-        u64::from(words[first]) | u64::from(words[first + 1]) << 32
+        u64::from(words[first]) | (u64::from(words[first + 1]) << 32)
     }
 
     pub fn set_pair(&mut self, wave: usize, first: usize, value: u64) {
