@@ -20,24 +20,39 @@ pub enum Access {
 }
 
 /// One page of host memory, which other threads and the guest's CPUs may use at the same time.
+///
+/// It lies in an extent whose other pages translate alike, so that one answer serves for them too.
 #[derive(Clone, Copy, Debug)]
-pub struct HostPage(NonNull<u8>);
+pub struct HostPage {
+    start: NonNull<u8>,
+    /// The extent's bytes before `start`, and from there on.
+    pub(crate) before: u32,
+    pub(crate) after: u32,
+}
 
 impl HostPage {
-    /// Wraps the page that starts at `start`.
+    /// Wraps the page that is `offset` bytes into an `extent`.
     ///
     /// # Safety
     ///
-    /// `start` must be aligned to 8 bytes. [`PAGE_SIZE`] bytes from there must stay mapped, and
-    /// writable if offered for [`Access::Write`], until the run of a [`crate::Core`] that is given
-    /// this page returns. No Rust reference to them may be live meanwhile, other than to atomics.
-    pub unsafe fn new(start: NonNull<u8>) -> Self {
-        Self(start)
+    /// `extent` must be aligned to 8 bytes, and it and `offset` must be whole pages, with `offset`
+    /// inside. It must stay mapped, and writable if offered for [`Access::Write`], until the run of
+    /// a [`crate::Core`] that is given this page returns. No Rust reference to it may be live
+    /// meanwhile, other than to atomics.
+    #[inline]
+    pub unsafe fn new(extent: NonNull<[u8]>, offset: usize) -> Self {
+        const REACH: usize = 1 << 30;
+        Self {
+            start: extent.cast::<u8>().add(offset),
+            before: offset.min(REACH) as u32,
+            after: (extent.len() - offset).min(REACH) as u32,
+        }
     }
 
     /// The first byte of the page.
+    #[inline]
     pub fn as_ptr(self) -> *mut u8 {
-        self.0.as_ptr()
+        self.start.as_ptr()
     }
 }
 

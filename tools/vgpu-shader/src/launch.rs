@@ -210,6 +210,9 @@ impl Program {
         let lanes = (width * height * depth - first).min(LANES as u32);
         wave.set_exec(u64::MAX >> (LANES as u32 - lanes));
 
+        if first + LANES as u32 <= width {
+            return v0.set(std::array::from_fn(|lane| first + lane as u32));
+        }
         let dimensions = ((self.rsrc2 >> 11) & 3).min(2) + 1;
         let enabled = (1 << (10 * dimensions)) - 1;
         let mut row = first / width;

@@ -55,6 +55,8 @@ struct Window {
 trait Space {
     /// Whether more than the low 32 bits of an address count.
     const IS_WIDE: bool;
+    /// Whether an access can fail.
+    const MAY_REFUSE: bool;
 
     /// The place of an atomic operation, which can no longer be refused.
     type Cell: Copy + Default;

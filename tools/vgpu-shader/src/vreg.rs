@@ -23,10 +23,6 @@ impl Default for Vreg {
 }
 
 impl Vreg {
-    pub fn splat(value: u32) -> Self {
-        Self(Cell::new([value; LANES]))
-    }
-
     #[inline(always)]
     pub fn get(&self) -> [u32; LANES] {
         self.0.get()

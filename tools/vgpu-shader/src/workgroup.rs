@@ -76,15 +76,12 @@ impl Workgroup {
     }
 
     fn clear(&mut self, waves: usize, layout: Layout, lds: usize, placement: Placement) {
-        fn refill<T>(items: &mut Vec<T>, count: usize, blank: impl Fn() -> T) {
-            items.clear();
-            items.resize_with(count, blank);
-        }
-        refill(&mut self.waves, waves, || Wave::NEW);
-        refill(&mut self.vgprs, waves * layout.vgprs(), || {
-            Vreg::splat(POISON)
-        });
-        refill(&mut self.lds, lds, || POISON as u8);
+        self.waves.resize(waves, Wave::NEW);
+        self.waves.iter_mut().for_each(|wave| *wave = Wave::NEW);
+        (self.vgprs).resize_with(waves * layout.vgprs(), Vreg::default);
+        self.vgprs.iter().for_each(|register| register.fill(POISON));
+        self.lds.resize(lds, 0);
+        self.lds.fill(POISON as u8);
         (self.layout, self.placement) = (layout, placement);
         self.next = 0;
     }

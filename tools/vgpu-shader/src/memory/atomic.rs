@@ -8,7 +8,7 @@ use crate::ops::{bits, half};
 use vgpu_isa::Atomic;
 
 /// The new value. All values are zero-extended from `bytes`, and the result is truncated.
-#[inline]
+#[inline(always)]
 pub fn apply(operation: Atomic, bytes: usize, old: u64, data: u64, second: u64) -> u64 {
     let signed = |value: u64| (value << (64 - 8 * bytes)) as i64;
     let float = |single: fn(f32, f32) -> f32, double: fn(f64, f64) -> f64| match bytes {

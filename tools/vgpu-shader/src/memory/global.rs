@@ -6,13 +6,16 @@
 //! only ever copied from and to through raw pointers, and any bits that a race yields are valid.
 
 use super::{AccessError, Space, Window};
-use crate::{Access, Bus, Page, PAGE_SIZE};
+use crate::{Access, Bus, HostPage, Page, PAGE_SIZE};
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
 const ADDRESS_BITS: u32 = 48;
 const INDEX_BITS: u32 = 8;
+const EXTENT_INDEX_BITS: u32 = 5;
+/// The usual size of an extent, by which they are looked up.
+const LARGE_PAGE_SIZE: u64 = 2 << 20;
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
@@ -21,9 +24,18 @@ struct Entry {
     host: usize,
 }
 
+/// Pages that are adjacent on the host too.
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    start: u64,
+    bytes: u64,
+    host: usize,
+}
+
 /// The translations made since the last flush, for reading and for writing.
 pub struct Tlb {
     entries: [[Entry; 1 << INDEX_BITS]; 2],
+    extents: [[Extent; 1 << EXTENT_INDEX_BITS]; 2],
     generation: u64,
     #[cfg(target_arch = "x86_64")]
     prefetcher: super::prefetch::Prefetcher,
@@ -33,6 +45,7 @@ impl Default for Tlb {
     fn default() -> Self {
         Self {
             entries: [[Entry::default(); 1 << INDEX_BITS]; 2],
+            extents: Default::default(),
             generation: 1,
             #[cfg(target_arch = "x86_64")]
             prefetcher: Default::default(),
@@ -42,6 +55,7 @@ impl Default for Tlb {
 
 impl Tlb {
     pub fn flush(&mut self) {
+        self.extents = Default::default();
         self.generation += 1;
         if self.generation == PAGE_SIZE {
             self.entries.as_flattened_mut().fill(Entry::default());
@@ -52,14 +66,55 @@ impl Tlb {
     /// The entry for `address`, and the tag that it has if it is current.
     #[inline(always)]
     fn slot(&mut self, address: u64, access: Access) -> (&mut Entry, u64) {
-        // Buffers are often a power of two apart, so the low bits alone would collide.
-        let index = ((address / PAGE_SIZE) as u32).wrapping_mul(0x9e37_79b9) >> (32 - INDEX_BITS);
+        let entries = &mut self.entries[usize::from(access == Access::Write)];
         let tag = address & !(PAGE_SIZE - 1) | self.generation;
-        (
-            &mut self.entries[usize::from(access == Access::Write)][index as usize],
-            tag,
-        )
+        (&mut entries[hash(address / PAGE_SIZE, INDEX_BITS)], tag)
     }
+
+    #[inline(always)]
+    fn extent(&mut self, address: u64, access: Access) -> &mut Extent {
+        let extents = &mut self.extents[usize::from(access == Access::Write)];
+        &mut extents[hash(address / LARGE_PAGE_SIZE, EXTENT_INDEX_BITS)]
+    }
+
+    #[inline(always)]
+    fn find(&mut self, address: u64, access: Access) -> Option<Window> {
+        let mut extent = *self.extent(address, access);
+        if address.wrapping_sub(extent.start) >= extent.bytes {
+            let (entry, tag) = self.slot(address, access);
+            extent = (entry.tag == tag).then_some(Extent {
+                start: address & !(PAGE_SIZE - 1),
+                bytes: PAGE_SIZE,
+                host: entry.host,
+            })?;
+        }
+        let before = address.wrapping_sub(extent.start);
+        Some(Window {
+            host: ptr::with_exposed_provenance_mut(extent.host + before as usize),
+            before: before as u32,
+            after: (extent.bytes - before) as u32,
+        })
+    }
+
+    fn insert(&mut self, address: u64, access: Access, page: HostPage) {
+        let host = page.as_ptr().expose_provenance();
+        let (entry, tag) = self.slot(address, access);
+        *entry = Entry { tag, host };
+        let bytes = u64::from(page.before + page.after);
+        if bytes > PAGE_SIZE {
+            *self.extent(address, access) = Extent {
+                start: (address & !(PAGE_SIZE - 1)).wrapping_sub(page.before.into()),
+                bytes,
+                host: host - page.before as usize,
+            };
+        }
+    }
+}
+
+/// Buffers are often a power of two apart, so the low bits alone would collide.
+#[inline(always)]
+fn hash(number: u64, bits: u32) -> usize {
+    ((number as u32).wrapping_mul(0x9e37_79b9) >> (32 - bits)) as usize
 }
 
 /// The address space of the running workgroup.
@@ -117,26 +172,29 @@ impl<'a> Global<'a> {
     }
 
     fn translate(&mut self, address: u64, access: Access) -> Result<Translation, AccessError> {
-        let address = address % (1 << ADDRESS_BITS);
-        let offset = address % PAGE_SIZE;
-        match self.bus.translate(address - offset, access) {
-            Page::Memory(page) => Ok(Translation::Memory(
-                page.as_ptr().wrapping_add(offset as usize),
-            )),
-            Page::Device => Ok(Translation::Device(address)),
-            Page::Fault => Err(AccessError::Fault { address, access }),
+        let (offset, short) = (address % PAGE_SIZE, address % (1 << ADDRESS_BITS));
+        match self.bus.translate(short - offset, access) {
+            Page::Memory(page) => {
+                if access != Access::Execute {
+                    self.tlb.insert(address, access, page);
+                }
+                let host = page.as_ptr().wrapping_add(offset as usize);
+                Ok(Translation::Memory(host))
+            }
+            Page::Device => Ok(Translation::Device(short)),
+            Page::Fault => Err(AccessError::Fault {
+                address: short,
+                access,
+            }),
             Page::Retry => Err(AccessError::Retry),
         }
     }
 
     #[inline(always)]
     fn locate(&mut self, address: u64, access: Access) -> Result<Translation, AccessError> {
-        match self.tlb.slot(address, access) {
-            (entry, tag) if entry.tag == tag => {
-                let host = entry.host + (address % PAGE_SIZE) as usize;
-                Ok(Translation::Memory(ptr::with_exposed_provenance_mut(host)))
-            }
-            _ => self.refill(address, access),
+        match self.tlb.find(address, access) {
+            Some(window) => Ok(Translation::Memory(window.host)),
+            None => self.refill(address, access),
         }
     }
 
@@ -145,15 +203,7 @@ impl<'a> Global<'a> {
         if !matches!(address as i64 >> (ADDRESS_BITS - 1), 0 | -1) {
             return Err(AccessError::Violation { address });
         }
-        let place = self.translate(address, access)?;
-        if let Translation::Memory(host) = place {
-            let (entry, tag) = self.tlb.slot(address, access);
-            *entry = Entry {
-                tag,
-                host: host.expose_provenance() - (address % PAGE_SIZE) as usize,
-            };
-        }
-        Ok(place)
+        self.translate(address, access)
     }
 }
 
@@ -171,21 +221,17 @@ fn parts(address: u64, length: usize) -> impl Iterator<Item = (u64, Range<usize>
 
 impl Space for Global<'_> {
     const IS_WIDE: bool = true;
+    const MAY_REFUSE: bool = true;
 
     type Cell = Cell;
 
     #[inline(always)]
     fn window(&mut self, address: u64, access: Access) -> Option<Window> {
-        let Ok(Translation::Memory(host)) = self.locate(address, access) else {
-            return None;
-        };
-        let before = (address % PAGE_SIZE) as u32;
-        let after = PAGE_SIZE as u32 - before;
-        Some(Window {
-            host,
-            before,
-            after,
-        })
+        if let found @ Some(_) = self.tlb.find(address, access) {
+            return found;
+        }
+        self.refill(address, access).ok()?;
+        self.tlb.find(address, access)
     }
 
     #[cfg(target_arch = "x86_64")]

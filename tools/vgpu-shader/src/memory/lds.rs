@@ -26,6 +26,7 @@ impl Lds<'_> {
 
 impl Space for Lds<'_> {
     const IS_WIDE: bool = false;
+    const MAY_REFUSE: bool = false;
 
     /// An address and a size.
     type Cell = (u64, usize);

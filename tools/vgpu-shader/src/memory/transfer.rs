@@ -10,6 +10,7 @@ use crate::alu::{for_avx2, Avx2};
 use crate::machine::Machine;
 use crate::step::Step;
 use crate::vreg::{join, lanes_in, split, Vreg, LANES};
+use vgpu_isa::Atomic;
 
 /// An address for each lane that takes part: `base` plus the pair of `low` and `high`.
 #[derive(Clone, Copy)]
@@ -107,20 +108,37 @@ impl<'a> Request<'a> {
                 .try_for_each(|lane| load_lane(space, at.of(lane), bytes.into(), self.data, lane)),
             Transfer::Store(bytes) => lanes
                 .try_for_each(|lane| store_lane(space, at.of(lane), bytes.into(), self.data, lane)),
-            Transfer::Atomic(operation, bytes) => {
-                let (bytes, [second, result]) = (bytes.into(), self.atomic);
-                let mut cells = [Default::default(); LANES];
-                for lane in lanes_in(at.lanes) {
-                    cells[lane] = space.cell(at.of(lane), bytes)?;
-                }
-                for lane in lanes {
-                    let (data, second) = (join(self.data, lane), join(second, lane));
-                    let new = |old| super::atomic::apply(operation, bytes, old, data, second);
-                    split(result, lane, space.update(cells[lane], new));
-                }
-                Ok(())
-            }
+            // These two get code of their own.
+            Transfer::Atomic(Atomic::Add, 4) => self.update(space, at, Atomic::Add, 4),
+            Transfer::Atomic(Atomic::AddFloat, 4) => self.update(space, at, Atomic::AddFloat, 4),
+            Transfer::Atomic(operation, bytes) => self.update(space, at, operation, bytes.into()),
         }
+    }
+
+    #[inline(always)]
+    fn update<S: Space>(
+        &self,
+        space: &mut S,
+        at: &Addresses<'_>,
+        operation: Atomic,
+        bytes: usize,
+    ) -> Result<(), AccessError> {
+        let [data, second, result] =
+            [self.data, self.atomic[0], self.atomic[1]].map(|registers| &registers[..bytes / 4]);
+        let mut cells = [Default::default(); LANES];
+        for lane in lanes_in(if S::MAY_REFUSE { at.lanes } else { 0 }) {
+            cells[lane] = space.cell(at.of(lane), bytes)?;
+        }
+        for lane in lanes_in(at.lanes) {
+            let cell = match S::MAY_REFUSE {
+                true => cells[lane],
+                false => space.cell(at.of(lane), bytes)?,
+            };
+            let (data, second) = (join(data, lane), join(second, lane));
+            let new = |old| super::atomic::apply(operation, bytes, old, data, second);
+            split(result, lane, space.update(cell, new));
+        }
+        Ok(())
     }
 }
 

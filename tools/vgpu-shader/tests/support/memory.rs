@@ -9,6 +9,7 @@ use vgpu_shader::{Access, Bus, Context, Gws, HostPage, Message, Page, PAGE_SIZE}
 
 /// Where memory starts: just below a 4 GiB boundary, so that address arithmetic has to carry.
 const BASE: u64 = 0x7f00_ffff_0000;
+const LARGE_PAGE_SIZE: u64 = 2 << 20;
 /// A page of device registers.
 pub const DEVICE: u64 = 0x1000_0000;
 
@@ -122,9 +123,20 @@ impl Bus for Port<'_> {
         } else if !allocated.contains(&page) || self.hole.contains(&page) {
             return Page::Fault;
         }
-        let start = NonNull::new(self.memory.host(page, PAGE_SIZE as usize)).unwrap();
-        // SAFETY: the page is aligned, is made of atomics, and outlives the port.
-        Page::Memory(unsafe { HostPage::new(start) })
+        // As in VRAM, the extent is a large page.
+        let first = page & !(LARGE_PAGE_SIZE - 1);
+        let extent = match self.hole.is_empty() {
+            true => first.max(allocated.start)..(first + LARGE_PAGE_SIZE).min(allocated.end),
+            false => page..page + PAGE_SIZE,
+        };
+        let bytes = (extent.end - extent.start) as usize;
+        let start = NonNull::new(self.memory.host(extent.start, bytes)).unwrap();
+        let (host, offset) = (
+            NonNull::slice_from_raw_parts(start, bytes),
+            page - extent.start,
+        );
+        // SAFETY: these are whole pages, which are made of atomics and outlive the port.
+        Page::Memory(unsafe { HostPage::new(host, offset as usize) })
     }
 
     /// Each byte of a register reads as the low byte of its address.

@@ -6,7 +6,7 @@
 use super::cp::Slot;
 use super::relaunch::Relaunch;
 use super::waves::Allocation;
-use crate::chip::{self, PAGE_SIZE};
+use crate::chip;
 use crate::fabric::instruments::inspector::Inspector;
 use crate::fabric::memory::{AccessError, HostSlice, Memory, Target, VmContext, LARGE_SHIFT};
 use crate::fabric::PostedWrite;
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use vgpu_check::Checker;
-use vgpu_shader::{Access, Bus, Context, Core, Gws, Message, Page, Stop, Workgroup};
+use vgpu_shader::{Access, Bus, Context, Core, Gws, HostPage, Message, Page, Stop, Workgroup};
 
 /// Wave instructions in a slice. Preemption and TLB flushes wait for this long at most.
 const SLICE: u32 = 20_000;
@@ -112,13 +112,11 @@ struct SliceBus<'a> {
 }
 
 impl SliceBus<'_> {
-    fn locate_page(&mut self, page: u64, access: Access) -> Result<Option<HostSlice>, AccessError> {
+    fn locate_page(&mut self, page: u64, access: Access) -> Result<Option<HostPage>, AccessError> {
         // Buffers are often a power of two apart, so the low bits alone would collide.
         let hash = ((page >> LARGE_SHIFT) as u32).wrapping_mul(0x9e37_79b9);
         let slot = &mut self.extents[access as usize][(hash as usize * EXTENTS) >> u32::BITS];
-        let within = |(start, extent): (u64, HostSlice)| {
-            extent.get(page.checked_sub(start)?, PAGE_SIZE as usize)
-        };
+        let within = |(start, extent): (u64, HostSlice)| extent.page(page.checked_sub(start)?);
         if slot.and_then(within).is_none() {
             let mut translator = self.memory.translator(self.vm);
             *slot = match translator.locate_extent(page, access)? {
@@ -135,7 +133,7 @@ impl Bus for SliceBus<'_> {
         match self.locate_page(page, access) {
             Ok(Some(memory)) => {
                 self.effects.wrote |= access == Access::Write;
-                memory.page().map_or(Page::Fault, Page::Memory)
+                Page::Memory(memory)
             }
             Ok(None) => Page::Device,
             Err(error @ AccessError::Retry(_)) => {

@@ -81,11 +81,14 @@ impl HostSlice {
         (self.len == 8 && word.is_aligned()).then(|| unsafe { AtomicU64::from_ptr(word.as_ptr()) })
     }
 
-    /// The slice as a page for a shader core, if it is one.
-    pub fn page(self) -> Option<HostPage> {
-        let fits = self.len as u64 == PAGE_SIZE && self.start.cast::<u64>().is_aligned();
-        // SAFETY: the page is aligned, mapped for good and writable.
-        fits.then(|| unsafe { HostPage::new(self.start) })
+    /// The page at `offset` for a shader core, if the slice is of whole pages and has that one.
+    pub fn page(self, offset: u64) -> Option<HostPage> {
+        self.get(offset, PAGE_SIZE as usize)?;
+        let is_whole = (self.len as u64 | offset) % PAGE_SIZE == 0;
+        let extent = NonNull::slice_from_raw_parts(self.start, self.len);
+        (is_whole && self.start.cast::<u64>().is_aligned())
+            // SAFETY: the pages are aligned, mapped for good and writable, and one is at `offset`.
+            .then(|| unsafe { HostPage::new(extent, offset as usize) })
     }
 
     /// Fills `data`, which has the slice's length. An aligned word is read in one piece.
