@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Machine code: instruction by instruction on both kinds of core, which must agree, or as a
-//! program from damaged saved state, which must keep to its budget.
+//! Machine code: instruction by instruction on both kinds of interpreter, or as a program that is
+//! both compiled and interpreted, which must agree. Or as a program from damaged saved state, which
+//! must keep to its budget.
 
 #![no_main]
 
@@ -69,12 +70,24 @@ fn in_steps(twins: &mut Twins, input: &mut Input<'_>) {
     }
 }
 
+fn compiled(tiers: &mut Twins, input: &mut Input<'_>) {
+    const MOST_WORDS: usize = 256;
+
+    tiers.reset_memory();
+    let mut saved = launch(tiers.entry, 1);
+    fill_registers(&mut saved, tiers.data, input);
+    let code: Vec<u32> = (0..MOST_WORDS.min(input.0.len() / 4))
+        .map(|_| input.dword())
+        .collect();
+    assert!(tiers.agree(&saved, &code, &[100, 300]));
+}
+
 fn as_program(input: &mut Input<'_>) {
     const BUDGET: u32 = 300;
     /// Neither a block nor a trap handler is interrupted.
     const OVERRUN: u32 = 128 + Core::OVERTIME as u32;
 
-    let (memory, mut core) = (Memory::new(1 << 15), Core::new());
+    let (memory, mut core) = (Memory::new(1 << 15), Core::compiling_at(2));
     let (code, data) = (memory.allocate(8192), memory.allocate(16384));
     // The code crosses into its second page.
     let entry = code + 4096 - 32;
@@ -107,11 +120,13 @@ fn as_program(input: &mut Input<'_>) {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    thread_local!(static TWINS: RefCell<Twins> = RefCell::new(Twins::new()));
+    thread_local!(static TWINS: RefCell<Twins> = RefCell::new(Twins::interpreters()));
+    thread_local!(static TIERS: RefCell<Twins> = RefCell::new(Twins::tiers()));
 
     let mut input = Input(bytes);
     match input.below(4) {
         0 => as_program(&mut input),
+        1 | 2 => TIERS.with_borrow_mut(|tiers| compiled(tiers, &mut input)),
         _ => TWINS.with_borrow_mut(|twins| in_steps(twins, &mut input)),
     }
 });

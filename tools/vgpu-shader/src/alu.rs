@@ -10,6 +10,7 @@ use crate::machine::{Flow, Machine};
 use crate::ops::half;
 use crate::step::{Handler, Step, Value};
 use crate::vreg::{lanes_in, Vreg};
+use vgpu_isa::Op;
 
 /// Proof that the host has AVX2 and the extensions that came with it.
 #[derive(Clone, Copy)]
@@ -51,11 +52,19 @@ pub(crate) use for_avx2;
 #[derive(Clone, Copy)]
 pub struct AluOp {
     pub signature: Signature,
+    /// As [`Step::op`].
+    pub op: Option<Op>,
     portable: Handler,
     avx2: Option<unsafe fn(&mut Machine<'_>, &Step) -> Flow>,
 }
 
 impl AluOp {
+    /// Says that it is all there is to `op`.
+    pub fn named(self, op: Op) -> Self {
+        let op = Some(op);
+        Self { op, ..self }
+    }
+
     pub fn handler(&self, avx2: Option<Avx2>) -> Handler {
         match avx2.and(self.avx2) {
             // SAFETY: the function needs only the host features that `avx2` proves.
@@ -79,6 +88,7 @@ pub fn fast<F: LaneFn<Args>, Args>(function: F) -> AluOp {
 pub fn slow<F: LaneFn<Args>, Args>(_: F) -> AluOp {
     AluOp {
         signature: F::SIGNATURE,
+        op: None,
         portable: Handler::new(each_lane::<F, Args>),
         avx2: None,
     }
@@ -104,6 +114,7 @@ pub fn rarely_slow<F: LaneFn<A>, A, G: LaneFn<B>, B>(_common: F, general: G) -> 
 pub fn scalar<F: LaneFn<Args>, Args>(_: F) -> AluOp {
     AluOp {
         signature: F::SIGNATURE,
+        op: None,
         portable: Handler::new(run_scalar::<F, Args>),
         avx2: None,
     }

@@ -5,6 +5,7 @@
 //! Code is decoded from a private copy of its page, in blocks that may be left at any branch.
 //! When the epoch changes, a page is fetched again and keeps its blocks if it is the same.
 
+use crate::jit::Code;
 use crate::lower::{self, Variant};
 use crate::machine::Machine;
 use crate::memory::{AccessError, Global};
@@ -29,6 +30,18 @@ pub struct Block {
     pub end: u16,
     /// Its only instruction, if its variant is a careful one.
     pub inst: Option<Box<Inst>>,
+    /// It is compiled when this comes down to zero.
+    runs_until_hot: u32,
+    pub code: Option<Code>,
+}
+
+impl Block {
+    /// Returns the bytes that this takes. The wave is at the block's start.
+    #[cold]
+    fn compile(&mut self, m: &Machine<'_>) -> usize {
+        self.code = (m.avx2).and_then(|host| Code::new(&self.steps, m.wave.pc, m.layout, host));
+        self.code.as_ref().map_or(0, Code::bytes)
+    }
 }
 
 /// A page of code and the blocks that start in it.
@@ -44,7 +57,11 @@ pub struct CodePage {
 
 #[derive(Default)]
 pub struct CodeCache {
-    pages: FxHashMap<u64, Box<CodePage>>,
+    pages: Vec<Box<CodePage>>,
+    /// Where each is in `pages`, by its address and VMID.
+    indices: FxHashMap<u64, usize>,
+    /// The last of those that was asked for.
+    recent: Option<(u64, usize)>,
     bytes: usize,
 }
 
@@ -60,10 +77,16 @@ impl CodeCache {
         if self.bytes > MAX_BYTES {
             *self = Self::default();
         }
-        let page = self
-            .pages
-            .entry(address | u64::from(context.vmid))
-            .or_insert_with(|| CodePage::stale(address, context));
+        let key = address | u64::from(context.vmid);
+        let index = match self.recent {
+            Some((recent, index)) if recent == key => index,
+            _ => *self.indices.entry(key).or_insert_with(|| {
+                self.pages.push(CodePage::stale(address, context));
+                self.pages.len() - 1
+            }),
+        };
+        self.recent = Some((key, index));
+        let page = &mut self.pages[index];
         self.bytes += std::mem::take(&mut page.bytes);
         if page.epoch != context.code_epoch {
             page.refresh(memory)?;
@@ -75,7 +98,7 @@ impl CodeCache {
     /// Makes every page be fetched again.
     pub fn invalidate(&mut self, context: &Context) {
         self.pages
-            .values_mut()
+            .iter_mut()
             .for_each(|page| page.epoch = !context.code_epoch);
     }
 }
@@ -125,7 +148,14 @@ impl CodePage {
             Some(index) => index,
             None => self.decode(word, variant, m)?,
         };
-        Ok(&self.blocks[word][index])
+        let block = &mut self.blocks[word][index];
+        if block.runs_until_hot != 0 {
+            block.runs_until_hot -= 1;
+            if block.runs_until_hot == 0 {
+                self.bytes += block.compile(m);
+            }
+        }
+        Ok(block)
     }
 
     #[cold]
@@ -187,6 +217,8 @@ impl CodePage {
             instructions: count,
             end: 4 * word as u16,
             inst,
+            runs_until_hot: if variant.is_stepwise() { 0 } else { m.hot_at },
+            code: None,
         });
         Ok(blocks.len() - 1)
     }

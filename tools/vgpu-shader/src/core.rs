@@ -3,7 +3,7 @@
 //! Runs the waves of a workgroup in turn.
 
 use crate::alu::Avx2;
-use crate::cache::{CodeCache, CodePage};
+use crate::cache::{Block, CodeCache, CodePage};
 use crate::machine::{Event, Flow, Machine, Temporaries};
 use crate::memory::{AccessError, Global, Lds, Tlb};
 use crate::observe::{self, Observation};
@@ -24,13 +24,26 @@ const LAUNCH_BYTES_PER_INSTRUCTION: usize = 512;
 /// The trap of `abort()` and of a failed assertion, as LLVM's AMDGPU guide numbers it.
 const ABORT_TRAP: u8 = 2;
 
+/// A block is compiled at this run, by when that has cost as much as interpreting it has.
+const HOT_AT: u32 = 256;
+
+#[derive(Default)]
+struct Counts {
+    instructions: u64,
+    pieces: u64,
+}
+
 /// What one host thread needs to run workgroups: decoded code and recent translations.
 pub struct Core {
     code: CodeCache,
     tlb: Box<Tlb>,
     temps: Box<Temporaries>,
     avx2: Option<Avx2>,
-    instructions: u64,
+    /// Why the last turn ended, unless it simply yielded. It is not returned, as copying it would
+    /// stall the host at every turn.
+    event: Option<Event>,
+    hot_at: u32,
+    counts: Counts,
 }
 
 impl Default for Core {
@@ -44,10 +57,17 @@ impl Core {
     /// in the middle of one. Unlike hardware, it is not hung by one that never returns.
     pub const OVERTIME: i32 = 1024;
 
-    /// A core that uses the host's vector instructions if it has AVX2 and FMA.
+    /// A core that uses the host's vector instructions if it has AVX2 and FMA, and then also
+    /// compiles hot code.
     pub fn new() -> Self {
+        Self::compiling_at(HOT_AT)
+    }
+
+    /// Likewise, for code that is at this run. Zero is never.
+    pub fn compiling_at(run: u32) -> Self {
         Self {
             avx2: Avx2::detect(),
+            hot_at: run,
             ..Self::portable()
         }
     }
@@ -59,13 +79,20 @@ impl Core {
             tlb: Box::default(),
             temps: Box::default(),
             avx2: None,
-            instructions: 0,
+            event: None,
+            hot_at: 0,
+            counts: Counts::default(),
         }
     }
 
     /// The wave instructions that this core has executed.
     pub fn instructions(&self) -> u64 {
-        self.instructions
+        self.counts.instructions
+    }
+
+    /// How often it has entered compiled code.
+    pub fn compiled_runs(&self) -> u64 {
+        self.counts.pieces
     }
 
     /// Runs `workgroup` for about `budget` wave instructions at most, each 5 to 50 ns of work.
@@ -86,7 +113,7 @@ impl Core {
         let mut budget = i32::try_from(budget).unwrap_or(i32::MAX);
         let observation = &mut Observation::default();
         loop {
-            let stop = self.run_waves(workgroup, context, (bus, observation), &mut budget);
+            let stop = self.run_waves(workgroup, context, bus, observation, &mut budget);
             if stop != Stop::Done || budget <= 0 || !relaunch(workgroup) {
                 return stop;
             }
@@ -110,14 +137,15 @@ impl Core {
             accesses: Vec::new(),
         };
         let mut budget = i32::try_from(budget).unwrap_or(i32::MAX);
-        self.run_waves(workgroup, context, (bus, &mut observation), &mut budget)
+        self.run_waves(workgroup, context, bus, &mut observation, &mut budget)
     }
 
     fn run_waves(
         &mut self,
         workgroup: &mut Workgroup,
         context: &Context,
-        (bus, observation): (&mut dyn Bus, &mut Observation<'_>),
+        bus: &mut dyn Bus,
+        observation: &mut Observation<'_>,
         budget: &mut i32,
     ) -> Stop {
         let mut idle_turns = 0;
@@ -142,22 +170,25 @@ impl Core {
                 };
             }
             let quantum = QUANTUM.min(*budget);
-            let (event, cost) = match workgroup.waves[index].pending_trap {
-                Some(_) if !workgroup.waves[index].has(status::PRIV) => (Event::Yield, 0),
-                _ => self.take_turn(workgroup, index, context, (bus, observation), quantum),
+            let cost = match workgroup.waves[index].pending_trap {
+                Some(_) if !workgroup.waves[index].has(status::PRIV) => 0,
+                _ => self.take_turn(workgroup, index, context, bus, observation, quantum),
             };
             *budget -= cost.max(1);
-            let idle = matches!(event, Event::Sleep) && cost < IDLE_TURN;
+            let idle = matches!(self.event, Some(Event::Sleep)) && cost < IDLE_TURN;
             idle_turns = if idle { idle_turns + 1 } else { 0 };
             let was_in_handler = workgroup.waves[index].has(status::PRIV);
-            let mut stop = self.handle_event(event, workgroup, index, context);
-            workgroup.waves[index].take_pending_trap(context);
-            if !was_in_handler && workgroup.waves[index].has(status::PRIV) {
-                let later = self.run_handler(workgroup, index, context, (bus, observation), budget);
-                stop = stop.or(later);
-            }
-            if let Some(stop) = stop {
-                return stop;
+            if self.event.is_some() || workgroup.waves[index].pending_trap.is_some() {
+                let mut stop = self.handle_event(workgroup, index, context);
+                workgroup.waves[index].take_pending_trap(context);
+                if !was_in_handler && workgroup.waves[index].has(status::PRIV) {
+                    let later =
+                        self.run_handler(workgroup, index, context, bus, observation, budget);
+                    stop = stop.or(later);
+                }
+                if let Some(stop) = stop {
+                    return stop;
+                }
             }
             // Shuffled workgroups interleave too.
             if (workgroup.random.as_mut()).is_some_and(|random| !idle && random.u8(..4) == 0) {
@@ -173,7 +204,8 @@ impl Core {
         workgroup: &mut Workgroup,
         index: usize,
         context: &Context,
-        (bus, observation): (&mut dyn Bus, &mut Observation<'_>),
+        bus: &mut dyn Bus,
+        observation: &mut Observation<'_>,
         budget: &mut i32,
     ) -> Option<Stop> {
         let (mut left, mut stop, mut has_sent) = (Self::OVERTIME, None, false);
@@ -182,26 +214,27 @@ impl Core {
             && workgroup.waves[index].has(status::PRIV)
             && workgroup.can_run(index)
         {
-            let (event, cost) = self.take_turn(workgroup, index, context, (bus, observation), left);
-            left -= cost.max(1);
-            match event {
-                Event::Interrupt => has_sent = true,
-                _ => stop = self.handle_event(event, workgroup, index, context),
-            }
+            left -= (self.take_turn(workgroup, index, context, bus, observation, left)).max(1);
+            has_sent |= (self
+                .event
+                .take_if(|event| matches!(event, Event::Interrupt)))
+            .is_some();
+            stop = self.handle_event(workgroup, index, context);
         }
         *budget -= Self::OVERTIME - left;
         stop.or(has_sent.then_some(Stop::Budget))
     }
 
-    /// Runs one wave. Returns why its turn ended and what the turn cost.
+    /// Runs one wave, and returns what its turn cost.
     fn take_turn(
         &mut self,
         workgroup: &mut Workgroup,
         index: usize,
         context: &Context,
-        (bus, observation): (&mut dyn Bus, &mut Observation<'_>),
+        bus: &mut dyn Bus,
+        observation: &mut Observation<'_>,
         quantum: i32,
-    ) -> (Event, i32) {
+    ) -> i32 {
         workgroup.next = index + 1;
         // Another wave then gets in between a load and its use.
         workgroup.waves[index].in_step |= workgroup.random.is_some();
@@ -219,21 +252,27 @@ impl Core {
             is_watched: observation.observer.is_some()
                 || context.watchpoints.iter().any(Option::is_some),
             avx2: self.avx2,
+            hot_at: self.hot_at,
             quantum,
             event: Event::Yield,
         };
         m.wave.load_apertures(context);
-        let event = loop {
+        loop {
             let ended = self
                 .code
                 .page(m.wave.pc & !(PAGE_SIZE - 1), context, &mut m.global)
-                .and_then(|page| run_in_page(&mut m, page, observation, &mut self.instructions));
+                .and_then(|page| run_in_page(&mut m, page, observation, &mut self.counts));
             match ended {
-                Ok(None) => {}
-                Ok(Some(event)) => break event,
-                Err(error) => break Event::AccessError(error),
+                Ok(false) => continue,
+                Ok(true) => {}
+                Err(error) => m.event = Event::AccessError(error),
             }
-        };
+            break;
+        }
+        if let Event::Yield = m.event {
+            return quantum - m.quantum;
+        }
+        let event = *self.event.insert(m.event);
         if let Event::Trap(ABORT_TRAP)
         | Event::Illegal(_)
         | Event::AccessError(AccessError::Fault { .. } | AccessError::Violation { .. }) = event
@@ -245,19 +284,18 @@ impl Core {
                 is_abort: matches!(event, Event::Trap(_)),
             });
         }
-        (event, quantum - m.quantum)
+        quantum - m.quantum
     }
 
     /// Acts on the event that ended a wave's turn, and returns what the caller must hear of.
     fn handle_event(
         &mut self,
-        event: Event,
         workgroup: &mut Workgroup,
         index: usize,
         context: &Context,
     ) -> Option<Stop> {
         let wave = &mut workgroup.waves[index];
-        let (cause, trapsts_bit) = match event {
+        let (cause, trapsts_bit) = match self.event.take()? {
             Event::Yield | Event::Sleep => return None,
             Event::InvalidateCode => {
                 self.code.invalidate(context);
@@ -310,34 +348,32 @@ fn mnemonic(words: [u32; 2]) -> Option<&'static str> {
     }
 }
 
-/// Runs blocks until the wave's turn ends, or until it leaves `page`, which gives `None`.
+/// Runs blocks until the wave leaves `page`, or its turn ends for `m.event`. Tells whether it has.
 fn run_in_page(
     m: &mut Machine<'_>,
     page: &mut CodePage,
     observation: &mut Observation<'_>,
-    executed: &mut u64,
-) -> Result<Option<Event>, AccessError> {
+    counts: &mut Counts,
+) -> Result<bool, AccessError> {
     let base = m.wave.pc & !(PAGE_SIZE - 1);
     loop {
         let block = page.block(m)?;
         let careful = (block.inst.as_deref().filter(|_| !m.wave.has(status::PRIV)))
             .map(|inst| (m.wave.mode, observation.show(m, inst)));
-        let left = run_steps(m, &block.steps);
+        let left = run_block(m, block, counts);
 
         let at = |offset: u16| (base + u64::from(offset)) & PC_MASK;
-        let (pc, count, event) = match left {
-            None => (at(block.end), block.instructions, None),
-            Some((step, Flow::Abort)) => (at(step.start), step.count - 1, Some(m.event)),
-            Some((step, Flow::Pause)) => (
-                at(step.start + u16::from(step.length)),
-                step.count,
-                Some(m.event),
-            ),
-            Some((step, _)) => (m.wave.pc & PC_MASK, step.count, None),
+        let (pc, count, has_event) = match left {
+            None => (at(block.end), block.instructions, false),
+            Some((step, Flow::Abort)) => (at(step.start), step.count - 1, true),
+            Some((step, Flow::Pause)) => {
+                (at(step.start + u16::from(step.length)), step.count, true)
+            }
+            Some((step, _)) => (m.wave.pc & PC_MASK, step.count, false),
         };
         m.wave.pc = pc;
         m.quantum -= i32::from(count);
-        *executed += u64::from(count);
+        counts.instructions += u64::from(count);
 
         if let Some((mode, hits)) = careful.filter(|_| count != 0) {
             m.wave.trapsts |= hits;
@@ -345,16 +381,36 @@ fn run_in_page(
                 m.wave.request_trap();
             }
             if m.wave.pending_trap.is_some() {
-                return Ok(event.or(Some(Event::Yield)));
+                return Ok(true);
             }
         }
-        if event.is_some() {
-            return Ok(event);
-        } else if m.quantum <= 0 {
-            return Ok(Some(Event::Yield));
+        if has_event || m.quantum <= 0 {
+            return Ok(true);
         } else if pc & !(PAGE_SIZE - 1) != base {
-            return Ok(None);
+            return Ok(false);
         }
+    }
+}
+
+/// Runs a block's compiled pieces, and interprets the steps around them.
+#[inline(always)]
+fn run_block<'b>(
+    m: &mut Machine<'_>,
+    block: &'b Block,
+    counts: &mut Counts,
+) -> Option<(&'b Step, Flow)> {
+    let (mut next, mut piece) = (0, 0);
+    loop {
+        let compiled = (block.code.as_ref()).and_then(|code| Some((code, code.start_of(piece)?)));
+        let end = compiled.map_or(block.steps.len(), |(_, start)| start);
+        if let left @ Some(_) = run_steps(m, &block.steps[next..end]) {
+            return left;
+        }
+        let quantum = m.quantum;
+        next = compiled?.0.run(piece, m);
+        piece += 1;
+        counts.instructions += (quantum - m.quantum) as u64;
+        counts.pieces += 1;
     }
 }
 

@@ -10,12 +10,14 @@
 //! this crate panic, touch host memory that the bus did not offer, or overrun a budget.
 //!
 //! Inside, `lower` turns each [`vgpu_isa::Inst`] into steps, `cache` keeps them in blocks and
-//! `core` runs them. What the steps compute is in `ops` and `memory`. An [`Observer`] can watch.
+//! `core` runs them. What the steps compute is in `ops` and `memory`, and `jit` compiles the hot
+//! ones. An [`Observer`] can watch.
 
 mod alu;
 mod bus;
 mod cache;
 mod core;
+mod jit;
 mod lane;
 mod launch;
 mod lower;

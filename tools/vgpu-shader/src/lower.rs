@@ -141,7 +141,10 @@ impl Lowering<'_> {
     }
 
     fn step(&self, alu: AluOp, sources: &[Value]) -> Step {
-        Step::new(alu.handler(self.avx2)).reading(sources)
+        Step {
+            op: alu.op,
+            ..Step::new(alu.handler(self.avx2)).reading(sources)
+        }
     }
 
     /// Applies a vector operation and writes its result from register `dst` on.

@@ -32,6 +32,7 @@ pub mod temp {
 }
 
 /// The registers that [`temp`] describes.
+#[repr(transparent)]
 pub struct Temporaries([Vreg; temp::COUNT]);
 
 impl Default for Temporaries {
@@ -106,6 +107,8 @@ pub struct Machine<'a> {
     /// What HW_ID reads.
     pub hw_id: u32,
     pub avx2: Option<Avx2>,
+    /// The run of a new block at which it is compiled, or zero for none.
+    pub hot_at: u32,
     /// What is left of the turn, in instructions. Slow steps charge extra.
     pub quantum: i32,
     pub event: Event,

@@ -22,13 +22,14 @@ pub mod vop2;
 pub mod vop3;
 
 use crate::alu::AluOp;
-use vgpu_isa::VectorOp;
+use vgpu_isa::{Op, VectorOp};
 
 /// What `op` computes, if that is a function of one lane.
 pub fn vector(op: VectorOp) -> Option<AluOp> {
     let tables = [vop2::alu_op, vop1::alu_op, vop3::alu_op, packed::alu_op];
-    match op.compare() {
+    let alu = match op.compare() {
         Some(comparison) => compare::alu_op(comparison),
         None => tables.iter().find_map(|table| table(op)),
-    }
+    };
+    Some(alu?.named(Op::Vector(op)))
 }

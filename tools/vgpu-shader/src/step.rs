@@ -8,7 +8,7 @@
 use crate::machine::{temp, Flow, Machine};
 use crate::memory::Segment;
 use crate::wave::sgpr;
-use vgpu_isa::Transfer;
+use vgpu_isa::{Op, Transfer};
 
 /// The code that performs a step.
 #[derive(Clone, Copy)]
@@ -73,6 +73,8 @@ pub type Value = [Src; 2];
 #[derive(Clone, Copy)]
 pub struct Step {
     pub handler: Handler,
+    /// The plain operation that the handler performs, if there is one. Only these are compiled.
+    pub op: Option<Op>,
     pub src: [Value; 3],
     pub immediate: i32,
     /// The first vector register written.
@@ -96,6 +98,7 @@ impl Step {
     pub fn new(handler: Handler) -> Self {
         Self {
             handler,
+            op: None,
             src: [[Src::ZERO; 2]; 3],
             immediate: 0,
             dst: 0,

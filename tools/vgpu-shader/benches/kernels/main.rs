@@ -120,7 +120,13 @@ fn main() {
         std::process::exit(2);
     }
     let with_common = |source| [include_str!("common.h"), source].concat();
-    let gcc = ["gcc", "-O3", "-march=native", "-ffp-contract=off", "-fno-math-errno"];
+    let gcc = [
+        "gcc",
+        "-O3",
+        "-march=native",
+        "-ffp-contract=off",
+        "-fno-math-errno",
+    ];
     let library = tools::for_host(&gcc, &with_common(include_str!("host.c")));
     let memory = Memory::new(9 * 4 * WORDS);
     let options = ["-O3", "-cl-fp32-correctly-rounded-divide-sqrt"];

@@ -3,11 +3,10 @@
 //! Operands, and the steps that select and place parts of registers.
 
 use super::Lowering;
-use crate::alu::fast;
-use crate::ops::{bits, control, vop2, vop3};
+use crate::ops::{self, control};
 use crate::step::{Src, Value};
 use crate::wave::sgpr;
-use std::convert::identity;
+use vgpu_isa::VectorOp::*;
 use vgpu_isa::{DataType, DstUnused, Immediate, Location, Operand, Sel, Special};
 
 pub fn constant(value: u64) -> Value {
@@ -140,8 +139,8 @@ impl Lowering<'_> {
     ) -> Option<Value> {
         let alu = match (width, signed) {
             (32, _) => return Some(value),
-            (_, true) => fast(bits::extract_signed),
-            (_, false) => fast(bits::extract_unsigned),
+            (_, true) => ops::vector(v_bfe_i32)?,
+            (_, false) => ops::vector(v_bfe_u32)?,
         };
         self.compute(
             alu,
@@ -163,10 +162,10 @@ impl Lowering<'_> {
         let (shift, zero) = (constant(sel.offset().into()), constant(0));
         if unused == DstUnused::Sext {
             value = self.extract_bits(value, 0, sel.width(), true)?;
-            return self.write(dst, fast(vop3::shift_left_or), &[value, shift, zero]);
+            return self.write(dst, ops::vector(v_lshl_or_b32)?, &[value, shift, zero]);
         }
         if sel.offset() != 0 {
-            value = self.compute(fast(vop3::shift_left_or), &[value, shift, zero])?;
+            value = self.compute(ops::vector(v_lshl_or_b32)?, &[value, shift, zero])?;
         }
         let others = match unused {
             DstUnused::Preserve => registers(dst, 1),
@@ -175,14 +174,14 @@ impl Lowering<'_> {
         let mask = u32::MAX >> (32 - sel.width()) << sel.offset();
         self.write(
             dst,
-            fast(bits::select),
+            ops::vector(v_bfi_b32)?,
             &[constant(mask.into()), value, others],
         )
     }
 
     /// Copies a word in the active lanes.
     pub(super) fn copy(&mut self, dst: u16, value: Value) -> Option<()> {
-        self.write(dst, fast(identity::<u32>), &[value])
+        self.write(dst, ops::vector(v_mov_b32)?, &[value])
     }
 
     pub(super) fn copy_registers(&mut self, dst: u16, src: u16, words: usize) -> Option<()> {
@@ -200,9 +199,9 @@ impl Lowering<'_> {
         let sign: u32 = if ty.is_16_bit() { 1 << 15 } else { 1 << 31 };
         let (alu, mask) = match (abs, neg) {
             (false, false) => return Some(value),
-            (true, false) => (fast(vop2::and), !sign),
-            (false, true) => (fast(vop2::xor), sign),
-            (true, true) => (fast(vop2::or), sign),
+            (true, false) => (ops::vector(v_and_b32)?, !sign),
+            (false, true) => (ops::vector(v_xor_b32)?, sign),
+            (true, true) => (ops::vector(v_or_b32)?, sign),
         };
         let top = &mut value[ty.dwords() - 1];
         *top = self.compute(alu, &[word(*top), constant(mask.into())])?[0];

@@ -5,9 +5,8 @@
 use super::float_mode::Operation;
 use super::operand::{constant, registers, word};
 use super::Lowering;
-use crate::alu::fast;
-use crate::lane::{Type, F16};
-use crate::ops::{vop2, vop3};
+use crate::lane::Type;
+use crate::ops;
 use crate::step::{Src, Step, Value};
 use vgpu_isa::VectorOp::{self, *};
 use vgpu_isa::{DataType, Sel};
@@ -70,7 +69,7 @@ impl Lowering<'_> {
             constant(16),
             registers(results, 1),
         ];
-        self.write(dst, fast(vop3::shift_left_or), &halves)
+        self.write(dst, ops::vector(v_lshl_or_b32)?, &halves)
     }
 
     /// One word of a source that is a pair of registers.
@@ -125,7 +124,7 @@ impl Lowering<'_> {
             }
             if operand.ty == DataType::F16 {
                 value = self.flush_input(value, Type::F16)?;
-                value = self.compute(fast(|half: F16| half.0), &[value])?;
+                value = self.compute(ops::vector(v_cvt_f32_f16)?, &[value])?;
             }
             let (abs, neg) = (modifiers.abs[position], modifiers.neg[position]);
             step.src[position] = self.change_sign(value, DataType::F32, abs, neg)?;
@@ -135,7 +134,7 @@ impl Lowering<'_> {
             return self.operate(operation, Step { dst, ..step });
         }
         let result = self.evaluate(operation, step)?;
-        let narrowed = self.compute(fast(F16), &[result])?;
+        let narrowed = self.compute(ops::vector(v_cvt_f16_f32)?, &[result])?;
         self.insert(dst, narrowed, sel, modifiers.dst_unused)
     }
 
@@ -151,11 +150,11 @@ impl Lowering<'_> {
             if ty.is_16_bit() && high != Swizzle::NONE.high {
                 let low = self.extract(value, Sel::word(high[0]), false)?;
                 let high = self.extract(value, Sel::word(high[1]), false)?;
-                value = self.compute(fast(vop3::shift_left_or), &[high, constant(16), low])?;
+                value = self.compute(ops::vector(v_lshl_or_b32)?, &[high, constant(16), low])?;
             }
             if is_float && neg != Swizzle::NONE.neg {
                 let signs = (u64::from(neg[0]) << 15) | (u64::from(neg[1]) << 31);
-                value = self.compute(fast(vop2::xor), &[value, constant(signs)])?;
+                value = self.compute(ops::vector(v_xor_b32)?, &[value, constant(signs)])?;
             }
             step.src[position] = value;
         }

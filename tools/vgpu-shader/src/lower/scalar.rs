@@ -95,6 +95,7 @@ impl Lowering<'_> {
         );
         self.out.ends_block = always_jumps || sets_mode;
         self.emit(Step {
+            op: step.op.or(Some(self.inst.op)),
             scalar_dst: first_sgpr(operands.dst).unwrap_or(0),
             ..step
         })

@@ -8,6 +8,7 @@ use crate::machine::Event;
 use crate::ops::control::{self, branch};
 use crate::step::Step;
 use crate::wave::{sgpr, status};
+use vgpu_isa::Op;
 use vgpu_isa::ScalarOp::{self, *};
 
 mod message {
@@ -49,8 +50,12 @@ impl Lowering<'_> {
             immediate: operand as i32,
             ..Step::of(run)
         };
+        let named = |run: Run| Step {
+            op: Some(Op::Scalar(op)),
+            ..Step::of(run)
+        };
         match op {
-            s_waitcnt if operand & VMCNT != VMCNT => self.emit(Step::of(control::await_memory)),
+            s_waitcnt if operand & VMCNT != VMCNT => self.emit(named(control::await_memory)),
             // The interpreter completes each instruction before it starts the next.
             s_nop | s_waitcnt => Some(()),
             s_wakeup | s_incperflevel | s_decperflevel | s_ttracedata => Some(()),
@@ -71,7 +76,7 @@ impl Lowering<'_> {
             s_set_gpr_idx_mode => self.emit(with_operand(control::gpr_idx_mode)),
             _ => {
                 self.out.ends_block = op == s_branch;
-                self.emit(Step::of(branch_op(op)?).reading(&[self.branch_target()?]))
+                self.emit(named(branch_op(op)?).reading(&[self.branch_target()?]))
             }
         }
     }

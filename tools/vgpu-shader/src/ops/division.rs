@@ -45,7 +45,7 @@ macro_rules! division {
                 factor = pick(huge_quotient, pick(is_denominator, up, 1.0), factor);
                 factor = pick(zero, Self::NAN, factor);
                 let scaled = !zero & (huge_quotient | tiny_quotient & !tiny_denominator);
-                (self * factor, scaled)
+                (self.times(factor), scaled)
             }
 
             #[inline(always)]
@@ -67,7 +67,7 @@ macro_rules! division {
                 if scaled {
                     unscale(self, b, c)
                 } else {
-                    self.mul_add(b, c)
+                    self.fused(b, c)
                 }
             }
 

@@ -6,6 +6,12 @@ use super::bits::pick;
 
 /// Operations that exist in single and in double precision.
 pub trait Float: Copy {
+    /// The sum. Of two NaNs it gives the first, in whichever order the host's compiler adds.
+    fn plus(self, other: Self) -> Self;
+    /// Likewise the product.
+    fn times(self, other: Self) -> Self;
+    /// Likewise the fused multiply-add.
+    fn fused(self, factor: Self, addend: Self) -> Self;
     /// The exponent field.
     fn exponent(self) -> i32;
     /// Replaces a denormal by zero.
@@ -57,6 +63,22 @@ macro_rules! float {
             }
 
             impl Float for $float {
+                #[inline(always)]
+                fn plus(self, other: Self) -> Self {
+                    self + pick(self.is_nan(), 0.0, other)
+                }
+
+                #[inline(always)]
+                fn times(self, other: Self) -> Self {
+                    self * pick(self.is_nan(), 0.0, other)
+                }
+
+                #[inline(always)]
+                fn fused(self, factor: Self, addend: Self) -> Self {
+                    let addend = pick(self.is_nan() | factor.is_nan(), 0.0, addend);
+                    self.mul_add(pick(self.is_nan(), 0.0, factor), addend)
+                }
+
                 #[inline(always)]
                 fn exponent(self) -> i32 {
                     (self.abs().to_bits() >> FRACTION_BITS) as i32

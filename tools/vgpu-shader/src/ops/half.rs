@@ -3,6 +3,7 @@
 //! Half precision, by way of `f32`.
 
 use super::bits::pick;
+use super::float::Float;
 use crate::lane::F16;
 
 /// The smallest normal half.
@@ -60,8 +61,8 @@ fn widen_flushed(half: u32) -> f32 {
 /// the later rounding to half the only one that shows.
 #[inline(always)]
 pub fn fma(F16(a): F16, F16(b): F16, F16(c): F16) -> F16 {
-    let product = a * b;
-    let sum = product + c;
+    let product = a.times(b);
+    let sum = product.plus(c);
     let from_c = sum - product;
     let error = (product - (sum - from_c)) + (c - from_c);
     let inexact = error.abs() > 0.0;

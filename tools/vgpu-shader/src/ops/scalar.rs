@@ -5,6 +5,7 @@
 use super::bits::{self, pack, position};
 use crate::alu::{scalar, AluOp};
 use std::convert::identity;
+use vgpu_isa::Op;
 use vgpu_isa::ScalarOp::{self, *};
 
 /// Most logic sets SCC if its result is not zero.
@@ -131,7 +132,7 @@ pub fn alu_op(op: ScalarOp) -> Option<AluOp> {
 }
 
 pub fn move_pair() -> AluOp {
-    scalar(identity::<u64>)
+    scalar(identity::<u64>).named(Op::Scalar(s_mov_b64))
 }
 
 /// Keeps the number of low bits that bits 22:16 of `control` give.

@@ -12,11 +12,11 @@ use vgpu_isa::VectorOp::{self, *};
 pub fn alu_op(op: VectorOp) -> Option<AluOp> {
     Some(match op {
         v_cndmask_b32 => fast(|a: u32, b: u32, pick: bool| if pick { b } else { a }),
-        v_add_f32 => fast(add_f32),
+        v_add_f32 => fast(f32::plus),
         v_sub_f32 => fast(|a: f32, b: f32| a - b),
         v_subrev_f32 => fast(|a: f32, b: f32| b - a),
-        v_fmac_f64 => fast(f64::mul_add),
-        v_mul_f32 => fast(mul_f32),
+        v_fmac_f64 => fast(f64::fused),
+        v_mul_f32 => fast(f32::times),
         v_mul_i32_i24 => fast(|a: i32, b: i32| i24(a).wrapping_mul(i24(b))),
         v_mul_hi_i32_i24 => fast(|a: i32, b: i32| bits::mul_hi_i32(i24(a), i24(b))),
         v_mul_u32_u24 => fast(|a: u32, b: u32| u24(a).wrapping_mul(u24(b))),
@@ -30,9 +30,9 @@ pub fn alu_op(op: VectorOp) -> Option<AluOp> {
         v_lshrrev_b32 => fast(|shift: u32, a: u32| a.wrapping_shr(shift)),
         v_ashrrev_i32 => fast(|shift: u32, a: i32| a.wrapping_shr(shift)),
         v_lshlrev_b32 => fast(|shift: u32, a: u32| a.wrapping_shl(shift)),
-        v_and_b32 => fast(and),
-        v_or_b32 => fast(or),
-        v_xor_b32 => fast(xor),
+        v_and_b32 => fast(|a: u32, b: u32| a & b),
+        v_or_b32 => fast(|a: u32, b: u32| a | b),
+        v_xor_b32 => fast(|a: u32, b: u32| a ^ b),
         v_mac_f32 => fast(float::mad),
         v_madmk_f32 => fast(float::mad),
         v_madak_f32 => fast(float::mad),
@@ -42,10 +42,10 @@ pub fn alu_op(op: VectorOp) -> Option<AluOp> {
         v_addc_co_u32 => fast(bits::add_with_carry),
         v_subb_co_u32 => fast(bits::sub_with_borrow),
         v_subbrev_co_u32 => fast(|a: u32, b: u32, c: bool| bits::sub_with_borrow(b, a, c)),
-        v_add_f16 => fast(|a: F16, b: F16| F16(a.0 + b.0)),
+        v_add_f16 => fast(|a: F16, b: F16| F16(a.0.plus(b.0))),
         v_sub_f16 => fast(|a: F16, b: F16| F16(a.0 - b.0)),
         v_subrev_f16 => fast(|a: F16, b: F16| F16(b.0 - a.0)),
-        v_mul_f16 => fast(|a: F16, b: F16| F16(a.0 * b.0)),
+        v_mul_f16 => fast(|a: F16, b: F16| F16(a.0.times(b.0))),
         v_mac_f16 => slow(half::mad),
         v_madmk_f16 => slow(half::mad),
         v_madak_f16 => slow(half::mad),
@@ -70,36 +70,9 @@ pub fn alu_op(op: VectorOp) -> Option<AluOp> {
         v_dot2c_i32_i16 => fast(packed::dot::<16, true>),
         v_dot4c_i32_i8 => fast(packed::dot::<8, true>),
         v_dot8c_i32_i4 => slow(packed::dot::<4, true>),
-        v_fmac_f32 => fast(f32::mul_add),
+        v_fmac_f32 => fast(f32::fused),
         v_pk_fmac_f16 => fast(half::fma),
         v_xnor_b32 => fast(|a: u32, b: u32| !(a ^ b)),
         _ => return None,
     })
-}
-
-// These have names because packed operations and modifiers share their code.
-
-#[inline(always)]
-pub fn add_f32(a: f32, b: f32) -> f32 {
-    a + b
-}
-
-#[inline(always)]
-pub fn mul_f32(a: f32, b: f32) -> f32 {
-    a * b
-}
-
-#[inline(always)]
-pub fn and(a: u32, b: u32) -> u32 {
-    a & b
-}
-
-#[inline(always)]
-pub fn or(a: u32, b: u32) -> u32 {
-    a | b
-}
-
-#[inline(always)]
-pub fn xor(a: u32, b: u32) -> u32 {
-    a ^ b
 }

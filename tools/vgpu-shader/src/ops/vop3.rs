@@ -24,8 +24,8 @@ pub fn alu_op(op: VectorOp) -> Option<AluOp> {
         v_bfe_u32 => fast(bits::extract_unsigned),
         v_bfe_i32 => fast(bits::extract_signed),
         v_bfi_b32 => fast(bits::select),
-        v_fma_f32 => fast(f32::mul_add),
-        v_fma_f64 => fast(f64::mul_add),
+        v_fma_f32 => fast(f32::fused),
+        v_fma_f64 => fast(f64::fused),
         v_lerp_u8 => slow(bits::average_bytes),
         v_alignbit_b32 => fast(bits::align),
         v_alignbyte_b32 => fast(|a: u32, b: u32, c: u32| bits::align(a, b, c << 3)),
@@ -47,8 +47,8 @@ pub fn alu_op(op: VectorOp) -> Option<AluOp> {
         v_div_fixup_f64 => fast(f64::div_fixup),
         v_div_scale_f32 => fast(f32::div_scale),
         v_div_scale_f64 => fast(f64::div_scale),
-        v_div_fmas_f32 => rarely_slow(f32::mul_add, f32::div_fmas),
-        v_div_fmas_f64 => rarely_slow(f64::mul_add, f64::div_fmas),
+        v_div_fmas_f32 => rarely_slow(f32::fused, f32::div_fmas),
+        v_div_fmas_f64 => rarely_slow(f64::fused, f64::div_fmas),
         v_msad_u8 => slow(sad_bytes::<true, 0>),
         v_qsad_pk_u16_u8 => slow(|a: u64, b: u32, c: u64| bits::quad_sad(a, b, c, false)),
         v_mqsad_pk_u16_u8 => slow(|a: u64, b: u32, c: u64| bits::quad_sad(a, b, c, true)),
@@ -84,8 +84,8 @@ pub fn alu_op(op: VectorOp) -> Option<AluOp> {
         v_mad_i16 => fast(mad_16),
         v_fma_f16 => fast(half::fma),
         v_div_fixup_f16 => slow(div_fixup_f16),
-        v_add_f64 => fast(|a: f64, b: f64| a + b),
-        v_mul_f64 => fast(|a: f64, b: f64| a * b),
+        v_add_f64 => fast(f64::plus),
+        v_mul_f64 => fast(f64::times),
         v_min_f64 => fast(f64::min_num),
         v_max_f64 => fast(f64::max_num),
         v_ldexp_f64 => fast(f64::ldexp),
@@ -151,7 +151,7 @@ fn mad_i64(a: i32, b: i32, c: i64) -> (i64, bool) {
 }
 
 #[inline(always)]
-pub fn shift_left_or(a: u32, shift: u32, b: u32) -> u32 {
+fn shift_left_or(a: u32, shift: u32, b: u32) -> u32 {
     a.wrapping_shl(shift) | b
 }
 

@@ -275,7 +275,11 @@ fn compare(seed: u64, body: &str, names: &[String], optimisation: &str) {
     ];
     let memory = Memory::new(16 << 20);
     let mut kernels = module::load(&memory, &tools::for_gpu(&source, &options));
-    let mut cores = [Core::new(), Core::portable()];
+    let mut cores = [
+        Core::compiling_at(0),
+        Core::compiling_at(1),
+        Core::portable(),
+    ];
 
     let mut random = Rng::with_seed(seed);
     for name in names {

@@ -12,7 +12,7 @@ use std::iter;
 use vgpu_shader::{Context, Core, Program};
 
 /// Values that hit edge cases, and pointers into `data`, more often than random bits do.
-fn value(random: &mut Rng, data: u64) -> u32 {
+pub fn value(random: &mut Rng, data: u64) -> u32 {
     const EDGES: [u32; 8] = [
         0,
         u32::MAX,
@@ -66,7 +66,7 @@ fn executable_instruction(random: &mut Rng, probe: &mut Probe) -> [u32; 2] {
 #[test]
 fn random_instructions_on_random_state() {
     let (mut random, mut probe) = (Rng::with_seed(1), Probe::new());
-    let mut twins = Twins::new();
+    let mut twins = Twins::interpreters();
     let (entry, data) = (twins.entry, twins.data);
     let mut saved = Saved::of(&launch(
         &Program {
@@ -123,7 +123,7 @@ fn loads_and_stores_in_random_patterns() {
     let code = assemble(&text);
     let dword = |at: usize| u32::from_le_bytes(code[at..at + 4].try_into().unwrap());
 
-    let (mut random, mut twins) = (Rng::with_seed(4), Twins::new());
+    let (mut random, mut twins) = (Rng::with_seed(4), Twins::interpreters());
     let (data, base) = (
         twins.data,
         Program {
@@ -164,7 +164,7 @@ fn loads_and_stores_in_random_patterns() {
 #[test]
 fn random_programs_keep_to_their_budget() {
     let (mut random, mut probe) = (Rng::with_seed(2), Probe::new());
-    let (memory, mut core) = (Memory::new(1 << 16), Core::new());
+    let (memory, mut core) = (Memory::new(1 << 16), Core::compiling_at(2));
     let entry = memory.allocate(8192);
     for code_epoch in 0..20 * crate::rounds() {
         let code: Vec<_> = (0..1024)

@@ -14,6 +14,7 @@ mod compiled;
 mod debugging;
 mod hostile;
 mod images;
+mod jit;
 mod lanes;
 mod matrix;
 mod memory;

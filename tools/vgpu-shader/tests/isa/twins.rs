@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Runs one instruction on both kinds of core, which must agree. The fuzzer uses this too.
+//! Runs the same code on two kinds of core, which must agree. The fuzzer uses this too.
 
 use crate::support::memory::{Memory, Port, CONTEXT};
 use crate::support::saved::{Saved, MODE};
@@ -13,7 +13,7 @@ const DATA_WORDS: usize = 4096;
 
 pub struct Twins {
     sides: [(Memory, Core); 2],
-    /// Where the instruction goes.
+    /// A page for the code.
     pub entry: u64,
     /// Four pages, after which accesses fault.
     pub data: u64,
@@ -21,8 +21,18 @@ pub struct Twins {
 }
 
 impl Twins {
-    pub fn new() -> Self {
-        let sides = [Core::new(), Core::portable()].map(|core| (Memory::new(1 << 16), core));
+    /// Both kinds of interpreter.
+    pub fn interpreters() -> Self {
+        Self::new([Core::compiling_at(0), Core::portable()])
+    }
+
+    /// One that interprets, and one that compiles all that it can.
+    pub fn tiers() -> Self {
+        Self::new([0, 1].map(Core::compiling_at))
+    }
+
+    fn new(cores: [Core; 2]) -> Self {
+        let sides = cores.map(|core| (Memory::new(1 << 16), core));
         let [[entry, data], _] = sides
             .each_ref()
             .map(|(memory, _)| [4096, 4 * DATA_WORDS].map(|bytes| memory.allocate(bytes)));
@@ -34,6 +44,14 @@ impl Twins {
         };
         twins.reset_memory();
         twins
+    }
+
+    fn next_context(&mut self) -> Context {
+        self.code_epoch += 1;
+        Context {
+            code_epoch: self.code_epoch,
+            ..CONTEXT
+        }
     }
 
     pub fn reset_memory(&self) {
@@ -48,11 +66,7 @@ impl Twins {
     pub fn step(&mut self, saved: &Saved, words: [u32; 2]) -> Saved {
         let is_long = vgpu_isa::length(words[0]) == 2;
         let name = vgpu_isa::decode(words).map_or("", |inst| inst.op.mnemonic());
-        self.code_epoch += 1;
-        let context = Context {
-            code_epoch: self.code_epoch,
-            ..CONTEXT
-        };
+        let context = self.next_context();
         let [fast, portable] = self.sides.each_mut().map(|(memory, core)| {
             memory.write(
                 self.entry,
@@ -83,6 +97,27 @@ impl Twins {
             assert!(differences.is_empty(), "{}: {differences:08x?}", case());
         }
         fast.2
+    }
+
+    pub fn compiled_runs(&self) -> u64 {
+        self.sides[1].1.compiled_runs()
+    }
+
+    /// Runs a whole program, and tells whether both are in the same state after each budget.
+    pub fn agree(&mut self, saved: &Saved, code: &[u32], budgets: &[u32]) -> bool {
+        let context = self.next_context();
+        let [interpreted, compiled] = self.sides.each_mut().map(|(memory, core)| {
+            memory.write(self.entry, &[code, &[HALT; 2]].concat());
+            let (mut group, mut port) = (saved.restore()?, Port::new(memory));
+            let before = core.instructions();
+            let run = |&budget| {
+                let stop = core.run_series(&mut group, |_| false, &context, &mut port, budget);
+                (stop, core.instructions() - before, Saved::of(&group))
+            };
+            let states: Vec<_> = budgets.iter().map(run).collect();
+            Some((states, memory.read::<u32>(self.data, DATA_WORDS)))
+        });
+        interpreted == compiled
     }
 }
 
