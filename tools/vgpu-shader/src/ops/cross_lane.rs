@@ -89,9 +89,41 @@ fn pull(m: &mut Machine<'_>, step: &Step, data: &Vreg, source: impl Fn(usize) ->
 
 pub fn bpermute(m: &mut Machine<'_>, step: &Step) -> Flow {
     let (address, data) = (m.vector(step.src[0][0]), m.vector(step.src[1][0]));
+    #[cfg(target_arch = "x86_64")]
+    if m.avx2.is_some() && m.wave.exec() == u64::MAX {
+        // SAFETY: the host has the features that the function is compiled for.
+        if unsafe { by_chunks(m.register(step.dst), address, step.immediate, data) } {
+            m.quantum -= COST;
+            return Flow::Next;
+        }
+    }
     pull(m, step, data, |lane| {
         address.lane(lane).wrapping_add_signed(step.immediate) as usize / 4
     })
+}
+
+#[cfg(target_arch = "x86_64")]
+crate::alu::for_avx2! {
+    /// Serves [`bpermute`] if each chunk reads only one, as in the shuffles of a reduction.
+    unsafe fn by_chunks(to: &Vreg, address: &Vreg, offset: i32, data: &Vreg) -> bool {
+        use crate::alu::avx2::{read, write};
+        use crate::vreg::CHUNKS;
+        use std::arch::x86_64::*;
+
+        let (mut chunks, mut strays) = ([_mm256_setzero_si256(); CHUNKS], _mm256_setzero_si256());
+        for (chunk, result) in chunks.iter_mut().enumerate() {
+            let bytes = _mm256_add_epi32(read(address, chunk), _mm256_set1_epi32(offset));
+            let first = address.lane(chunk * LANES / CHUNKS).wrapping_add_signed(offset);
+            strays = _mm256_or_si256(strays, _mm256_xor_si256(bytes, _mm256_set1_epi32(first as i32)));
+            let source = read(data, first as usize / size_of::<__m256i>());
+            *result = _mm256_permutevar8x32_epi32(source, _mm256_srli_epi32::<2>(bytes));
+        }
+        let is_served = _mm256_testz_si256(strays, _mm256_set1_epi32(0xe0)) != 0;
+        for (chunk, &result) in chunks.iter().enumerate().filter(|_| is_served) {
+            write(to, chunk, result);
+        }
+        is_served
+    }
 }
 
 pub fn permute(m: &mut Machine<'_>, step: &Step) -> Flow {

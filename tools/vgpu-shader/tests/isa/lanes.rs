@@ -106,6 +106,11 @@ fn permutes_and_swizzles() {
         &format!("{triple}ds_bpermute_b32 v1, v3, v2 offset:4"),
         |l| 100 + (3 * l + 1) % 64,
     );
+    // Each eight lanes read only eight others.
+    check(
+        "v_xor_b32 v3, 27, v0\nv_lshlrev_b32 v3, 2, v3\nds_bpermute_b32 v1, v3, v2 offset:288",
+        |l| 100 + ((l ^ 27) + 8) % 64,
+    );
     // 43 is the inverse of 3, modulo 64.
     check(&format!("{triple}ds_permute_b32 v1, v3, v2"), |l| {
         100 + 43 * l % 64
