@@ -30,7 +30,7 @@ pub struct Block {
     pub end: u16,
     /// Its only instruction, if its variant is a careful one.
     pub inst: Option<Box<Inst>>,
-    /// It is compiled when this comes down to zero.
+    /// It is compiled at the last of these, or as soon after as that is allowed.
     runs_until_hot: u32,
     pub code: Option<Code>,
 }
@@ -38,7 +38,12 @@ pub struct Block {
 impl Block {
     /// Returns the bytes that this takes. The wave is at the block's start.
     #[cold]
-    fn compile(&mut self, m: &Machine<'_>) -> usize {
+    fn compile(&mut self, m: &mut Machine<'_>) -> usize {
+        if m.tiering.allowance == 0 {
+            return 0;
+        }
+        m.tiering.allowance = m.tiering.allowance.saturating_sub(self.steps.len());
+        self.runs_until_hot = 0;
         self.code = (m.avx2).and_then(|host| Code::new(&self.steps, m.wave.pc, m.layout, host));
         self.code.as_ref().map_or(0, Code::bytes)
     }
@@ -149,11 +154,10 @@ impl CodePage {
             None => self.decode(word, variant, m)?,
         };
         let block = &mut self.blocks[word][index];
-        if block.runs_until_hot != 0 {
-            block.runs_until_hot -= 1;
-            if block.runs_until_hot == 0 {
-                self.bytes += block.compile(m);
-            }
+        match block.runs_until_hot {
+            0 => {}
+            1 => self.bytes += block.compile(m),
+            _ => block.runs_until_hot -= 1,
         }
         Ok(block)
     }
@@ -217,7 +221,11 @@ impl CodePage {
             instructions: count,
             end: 4 * word as u16,
             inst,
-            runs_until_hot: if variant.is_stepwise() { 0 } else { m.hot_at },
+            runs_until_hot: if variant.is_stepwise() {
+                0
+            } else {
+                m.tiering.hot_at
+            },
             code: None,
         });
         Ok(blocks.len() - 1)

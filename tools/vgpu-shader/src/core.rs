@@ -4,7 +4,7 @@
 
 use crate::alu::Avx2;
 use crate::cache::{Block, CodeCache, CodePage};
-use crate::machine::{Event, Flow, Machine, Temporaries};
+use crate::machine::{Event, Flow, Machine, Temporaries, Tiering};
 use crate::memory::{AccessError, Global, Lds, Tlb};
 use crate::observe::{self, Observation};
 use crate::step::Step;
@@ -26,6 +26,8 @@ const ABORT_TRAP: u8 = 2;
 
 /// A block is compiled at this run, by when that has cost as much as interpreting it has.
 const HOT_AT: u32 = 256;
+/// All blocks of a long loop get hot together, and must not hold up a preemption together.
+const COMPILED_STEPS_PER_RUN: usize = 256;
 
 #[derive(Default)]
 struct Counts {
@@ -42,7 +44,7 @@ pub struct Core {
     /// Why the last turn ended, unless it simply yielded. It is not returned, as copying it would
     /// stall the host at every turn.
     event: Option<Event>,
-    hot_at: u32,
+    tiering: Tiering,
     counts: Counts,
 }
 
@@ -65,11 +67,9 @@ impl Core {
 
     /// Likewise, for code that is at this run. Zero is never.
     pub fn compiling_at(run: u32) -> Self {
-        Self {
-            avx2: Avx2::detect(),
-            hot_at: run,
-            ..Self::portable()
-        }
+        let mut core = Self::portable();
+        (core.avx2, core.tiering.hot_at) = (Avx2::detect(), run);
+        core
     }
 
     /// A core that handles one lane at a time, as it does on other hosts.
@@ -80,7 +80,7 @@ impl Core {
             temps: Box::default(),
             avx2: None,
             event: None,
-            hot_at: 0,
+            tiering: Tiering::default(),
             counts: Counts::default(),
         }
     }
@@ -109,6 +109,7 @@ impl Core {
         budget: u32,
     ) -> Stop {
         self.tlb.flush();
+        self.tiering.allowance = COMPILED_STEPS_PER_RUN;
         workgroup.stalled = 0;
         let mut budget = i32::try_from(budget).unwrap_or(i32::MAX);
         let observation = &mut Observation::default();
@@ -252,7 +253,7 @@ impl Core {
             is_watched: observation.observer.is_some()
                 || context.watchpoints.iter().any(Option::is_some),
             avx2: self.avx2,
-            hot_at: self.hot_at,
+            tiering: &mut self.tiering,
             quantum,
             event: Event::Yield,
         };

@@ -91,6 +91,15 @@ pub enum Event {
     AccessError(AccessError),
 }
 
+/// When code is compiled.
+#[derive(Default)]
+pub struct Tiering {
+    /// The run of a new block at which it is, or zero for none.
+    pub hot_at: u32,
+    /// The steps that may yet be during this run of the core.
+    pub allowance: usize,
+}
+
 /// A wave that is being executed.
 pub struct Machine<'a> {
     pub wave: &'a mut Wave,
@@ -107,8 +116,7 @@ pub struct Machine<'a> {
     /// What HW_ID reads.
     pub hw_id: u32,
     pub avx2: Option<Avx2>,
-    /// The run of a new block at which it is compiled, or zero for none.
-    pub hot_at: u32,
+    pub tiering: &'a mut Tiering,
     /// What is left of the turn, in instructions. Slow steps charge extra.
     pub quantum: i32,
     pub event: Event,

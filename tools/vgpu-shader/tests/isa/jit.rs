@@ -3,12 +3,13 @@
 //! Compiled code must do exactly what the interpreter does, on whole programs.
 
 use crate::assembly::{launch, program, Probe};
+use crate::support::memory::{Memory, Port, CONTEXT};
 use crate::support::saved::{Saved, EXEC, MODE};
 use crate::twins::{Twins, END};
 use fastrand::Rng;
 use std::iter;
 use vgpu_isa::{Class, Op};
-use vgpu_shader::Program;
+use vgpu_shader::{Core, Program};
 
 /// An encoding's fixed bits, and the place and width of its opcode.
 type Format = (u32, u32, u32);
@@ -270,4 +271,29 @@ fn random_programs() {
         }
         trial.check(program);
     }
+}
+
+#[test]
+fn a_long_loop_is_compiled_bit_by_bit() {
+    const BLOCKS: usize = 32;
+    const V_NOT_V1: u32 = 0x7e02_5701;
+
+    let mut code = vec![V_NOT_V1; 128 * BLOCKS - 1];
+    code.push(0xbf82_0000 | !(code.len() as u32) & 0xffff);
+    let memory = Memory::new(1 << 16);
+    let mut group = launch(&program(memory.upload(&code), &[]), 64);
+    let mut core = Core::compiling_at(1);
+    let mut compiled_share = || {
+        let before = (core.compiled_runs(), core.instructions());
+        core.run_series(
+            &mut group,
+            |_| false,
+            &CONTEXT,
+            &mut Port::new(&memory),
+            20_000,
+        );
+        (core.compiled_runs() - before.0) as f64 * 128.0 / (core.instructions() - before.1) as f64
+    };
+    let shares: Vec<f64> = (0..BLOCKS).map(|_| compiled_share()).collect();
+    assert!(shares[0] < 0.1 && shares[BLOCKS - 1] > 0.9, "{shares:?}");
 }
