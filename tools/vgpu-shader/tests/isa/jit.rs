@@ -2,7 +2,7 @@
 
 //! Compiled code must do exactly what the interpreter does, on whole programs.
 
-use crate::assembly::{launch, program, Probe};
+use crate::assembly::{assemble, launch, program, Probe};
 use crate::support::memory::{Memory, Port, CONTEXT};
 use crate::support::saved::{Saved, EXEC, MODE};
 use crate::twins::{Twins, END};
@@ -270,6 +270,47 @@ fn random_programs() {
             program.extend((!next.is_empty()).then_some(next));
         }
         trial.check(program);
+    }
+}
+
+/// Division and scaling change their ways at certain exponents, which random bits seldom have.
+#[test]
+fn every_exponent() {
+    let mut trial = Trial::new(3);
+    for (ty, bits, [a, b, c, d]) in [
+        ("f32", 8, ["v1", "v3", "v6", "v8"]),
+        ("f64", 11, ["v[0:1]", "v[2:3]", "v[6:7]", "v[8:9]"]),
+    ] {
+        let code = assemble(&format!(
+            "v_div_scale_{ty} {c}, s[0:1], {a}, {b}, {a}\n v_div_scale_{ty} {d}, s[2:3], {b}, {b}, {a}
+             v_ldexp_{ty} {b}, {b}, v4\n v_div_fixup_{ty} {a}, 2.0, {b}, {a}"
+        ));
+        let code: Vec<u32> = (code
+            .chunks(4)
+            .map(|word| u32::from_le_bytes(word.try_into().unwrap())))
+        .collect();
+        let (random, last) = (&mut trial.writer.random, (1 << bits) - 1);
+        for other in (0..=last)
+            .step_by(last as usize / 9)
+            .chain([1, last - 2, last - 1, last])
+        {
+            for first in (0..=last).step_by(64) {
+                let vgprs = trial.saved.vgprs(0);
+                for (lane, exponent) in (first..first + 64).enumerate() {
+                    let mut high = |exponent: u32| {
+                        random.u32(..) & !(last << (31 - bits)) | (exponent << (31 - bits))
+                    };
+                    (vgprs[64 + lane], vgprs[192 + lane]) = (high(exponent), high(other));
+                    vgprs[256 + lane] = exponent
+                        .wrapping_sub(last / 2)
+                        .wrapping_mul(random.u32(..3));
+                }
+                assert!(
+                    trial.tiers.agree(&trial.saved, &code, &[100]),
+                    "{ty}: {first}, {other}"
+                );
+            }
+        }
     }
 }
 
