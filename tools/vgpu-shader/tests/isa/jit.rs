@@ -277,6 +277,7 @@ fn random_programs() {
 #[test]
 fn every_exponent() {
     let mut trial = Trial::new(3);
+    trial.saved.hardware(0)[MODE] = 0x3f0;
     for (ty, bits, [a, b, c, d]) in [
         ("f32", 8, ["v1", "v3", "v6", "v8"]),
         ("f64", 11, ["v[0:1]", "v[2:3]", "v[6:7]", "v[8:9]"]),
@@ -312,6 +313,7 @@ fn every_exponent() {
             }
         }
     }
+    assert!(trial.tiers.compiled_runs() > 400);
 }
 
 #[test]
