@@ -38,6 +38,7 @@ use crate::{
         compat::{new_spinlock_irq, PollCondVarBox, SpinLockIrq},
         task::{current_tgid, Identity},
         trace,
+        work::Work,
     },
     usage,
 };
@@ -145,6 +146,8 @@ impl State {
 pub(crate) struct Events {
     tgid: Pid,
     exceptions: Arc<Exceptions>,
+    /// Tells the runtime of those.
+    report: Arc<Work>,
     #[pin]
     state: SpinLockIrq<State>,
     #[pin]
@@ -155,9 +158,11 @@ pub(crate) struct Events {
 impl Events {
     /// Makes the events of the calling process.
     pub(super) fn new(exceptions: &Arc<Exceptions>) -> Result<Arc<Self>> {
+        let report = Work::new()?;
         let events = pin_init!(Self {
             tgid: current_tgid(),
             exceptions: exceptions.clone(),
+            report,
             state <- new_spinlock_irq!(State {
                 table: Table::default(),
                 page: None,

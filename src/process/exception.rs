@@ -47,6 +47,8 @@ struct Queue {
     id: u32,
     /// An SDMA queue has none, and so no way to tell the runtime.
     save_address: Option<u64>,
+    /// Runs when there is something for the runtime.
+    report: Arc<Work>,
     for_runtime: u64,
     ever_reported: bool,
     for_debugger: u64,
@@ -129,16 +131,13 @@ impl State {
 /// The exceptions of one address space. Any context may raise one.
 #[pin_data]
 pub(crate) struct Exceptions {
-    /// Runs when there is something for the runtime.
-    pub(super) report: Arc<Work>,
     #[pin]
     state: SpinLockIrq<State>,
 }
 
 impl Exceptions {
     pub(super) fn new() -> Result<Arc<Self>> {
-        let exceptions = try_pin_init!(Self {
-            report: Work::new()?,
+        let exceptions = pin_init!(Self {
             state <- new_spinlock_irq!(State {
                 runtime_listens: false,
                 debugger: None,
@@ -149,15 +148,17 @@ impl Exceptions {
     }
 
     /// Adds the queue that has a GPU's `doorbell_id`, while the result lives.
-    pub(crate) fn add_queue(
+    pub(super) fn add_queue(
         self: &Arc<Self>,
         key: QueueKey,
         id: u32,
         save_address: Option<u64>,
+        report: &Arc<Work>,
     ) -> Result<ExceptionRoute> {
         let queue = Queue {
             id,
             save_address,
+            report: report.clone(),
             for_runtime: 0,
             ever_reported: false,
             for_debugger: 0,
@@ -218,7 +219,7 @@ impl Exceptions {
         };
         queue.for_runtime |= reasons;
         queue.ever_reported = true;
-        self.report.run_now();
+        queue.report.run_now();
         true
     }
 
@@ -318,8 +319,8 @@ impl Drop for ExceptionRoute {
         let Self(exceptions, key) = self;
         let queue = exceptions.state.lock().queues.remove(key);
         exceptions.raise(Source::Device(key.0), mask(EC_DEVICE_QUEUE_DELETE));
-        if queue.is_some_and(|queue| queue.ever_reported) {
-            exceptions.report.flush();
+        if let Some(queue) = queue.filter(|queue| queue.ever_reported) {
+            queue.report.flush();
         }
     }
 }

@@ -236,6 +236,34 @@ static void *churn_objects(void *argument)
 	return (void *)errors;
 }
 
+static void *open_device(void *start)
+{
+	pthread_barrier_wait(start);
+	return (void *)(long)(open("/dev/kfd", O_RDWR) < 0 ? errno : 0);
+}
+
+static int race_to_open(void *unused)
+{
+	pthread_t threads[THREADS];
+	pthread_barrier_t start;
+	void *error, *worst = NULL;
+
+	pthread_barrier_init(&start, NULL, THREADS);
+	for (int i = 0; i < THREADS; i++)
+		KT_MUST(-pthread_create(&threads[i], NULL, open_device, &start));
+	for (int i = 0; i < THREADS; i++) {
+		pthread_join(threads[i], &error);
+		worst = error ?: worst;
+	}
+	return (long)worst;
+}
+
+TEST(threads_race_to_the_first_open)
+{
+	for (int round = 0; round < 30; round++)
+		ASSERT_EQ(0, kt_join(kt_spawn(race_to_open, NULL)));
+}
+
 TEST(threads_share_a_context)
 {
 	struct kt_queue *models[THREADS];

@@ -324,7 +324,7 @@ static int change_queue(void)
 
 static int attach_debugger(void)
 {
-	return kt_debug_attach(&debugger, getpid(), KT_ALL_EXCEPTIONS);
+	return KT_DEBUG(&(struct kt_debugger){ getpid() }, ENABLE, .enable.dbg_fd = STDOUT_FILENO);
 }
 
 static void with_debugger(void)

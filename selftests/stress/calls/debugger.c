@@ -24,6 +24,7 @@ static void *answer(void *unused)
 		while (read(wake_ups[0], ids, sizeof(ids)) > 0)
 			;
 	}
+	return NULL;
 }
 
 void debugger_prepare(void)

@@ -199,7 +199,7 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
         args.queue_id = id;
         args.doorbell_offset = mmap_offset::doorbell(gpu_id, handle.doorbell_offset());
         Ok(UserQueue {
-            exceptions: process.debug.exceptions.add_queue(key, id, save_address)?,
+            exceptions: process.events.route_exceptions(key, id, save_address)?,
             handle,
             format,
             settings,

@@ -12,6 +12,7 @@ use super::Events;
 use crate::{
     abi::kfd_context_save_area_header as Header,
     log::ratelimited,
+    process::exception::{ExceptionRoute, QueueKey},
     sys::{
         task::{self, Identity},
         work::Worker,
@@ -19,10 +20,20 @@ use crate::{
 };
 
 impl Events {
+    /// Adds the queue that the process knows as `id`, while the result lives.
+    pub(crate) fn route_exceptions(
+        &self,
+        key: QueueKey,
+        id: u32,
+        save_address: Option<u64>,
+    ) -> Result<ExceptionRoute> {
+        (self.exceptions).add_queue(key, id, save_address, &self.report)
+    }
+
     /// Writes the reports into `mm`, the caller's, for as long as the result lives.
     pub(crate) fn start_reporter(self: &Arc<Self>, mm: &Mm) -> Result<Worker> {
         let (events, owner) = (self.clone(), Identity::current());
-        Worker::start_for(mm, &self.exceptions.report, move |mm| {
+        Worker::start_for(mm, &self.report, move |mm| {
             let mut next = (0, 0);
             let pending = || events.exceptions.take_report(&mut next);
             for (header, reasons) in core::iter::from_fn(pending) {
