@@ -40,6 +40,7 @@ use crate::{
     },
     sys::{
         cgroup::GFP_CHARGED,
+        compat::address_in_use,
         mirror::Mirror,
         pid::ThreadGroup,
         task::{breathe, Identity},
@@ -144,7 +145,7 @@ impl Svm {
             ))
         } else if self.space.gpus().any(|gpu| gpu.vm.has_any(range.clone())) {
             Err(reject!(
-                EADDRINUSE,
+                address_in_use(),
                 "start_addr {start:#x}: a GPU has a buffer there"
             ))
         } else {

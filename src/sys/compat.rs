@@ -66,6 +66,11 @@ pub(crate) fn not_supported() -> Error {
     Error::from_errno(-(bindings::EOPNOTSUPP as i32))
 }
 
+/// `EADDRINUSE`.
+pub(crate) fn address_in_use() -> Error {
+    Error::from_errno(-(bindings::EADDRINUSE as i32))
+}
+
 /// `EALREADY`.
 pub(crate) fn already() -> Error {
     Error::from_errno(-(bindings::EALREADY as i32))

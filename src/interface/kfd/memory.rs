@@ -18,6 +18,7 @@ use crate::{
     logic::{pagetable::Access, va::PAGE_SIZE},
     mm::{GemObject, Kind},
     process::{Context, Mapping, Process},
+    sys::compat::address_in_use,
 };
 
 /// The longest list of GPUs that one call may name.
@@ -47,7 +48,7 @@ pub(super) fn allocate(process: &Process, args: &mut kfd_ioctl_alloc_memory_of_g
     let check_not_shared =
         |field: &str, start: u64| match process.svm.overlaps(start..start.saturating_add(size)) {
             true => Err(reject!(
-                EADDRINUSE,
+                address_in_use(),
                 "{field} {start:#x} is shared virtual memory"
             )),
             false => Ok(()),
