@@ -29,7 +29,7 @@ fn build(site: &Site, step: &Step, package: &str, from: &str, prefix: &Path) -> 
 
 /// The directory that has the suite's `gdb`.
 ///
-/// The library is built in each suite, as it links to ROCm and must be as new. gdb is built once.
+/// Each suite has its own library, as that links to ROCm and must be as new. gdb is built once.
 pub fn ensure(site: &Site) -> Result<PathBuf> {
     let name = site.suite.qualify("gdb");
     let prefix = site.cache.join(&name);
@@ -39,16 +39,17 @@ pub fn ensure(site: &Site) -> Result<PathBuf> {
         let stable = stable.transpose()?;
         root::ensure(site, &LIBRARIES.map(String::from))?;
         site.cache.start_afresh(&name)?;
-        Step::perform(&site.cache, "building amd-dbgapi", |step| {
-            step.announce("1 minute of CPU time");
-            let from = match site.suite {
-                Suite::Experimental => "experimental",
-                Suite::Trixie | Suite::Forky => "sid",
-            };
-            build(site, step, "rocdbgapi", from, &prefix)
-        })?;
+        if site.suite == Suite::Experimental {
+            root::ensure(site, &["librocm-dbgapi0".into()])?;
+        } else {
+            Step::perform(&site.cache, "building amd-dbgapi", |step| {
+                step.announce("1 minute of CPU time");
+                build(site, step, "rocdbgapi", "sid", &prefix)
+            })?;
+        }
         if let Some(stable) = stable {
             fs::create_dir(prefix.join("bin"))?;
+            fs::create_dir_all(prefix.join("share"))?;
             fs::copy(stable.join("gdb"), prefix.join("bin/gdb"))?;
             std::os::unix::fs::symlink(stable.join("../share/gdb"), prefix.join("share/gdb"))?;
         } else {
