@@ -278,12 +278,14 @@ impl Core {
         | Event::Illegal(_)
         | Event::AccessError(AccessError::Fault { .. } | AccessError::Violation { .. }) = event
         {
-            workgroup.incident = Some(Incident {
+            // What goes wrong in the handler must not hide why the wave got there.
+            let earlier = workgroup.incident.filter(|_| m.wave.has(status::PRIV));
+            workgroup.incident = earlier.or(Some(Incident {
                 pc: m.wave.pc,
                 wave: index,
                 lane: observe::culprit(&mut m),
                 is_abort: matches!(event, Event::Trap(_)),
-            });
+            }));
         }
         quantum - m.quantum
     }

@@ -252,6 +252,15 @@ fn a_page_fault_traps_at_its_instruction() {
 }
 
 #[test]
+fn a_fault_in_the_handler_does_not_hide_the_first() {
+    let code = "v_mov_b32 v2, 0\nv_mov_b32 v3, 1\nglobal_load_dword v1, v[2:3], off\ns_endpgm";
+    let mut rig = Rig::with_handler(code, "global_load_dword v1, v[2:3], off offset:64");
+    let mut group = launch(&rig.program, 64);
+    assert!(matches!(rig.run(&mut group), Stop::Fault { address, .. } if address == 1 << 32));
+    assert_eq!(group.take_incident().unwrap().pc, rig.program.entry + 8);
+}
+
+#[test]
 fn a_host_trap_reaches_the_chosen_waves() {
     let mut rig = Rig::with_handler("s_nop 0\ns_endpgm", HALT);
     let mut group = launch(&rig.program, 256);

@@ -11,6 +11,7 @@ use crate::fabric::instruments::inspector::Inspector;
 use crate::fabric::memory::{AccessError, HostSlice, Memory, Target, VmContext, LARGE_SHIFT};
 use crate::fabric::PostedWrite;
 use parking_lot::Mutex;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use vgpu_check::Checker;
@@ -49,8 +50,8 @@ pub struct Outcome {
 #[derive(Default)]
 pub struct Effects {
     pub(super) wrote: bool,
-    /// Why the last refused translation failed.
-    pub(super) error: Option<AccessError>,
+    /// Why each refused page was. A trap handler may meet another after its wave has.
+    pub(super) errors: BTreeMap<u64, AccessError>,
     /// The pages that waves have stalled on.
     pub(super) retries: Vec<(u64, Access, AccessError)>,
     pub(super) messages: Vec<Message>,
@@ -144,7 +145,7 @@ impl Bus for SliceBus<'_> {
                 Page::Retry
             }
             Err(error) => {
-                self.effects.error = Some(error);
+                self.effects.errors.insert(page, error);
                 Page::Fault
             }
         }

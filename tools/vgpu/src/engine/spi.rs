@@ -9,7 +9,7 @@ use super::queue::Queue;
 use super::slice::{Outcome, TimeSlice};
 use crate::bits::{join, Bits};
 use crate::chip::regs::*;
-use crate::chip::VMIDS;
+use crate::chip::{PAGE_SIZE, VMIDS};
 use crate::fabric::ih::{client, source, IvEntry};
 use crate::fabric::memory::{AccessError, ProtectionFault, VmContext};
 use crate::fabric::Fabric;
@@ -219,12 +219,8 @@ impl Spi {
             } => {
                 let unmapped = AccessError::Protection(ProtectionFault::NotPresent);
                 if !is_repeat {
-                    fabric.raise_fault(
-                        slice.vm,
-                        address,
-                        access,
-                        effects.error.unwrap_or(unmapped),
-                    );
+                    let error = effects.errors.get(&(address & !(PAGE_SIZE - 1)));
+                    fabric.raise_fault(slice.vm, address, access, *error.unwrap_or(&unmapped));
                 }
                 if !trapped {
                     hqd.fault();
