@@ -10,7 +10,7 @@ SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples packagi
 .PHONY: test test-long test-completions test-examples test-suites test-apps test-gdb test-rocm test-debug test-install
 .PHONY: test-oracle test-kfdtest test-kernels test-kvm
 .PHONY: fuzz fuzz-host soak bench bench-shader bench-check bench-intx bench-start
-.PHONY: lint lint-format lint-module lint-crates lint-shell lint-python lint-imports lint-locks
+.PHONY: lint lint-format lint-module lint-crates lint-shell lint-python lint-imports lint-locks lint-stack
 
 ifdef KDIR
 MO ?= $(shell scripts/build directory)/module-$(shell echo '$(abspath $(KDIR))' | cksum | cut -d' ' -f1)
@@ -112,7 +112,7 @@ bench-intx: ## compare a HIP program's time under msi=0 with that under MSI
 bench-start: ## compare how soon runs start with the last release; see selftests/bench/start --help
 	@selftests/bench/start $(OPTIONS)
 
-lint: lint-format lint-module lint-crates lint-shell lint-python lint-imports lint-locks ## run rustfmt, clippy, shellcheck, ruff and the checks of structure
+lint: lint-format lint-module lint-crates lint-shell lint-python lint-imports lint-locks lint-stack ## run rustfmt, clippy, shellcheck, ruff and the checks of structure
 
 lint-format:
 	$(ENV) rustfmt --check --edition 2021 src/lib.rs
@@ -144,6 +144,10 @@ lint-imports:
 
 lint-locks:
 	$(ENV) selftests/lock-order
+
+lint-stack:
+	scripts/build module
+	$(ENV) sh -c 'selftests/stack-usage "$$RKFD_BUILD/module/rkfd.ko"'
 
 fmt: ## format the Rust code
 	$(ENV) rustfmt --edition 2021 src/lib.rs

@@ -155,7 +155,8 @@ impl<U: Copy + Eq> Room<U> {
 pub(crate) struct Planner<U> {
     pools: &'static [Range<u32>],
     vmids: Range<u32>,
-    slots: [Option<Resident<U>>; MAX_SLOTS],
+    /// [`MAX_SLOTS`] of them, which are too many for the stack that a planner is made on.
+    slots: Vec<Option<Resident<U>>>,
     /// The slots that have a resident, so that a look at them all need not visit the rest.
     occupied: Slots,
     parked: Vec<Parked<U>>,
@@ -171,7 +172,7 @@ impl<U: Copy + Eq> Planner<U> {
         Ok(Self {
             pools,
             vmids,
-            slots: [None; MAX_SLOTS],
+            slots: Vec::from_elem(None, MAX_SLOTS, GFP_KERNEL)?,
             occupied: Slots::EMPTY,
             parked: Vec::with_capacity(capacity, GFP_KERNEL)?,
         })

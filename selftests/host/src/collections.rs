@@ -44,6 +44,15 @@ impl<T> Vec<T> {
         Self(std::vec::Vec::new())
     }
 
+    pub(crate) fn from_elem(value: T, count: usize, flags: Flags) -> Result<Self, AllocError>
+    where
+        T: Clone,
+    {
+        let mut this = Self::with_capacity(count, flags)?;
+        this.0.resize(count, value);
+        Ok(this)
+    }
+
     pub(crate) fn with_capacity(capacity: usize, _: Flags) -> Result<Self, AllocError> {
         allocate().map(|()| Self(std::vec::Vec::with_capacity(capacity)))
     }

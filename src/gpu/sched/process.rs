@@ -120,7 +120,7 @@ impl ProcessState {
 pub(super) struct ProcessTable {
     states: KVBox<[ProcessState; RANGES]>,
     in_use: IdSet<4>,
-    generations: [u8; RANGES],
+    generations: KVec<u8>,
 }
 
 impl ProcessTable {
@@ -129,7 +129,7 @@ impl ProcessTable {
         Ok(Self {
             states: KVBox::init::<core::convert::Infallible>(states, GFP_KERNEL)?,
             in_use: IdSet::EMPTY,
-            generations: [0; RANGES],
+            generations: KVec::from_elem(0, RANGES, GFP_KERNEL)?,
         })
     }
 
