@@ -17,6 +17,7 @@ pub(crate) mod mqd;
 pub(crate) mod nbio;
 mod register;
 pub(crate) mod sdma;
+pub(crate) mod shape;
 pub(crate) mod submit;
 pub(crate) mod trap;
 

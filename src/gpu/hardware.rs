@@ -16,7 +16,7 @@ use kernel::{
 
 use super::smi::SmiListeners;
 use crate::{
-    hw::{gfx, gmc, nbio, sdma, Doorbell, Dwords, Mmio, Reg},
+    hw::{gfx, gmc, nbio, sdma, shape::Shape, Doorbell, Dwords, Mmio, Reg},
     log::ratelimited,
     sys::{
         coherent::SharedDwords,
@@ -36,6 +36,7 @@ pub(crate) struct Hardware {
     doorbells: DevresBar<{ nbio::DOORBELL_BAR_SIZE }>,
     /// The size of VRAM in bytes: not zero, and within its BAR.
     pub(crate) vram_size: u64,
+    pub(crate) shape: Shape,
     /// Resets the device for the copier, whose lock comes after the scheduler's.
     pub(super) reset_work: Arc<Work>,
     /// Those who listen for its SMI events.
@@ -58,6 +59,11 @@ impl Hardware {
             return Err(ENODEV);
         }
 
+        let Some(shape) = Shape::read(|reg, value| registers.try_write32(value, byte(reg.0)), |reg| registers.try_read32(byte(reg.0)))? else {
+            dev_err!(device, "it has no compute unit\n");
+            return Err(ENODEV);
+        };
+
         let smi = SmiListeners::new(gpu_id)?;
         let hardware = try_pin_init!(Self {
             function,
@@ -65,6 +71,7 @@ impl Hardware {
             registers: registers.into_devres()?,
             doorbells: device.iomap_region_sized(nbio::DOORBELL_BAR, c"rkfd")?.into_devres()?,
             vram_size,
+            shape,
             reset_work: Work::new()?,
             smi,
             clock_latch <- new_mutex!(()),

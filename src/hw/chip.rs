@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The shape of the one chip that rkfd drives: `vgpu`'s gfx90a.
+//! The constants of the one chip that rkfd drives: `vgpu`'s gfx90a.
 
 /// Where each block's register segments start, in dwords.
 pub(crate) mod base {
@@ -23,8 +23,6 @@ pub(crate) const SDMA_VERSION: [u32; 3] = [4, 4, 0];
 
 /// The ISA, as major, minor and stepping in two decimal digits each.
 pub(crate) const GFX_TARGET_VERSION: u32 = 90010;
-/// Compute units, all in one array of one shader engine.
-pub(crate) const COMPUTE_UNITS: u32 = 4;
 pub(crate) const SIMDS_PER_CU: u32 = 4;
 pub(crate) const WAVES_PER_SIMD: u32 = 8;
 pub(crate) const WAVE_SIZE: u32 = 64;
@@ -47,15 +45,5 @@ pub(crate) const SDMA_ENGINES: u32 = 2;
 /// Hardware slots for user queues in each SDMA engine.
 pub(crate) const SDMA_SLOTS: u32 = 8;
 
-const PAGE: u32 = 4096;
-/// User space sizes a save area for 40 waves in each compute unit, whatever the chip holds.
-const SAVED_WAVES: u32 = 40 * COMPUTE_UNITS;
-
-/// The size of a compute queue's control stack, which lists its saved waves.
-pub(crate) const CONTROL_STACK_SIZE: u32 = (48 + 8 * SAVED_WAVES).next_multiple_of(PAGE);
-/// The least size of a context save area: the control stack, then all registers and LDS.
-pub(crate) const SAVE_AREA_SIZE: u32 = CONTROL_STACK_SIZE + 0x95000 * COMPUTE_UNITS;
-/// What user space adds after a save area for a debugger.
-pub(crate) const DEBUG_AREA_SIZE: u32 = 32 * SAVED_WAVES;
 /// The least size of a compute queue's end-of-pipe buffer.
-pub(crate) const EOP_BUFFER_SIZE: u32 = PAGE;
+pub(crate) const EOP_BUFFER_SIZE: u32 = 4096;

@@ -29,6 +29,12 @@ registers! {
             BASE = 0x3f,
             SIZE = 0x7f0000,
         };
+        GRBM_GFX_INDEX @ 1:0x2200 {
+            SE_INDEX = 0xff0000,
+            SH_BROADCAST_WRITES = 0x20000000,
+            INSTANCE_BROADCAST_WRITES = 0x40000000,
+            SE_BROADCAST_WRITES = 0x80000000,
+        };
         RLC_CAPTURE_GPU_CLOCK_COUNT @ 1:0x4c26;
         RLC_GPU_CLOCK_COUNT_LSB @ 1:0x4c24;
         RLC_GPU_CLOCK_COUNT_MSB @ 1:0x4c25;

@@ -7,7 +7,7 @@
 
 use core::ops::Range;
 
-use super::{chip, high, low, registers, Bounded, Doorbell, Dwords, Reg, Ring, Vmid};
+use super::{high, low, registers, shape::{Shape, MAX_ENGINES}, Bounded, Doorbell, Dwords, Reg, Ring, Vmid};
 
 registers! {
     pub(super) mod regs in "gc/gc_9_0" at crate::hw::chip::base::GC {
@@ -63,7 +63,6 @@ registers! {
         COMPUTE_PGM_RSRC2 @ 0:0x0e13 {
             TRAP_PRESENT = 0x40,
         };
-        COMPUTE_STATIC_THREAD_MGMT_SE0 @ 0:0x0e16;
         COMPUTE_DISPATCH_INITIATOR @ 0:0x0e00;
     }
 }
@@ -71,14 +70,19 @@ use regs::*;
 
 /// The dwords of a descriptor alone. A user queue's control stack follows.
 pub(crate) const DWORDS: usize = 1024;
+
 /// The dwords of a descriptor and its control stack.
-pub(crate) const USER_DWORDS: usize = DWORDS + chip::CONTROL_STACK_SIZE as usize / 4;
+pub(crate) fn user_dwords(shape: &Shape) -> usize {
+    DWORDS + shape.control_stack_size() as usize / 4
+}
 
 const HEADER: u32 = 0xc031_0800;
 /// The dword of `COMPUTE_DISPATCH_INITIATOR`, after which come the other dispatch registers.
 const DISPATCH_IMAGE: usize = 1;
 /// The dword of `CP_MQD_BASE_ADDR`, after which come the other queue registers.
 const QUEUE_IMAGE: usize = 128;
+/// The dwords of `COMPUTE_STATIC_THREAD_MGMT_SE0` to `SE7`.
+const CU_MASKS: [usize; MAX_ENGINES] = [23, 24, 26, 27, 39, 40, 41, 42];
 
 /// What a compute queue has beside its ring, at addresses of its process.
 pub(crate) struct ComputeAreas {
@@ -94,10 +98,13 @@ pub(crate) struct SavedWaves {
 }
 
 impl SavedWaves {
-    pub(crate) const NONE: Self = Self {
-        control_stack: chip::CONTROL_STACK_SIZE..chip::CONTROL_STACK_SIZE,
-        state: chip::CONTROL_STACK_SIZE..chip::CONTROL_STACK_SIZE,
-    };
+    pub(crate) fn none(shape: &Shape) -> Self {
+        let end = shape.control_stack_size();
+        Self {
+            control_stack: end..end,
+            state: end..end,
+        }
+    }
 }
 
 /// A descriptor in `memory`, which starts out zeroed.
@@ -140,7 +147,6 @@ impl<M: Dwords> Mqd<'_, M> {
         let doorbell = DOORBELL::DOORBELL_OFFSET.with(doorbell.0) | DOORBELL::DOORBELL_EN.mask();
         let eop_order = (eop.end.saturating_sub(eop.start) / 8).max(1).ilog2();
         self.0.set(0, HEADER);
-        self.set_cu_mask(u32::MAX);
         self.set64(CP_MQD_BASE_ADDR, self.0.address(0));
         self.set(CP_MQD_CONTROL, CP_MQD_CONTROL::PRIV_STATE.mask());
         self.set(STATE, state);
@@ -160,6 +166,7 @@ impl<M: Dwords> Mqd<'_, M> {
     /// Describes a user queue of AQL or PM4 packets, whose waves can be saved.
     pub(crate) fn init_user(
         &self,
+        shape: &Shape,
         aql: bool,
         ring: &Ring,
         doorbell: Doorbell,
@@ -188,8 +195,9 @@ impl<M: Dwords> Mqd<'_, M> {
         self.set(STATE, self.get(STATE) | STATE::QSWITCH_MODE.mask());
         self.set64(CP_HQD_CTX_SAVE_BASE_ADDR_LO, areas.save_address);
         self.set(CP_HQD_CTX_SAVE_SIZE, areas.save_size);
-        self.set(CP_HQD_CNTL_STACK_SIZE, chip::CONTROL_STACK_SIZE);
-        self.discard_waves();
+        self.set(CP_HQD_CNTL_STACK_SIZE, shape.control_stack_size());
+        self.set_cu_mask(shape, u128::MAX);
+        self.discard_waves(shape);
     }
 
     /// Points the queue at a ring.
@@ -216,9 +224,10 @@ impl<M: Dwords> Mqd<'_, M> {
     }
 
     /// Sets the compute units that the queue may use, a bit for each.
-    pub(crate) fn set_cu_mask(&self, mask: u32) {
-        let present = (1 << chip::COMPUTE_UNITS) - 1;
-        self.set(COMPUTE_STATIC_THREAD_MGMT_SE0, mask & present);
+    pub(crate) fn set_cu_mask(&self, shape: &Shape, mask: u128) {
+        for (index, units) in CU_MASKS.into_iter().zip(shape.engine_masks(mask)) {
+            self.0.set(index, units);
+        }
     }
 
     /// Sets the address space that the queue will be loaded into.
@@ -237,8 +246,8 @@ impl<M: Dwords> Mqd<'_, M> {
     }
 
     /// What the last preemption saved. The control stack grows down, wave state up from its end.
-    pub(crate) fn saved_waves(&self) -> SavedWaves {
-        let end = chip::CONTROL_STACK_SIZE;
+    pub(crate) fn saved_waves(&self, shape: &Shape) -> SavedWaves {
+        let end = shape.control_stack_size();
         SavedWaves {
             control_stack: self.get(CP_HQD_CNTL_STACK_OFFSET).min(end)..end,
             state: end..self.get(CP_HQD_WG_STATE_OFFSET).max(end),
@@ -246,13 +255,13 @@ impl<M: Dwords> Mqd<'_, M> {
     }
 
     /// Forgets the saved waves, so that they never resume.
-    pub(crate) fn discard_waves(&self) {
-        self.set(CP_HQD_CNTL_STACK_OFFSET, chip::CONTROL_STACK_SIZE);
-        self.set(CP_HQD_WG_STATE_OFFSET, chip::CONTROL_STACK_SIZE);
+    pub(crate) fn discard_waves(&self, shape: &Shape) {
+        self.set(CP_HQD_CNTL_STACK_OFFSET, shape.control_stack_size());
+        self.set(CP_HQD_WG_STATE_OFFSET, shape.control_stack_size());
     }
 
     /// The dwords of the control stack.
-    pub(crate) fn control_stack(&self) -> impl Iterator<Item = u32> + '_ {
-        (DWORDS..USER_DWORDS).map(|index| self.0.get(index))
+    pub(crate) fn control_stack(&self, shape: &Shape) -> impl Iterator<Item = u32> + '_ {
+        (DWORDS..user_dwords(shape)).map(|index| self.0.get(index))
     }
 }

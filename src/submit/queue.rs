@@ -34,7 +34,6 @@ const FENCE: u64 = 16;
 const RING: u64 = PAGE_SIZE;
 const END_OF_PIPE: u64 = RING + RING_SIZE as u64;
 const SAVE_AREA: u64 = END_OF_PIPE + chip::EOP_BUFFER_SIZE as u64;
-const END: u64 = SAVE_AREA + (chip::SAVE_AREA_SIZE + chip::DEBUG_AREA_SIZE) as u64;
 
 const RING_SIZE: u32 = 8192;
 // The last packets of a submission that has ended may not count as read yet.
@@ -45,9 +44,9 @@ pub(super) const MAX_QUEUES: usize = 8;
 
 /// Each queue of each client has its own place, counting down from the end of the address space.
 /// No library picks addresses there.
-fn address(client: &Client, id: u32) -> u64 {
+fn address(client: &Client, id: u32, size: u64) -> u64 {
     let place = u64::from(client.index()) * MAX_QUEUES as u64 + u64::from(id);
-    USER_ADDRESSES.end - (place + 1) * END.next_power_of_two()
+    USER_ADDRESSES.end - (place + 1) * size.next_power_of_two()
 }
 
 /// The handle comes first, so that the hardware lets go before the memory is released.
@@ -67,14 +66,16 @@ impl KernelQueue {
         (id, engine): (u32, Engine),
         priority: u8,
     ) -> Result<Self> {
-        let start = address(client, id);
+        let shape = &manager.device.hardware.shape;
+        let end = SAVE_AREA + u64::from(shape.save_area_size() + shape.debug_area_size());
+        let start = address(client, id, end);
         let areas = ComputeAreas {
             end_of_pipe: start + END_OF_PIPE..start + SAVE_AREA,
             save_address: start + SAVE_AREA,
-            save_size: chip::SAVE_AREA_SIZE,
+            save_size: shape.save_area_size(),
         };
         let (size, queue_type) = match engine {
-            Engine::Compute => (END.next_multiple_of(PAGE_SIZE), QueueType::Pm4(areas)),
+            Engine::Compute => (end.next_multiple_of(PAGE_SIZE), QueueType::Pm4(areas)),
             Engine::Sdma => (END_OF_PIPE, QueueType::Sdma(Some(id % chip::SDMA_ENGINES))),
         };
         let mapped = VmBo::new(vm, &GemObject::new(manager, vm, Kind::System, size)?)?;

@@ -104,7 +104,9 @@ TEST_F(compute, paused_in_a_kernel)
 /* Some workgroups have not begun when the queue stops, as they do not all fit. */
 TEST_F(compute, paused_in_a_large_kernel)
 {
-	struct kt_job job = kt_job_start(self->queue, 512);
+	uint32_t wave_slots = kt_node_property(self->gpu->node, "simd_count") *
+			      kt_node_property(self->gpu->node, "max_waves_per_simd");
+	struct kt_job job = kt_job_start(self->queue, 2 * wave_slots);
 
 	ASSERT_EQ(0, kt_queue_update(self->queue, 0, 7));
 	EXPECT_LT(KT_LOAD(job.control->started), job.workgroups);

@@ -170,15 +170,26 @@ TEST(cu_mask_refused)
 	EXPECT_RESULT("too_long_is_cut", 0, set_cu_mask(id, 1u << 31, all));
 }
 
-/* Which compute units ran a dispatch that is large enough to fill them all. */
-static uint32_t units_used(struct kt_queue *queue, const struct kt_buffer *page)
-{
-	uint32_t workgroups = page->size / sizeof(uint32_t), used = 0;
+typedef unsigned __int128 cu_mask_t;
 
+/*
+ * Which compute units run a dispatch that is large enough to fill them all, under a mask of
+ * `bits`. A mask goes through the shader engines in turn.
+ */
+static cu_mask_t units_used(struct kt_queue *queue, const struct kt_buffer *page, uint32_t bits,
+			    cu_mask_t mask)
+{
+	uint32_t workgroups = page->size / sizeof(uint32_t), words[4];
+	uint32_t engines = kt_node_property(queue->gpu->node, "array_count");
+	cu_mask_t used = 0;
+
+	memcpy(words, &mask, sizeof(words));
+	if (bits)
+		KT_MUST(set_cu_mask(queue->args.queue_id, bits, words));
 	KT_LAUNCH(queue, "where", workgroups, { page->address });
 	KT_MUST(kt_finish(queue));
 	for (uint32_t i = 0; i < workgroups; i++)
-		used |= 1u << page->words[i];
+		used |= (cu_mask_t)1 << ((page->words[i] & 15) * engines + (page->words[i] >> 5));
 	return used;
 }
 
@@ -186,17 +197,16 @@ COMPUTE_QUEUE_FIXTURE(compute);
 
 TEST_F(compute, cu_mask_confines)
 {
-	uint32_t id = self->queue->args.queue_id;
-	uint32_t all = units_used(self->queue, &self->page);
+	cu_mask_t all = ((cu_mask_t)1 << kt_node_property(self->gpu->node, "simd_count") / 4) - 1;
+	cu_mask_t last = all / 2 + 1;
 
-	EXPECT_VALUE("units", kt_node_property(self->gpu->node, "simd_count") / 4,
-		     __builtin_popcount(all));
-	ASSERT_EQ(0, set_cu_mask(id, 32, &(uint32_t){ 0x2 }));
-	EXPECT_VALUE("second_only", 0x2, units_used(self->queue, &self->page));
-	ASSERT_EQ(0, set_cu_mask(id, 32, &(uint32_t){ 0x5 }));
-	EXPECT_VALUE("first_and_third", 0x5, units_used(self->queue, &self->page));
-	ASSERT_EQ(0, set_cu_mask(id, 32, &(uint32_t){ ~0u }));
-	EXPECT_VALUE("all", all, units_used(self->queue, &self->page));
+	EXPECT_TRUE(all == units_used(self->queue, &self->page, 0, 0));
+	EXPECT_VALUE("second_only", 0x2, (uint64_t)units_used(self->queue, &self->page, 32, 0x2));
+	EXPECT_VALUE("first_and_third", 0x5,
+		     (uint64_t)units_used(self->queue, &self->page, 32, 0x5));
+	EXPECT_TRUE(last == units_used(self->queue, &self->page, 128, last));
+	EXPECT_TRUE((uint32_t)all == units_used(self->queue, &self->page, 32, -1));
+	EXPECT_TRUE(all == units_used(self->queue, &self->page, 128, -1));
 }
 
 static int alloc_gws(uint32_t queue_id, uint32_t count)

@@ -116,10 +116,10 @@ KERNEL scatter(global struct kt_control *control, global uint *words, ulong coun
 /* Stores the number of the compute unit that ran each workgroup. */
 KERNEL where(global uint *to)
 {
-	uint cu;
+	uint unit_and_engine;
 
-	__asm__ volatile("s_getreg_b32 %0, hwreg(HW_REG_HW_ID, 8, 4)" : "=s"(cu));
-	to[__builtin_amdgcn_workgroup_id_x()] = cu;
+	__asm__ volatile("s_getreg_b32 %0, hwreg(HW_REG_HW_ID, 8, 8)" : "=s"(unit_and_engine));
+	to[__builtin_amdgcn_workgroup_id_x()] = unit_and_engine;
 }
 
 KERNEL trap(void)

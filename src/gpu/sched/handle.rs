@@ -14,7 +14,7 @@ use super::{
     state::Health,
 };
 use crate::{
-    hw::{chip, mqd::SavedWaves, nbio, Mmio},
+    hw::{chip, mqd::SavedWaves, nbio, shape::Shape, Mmio},
     log::reject,
     logic::aql::Progress,
     quota::Charge,
@@ -137,6 +137,10 @@ impl Drop for QueueHandle {
 pub(crate) struct StoppedQueue<'a>(&'a QueueHandle);
 
 impl StoppedQueue<'_> {
+    pub(crate) fn shape(&self) -> &Shape {
+        &self.0.client.scheduler.hardware.shape
+    }
+
     fn with<T>(&self, action: impl FnOnce(&mut Queue) -> Result<T>) -> Result<T> {
         let mut state = self.0.client.lock();
         action(state.queues.get_mut(&self.0.keys().start).ok_or(EIO)?)
@@ -155,10 +159,10 @@ impl StoppedQueue<'_> {
     }
 
     /// Keeps a compute queue to the compute units in `mask`. Other queues have none to keep to.
-    pub(crate) fn set_cu_mask(&self, mask: u32) -> Result {
+    pub(crate) fn set_cu_mask(&self, mask: u128) -> Result {
         self.with(|queue| {
             if let Some(mqd) = queue.mqd() {
-                mqd.set_cu_mask(mask);
+                mqd.set_cu_mask(self.shape(), mask);
             }
             Ok(())
         })
@@ -169,12 +173,12 @@ impl StoppedQueue<'_> {
     pub(crate) fn saved_waves(&self, control_stack: &mut [u32]) -> Result<SavedWaves> {
         self.with(|queue| {
             let Some(mqd) = queue.mqd() else {
-                return Ok(SavedWaves::NONE);
+                return Ok(SavedWaves::none(self.shape()));
             };
-            for (to, from) in control_stack.iter_mut().zip(mqd.control_stack()) {
+            for (to, from) in control_stack.iter_mut().zip(mqd.control_stack(self.shape())) {
                 *to = from;
             }
-            Ok(mqd.saved_waves())
+            Ok(mqd.saved_waves(self.shape()))
         })
     }
 
@@ -192,7 +196,7 @@ impl StoppedQueue<'_> {
     pub(crate) fn rewind(&self, offset: u64) -> Result {
         self.with(|queue| {
             let mqd = queue.mqd().ok_or(EIO)?;
-            mqd.discard_waves();
+            mqd.discard_waves(self.shape());
             mqd.set_fetch_offset(offset);
             queue.has_waves = false;
             Ok(())

@@ -128,8 +128,9 @@ impl Queue {
             QueueType::Sdma(_) => (QueueFormat::Sdma, None),
         };
         let descriptor = if let Some(areas) = areas {
-            let mqd = hardware.allocate_dwords(mqd::USER_DWORDS, GFP_CHARGED)?;
-            Mqd(&mqd).init_user(format == QueueFormat::Aql, &settings.ring, doorbell, areas);
+            let mqd = hardware.allocate_dwords(mqd::user_dwords(&hardware.shape), GFP_CHARGED)?;
+            let aql = format == QueueFormat::Aql;
+            Mqd(&mqd).init_user(&hardware.shape, aql, &settings.ring, doorbell, areas);
             Mqd(&mqd).set_priority(settings.priority);
             Descriptor::Compute(mqd)
         } else {

@@ -12,7 +12,7 @@ use crate::{
         chip::{COMPUTE_SLOTS, SDMA_ENGINES, SDMA_SLOTS},
         compute::{Hqd, Waves},
         mqd::Mqd,
-        sdma, Dwords, Vmid,
+        sdma, shape::Shape, Dwords, Vmid,
     },
     logic::sched::MAX_SLOTS,
 };
@@ -84,11 +84,11 @@ impl Slot {
 }
 
 /// Whether `reply` shows that `queue` has left its slot. If so, records where it stopped.
-pub(super) fn has_left(queue: &mut Queue, reply: [u32; sdma::REPLY_DWORDS]) -> bool {
+pub(super) fn has_left(shape: &Shape, queue: &mut Queue, reply: [u32; sdma::REPLY_DWORDS]) -> bool {
     match &mut queue.descriptor {
         Descriptor::Compute(_) if !Hqd::has_stopped(reply[0]) => return false,
         Descriptor::Compute(mqd) => {
-            queue.has_waves = !Mqd(&*mqd).saved_waves().control_stack.is_empty();
+            queue.has_waves = !Mqd(&*mqd).saved_waves(shape).control_stack.is_empty();
         }
         Descriptor::Sdma(_, context) => match sdma::Slot::stopped(reply) {
             Some(saved) => *context = saved,

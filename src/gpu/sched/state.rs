@@ -245,7 +245,7 @@ impl State {
         let Some(((_, queue), reply)) = located.zip(self.kiq.reply(slot)) else {
             return;
         };
-        if slots::has_left(queue, reply) {
+        if slots::has_left(&self.hardware.shape, queue, reply) {
             // Only a preemption tells a dispatch from a barrier, which may wait for ever.
             let dequeue = core::mem::take(&mut queue.dequeue);
             let (reset, overrun_at) = (dequeue.reset, dequeue.overrun_at);

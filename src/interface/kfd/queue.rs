@@ -100,16 +100,17 @@ fn compute_areas(
     }
 
     let (save_address, save_size) = (args.ctx_save_restore_address, args.ctx_save_restore_size);
-    let (stack, needed) = (args.ctl_stack_size, chip::CONTROL_STACK_SIZE);
+    let shape = &context.gpu.hardware.shape;
+    let (stack, needed) = (args.ctl_stack_size, shape.control_stack_size());
     if stack != needed {
         return Err(reject!(EINVAL, "ctl_stack_size {stack} is not {needed}"));
     }
     check_at_least(
         "ctx_save_restore_size",
         save_size.into(),
-        chip::SAVE_AREA_SIZE,
+        shape.save_area_size(),
     )?;
-    let allocated = u64::from(save_size) + u64::from(chip::DEBUG_AREA_SIZE);
+    let allocated = u64::from(save_size) + u64::from(shape.debug_area_size());
     let shared = save_address..save_address.saturating_add(allocated.next_multiple_of(PAGE));
     let is_shared = save_address % PAGE == 0 && process.svm.keeps_mapped(context.name, shared);
     let hold_save_area = || hold("ctx_save_restore_address", save_address, allocated);
@@ -254,15 +255,17 @@ pub(super) fn update(process: &Process, args: &mut kfd_ioctl_update_queue_args) 
 }
 
 pub(super) fn set_cu_mask(process: &Process, args: &mut kfd_ioctl_set_cu_mask_args) -> Result {
-    static_assert!(chip::COMPUTE_UNITS <= u32::BITS);
     let bits = args.num_cu_mask;
     if bits == 0 || bits % u32::BITS != 0 {
         return Err(reject!(EINVAL, "num_cu_mask {bits} is not 32, 64 or so on"));
     }
-    let mut reader = user_slice(args.cu_mask_ptr, size_of::<u32>()).reader();
-    let mask = (reader.read()).map_err(|error| reject!(error, "cu_mask_ptr cannot be read"))?;
+    // No GPU has more compute units than that.
+    let (mut mask, bytes) = ([0; 16], bits.min(u128::BITS) as usize / 8);
+    let mut reader = user_slice(args.cu_mask_ptr, bytes).reader();
+    (reader.read_slice(mask.get_mut(..bytes).ok_or(EINVAL)?))
+        .map_err(|error| reject!(error, "cu_mask_ptr cannot be read"))?;
     process.with_queue(args.queue_id, EFAULT, |_, queue| {
-        queue.handle.stop().set_cu_mask(mask)
+        queue.handle.stop().set_cu_mask(u128::from_le_bytes(mask))
     })
 }
 

@@ -5,20 +5,22 @@
 use kernel::prelude::*;
 
 use crate::{
-    hw::{chip, mqd::SavedWaves},
+    hw::mqd::SavedWaves,
     process::UserQueue,
 };
 
 /// What a queue had saved when it was looked at.
 pub(super) struct WaveState {
     saved: SavedWaves,
-    stack: KVec<u32>,
+    stack: KVVec<u32>,
 }
 
 impl WaveState {
     pub(super) fn of(queue: &UserQueue) -> Result<Self> {
-        let mut stack = KVec::from_elem(0, chip::CONTROL_STACK_SIZE as usize / 4, GFP_KERNEL)?;
-        let saved = queue.handle.stop().saved_waves(&mut stack)?;
+        let stopped = queue.handle.stop();
+        let dwords = stopped.shape().control_stack_size() as usize / 4;
+        let mut stack = KVVec::from_elem(0, dwords, GFP_KERNEL)?;
+        let saved = stopped.saved_waves(&mut stack)?;
         Ok(Self { saved, stack })
     }
 

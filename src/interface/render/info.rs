@@ -8,7 +8,7 @@ use zerocopy::{FromZeros, IntoBytes};
 use super::{file::File, sync::engine};
 use crate::{
     abi::*,
-    hw::{chip, gfx, submit::Engine},
+    hw::{chip, gfx, shape::Shape, submit::Engine},
     interface::ioctl::write_field,
     log::reject,
     logic::{pagetable::LARGE_PAGE_SIZE, va},
@@ -32,7 +32,7 @@ pub(super) fn query(file: &File, args: &mut drm_amdgpu_info) -> Result {
     };
     match (args.query, args.parameters) {
         (AMDGPU_INFO_ACCEL_WORKING, _) => answer(1u32.as_bytes()),
-        (AMDGPU_INFO_DEV_INFO, _) => answer(device().as_bytes()),
+        (AMDGPU_INFO_DEV_INFO, _) => answer(device(&file.gpu.hardware.shape).as_bytes()),
         (AMDGPU_INFO_READ_MMR_REG, [GB_ADDR_CONFIG, 1, ..]) => {
             answer(gfx::ADDRESS_CONFIG.as_bytes())
         }
@@ -100,15 +100,15 @@ fn heaps(file: &File) -> [drm_amdgpu_heap_info; 3] {
     })
 }
 
-fn device() -> drm_amdgpu_info_device {
+fn device(shape: &Shape) -> drm_amdgpu_info_device {
     drm_amdgpu_info_device {
         device_id: chip::DEVICE_ID.into(),
         pci_rev: PCI_REVISION,
         family: AMDGPU_FAMILY_AI,
-        num_shader_engines: 1,
+        num_shader_engines: shape.engines(),
         num_shader_arrays_per_engine: 1,
-        num_cu_per_sh: chip::COMPUTE_UNITS,
-        cu_active_number: chip::COMPUTE_UNITS,
+        num_cu_per_sh: shape.units_per_engine(),
+        cu_active_number: shape.compute_units(),
         wave_front_size: chip::WAVE_SIZE,
         gpu_counter_freq: chip::COUNTER_KHZ,
         max_engine_clock: u64::from(chip::ENGINE_CLOCK_MHZ) * 1000,

@@ -168,10 +168,10 @@ fn describe_bank(node: &mut Directory, heap: u32, size: u64, width: u32, clock: 
 }
 
 /// Describes a first-level cache for each compute unit and the second level, and counts them.
-fn describe_caches(node: &mut Directory, first_simd: u32) -> Result<u32> {
+fn describe_caches(node: &mut Directory, first_simd: u32, units: u32) -> Result<u32> {
     let caches = node.child(c"caches")?;
-    let first_level = (0..chip::COMPUTE_UNITS).map(|unit| (1, 16, 64, unit..unit + 1));
-    let all = first_level.chain([(2, 8192, 128, 0..chip::COMPUTE_UNITS)]);
+    let first_level = (0..units).map(|unit| (1, 16, 64, unit..unit + 1));
+    let all = first_level.chain([(2, 8192, 128, 0..units)]);
     for (index, (level, kib, line, units)) in all.enumerate() {
         numbered(caches, index)?.file(c"properties", move |file| {
             writeln!(file, "processor_id_low {}", first_simd + units.start)?;
@@ -182,7 +182,7 @@ fn describe_caches(node: &mut Directory, first_simd: u32) -> Result<u32> {
             Ok(writeln!(file)?)
         })?;
     }
-    Ok(chip::COMPUTE_UNITS + 1)
+    Ok(units + 1)
 }
 
 struct Machine<'a> {
@@ -253,7 +253,8 @@ impl Machine<'_> {
         let (width, clock) = (chip::MEMORY_BUS_BITS, chip::MEMORY_CLOCK_MHZ);
         describe_bank(node, heap, gpu.hardware.vram_size, width, clock)?;
         let first_simd = 1 << 31 | u32::try_from(index)? << 12;
-        let caches = describe_caches(node, first_simd)?;
+        let shape = &gpu.hardware.shape;
+        let caches = describe_caches(node, first_simd, shape.compute_units())?;
 
         // Clients leave out a node whose ID they may not read.
         let owner = gpu.clone();
@@ -265,7 +266,7 @@ impl Machine<'_> {
         let function = &gpu.hardware.function;
         properties!(node, for gpu {
             cpu_cores_count: 0,
-            simd_count: chip::COMPUTE_UNITS * chip::SIMDS_PER_CU,
+            simd_count: shape.compute_units() * chip::SIMDS_PER_CU,
             mem_banks_count: 1,
             caches_count: caches,
             io_links_count: io_links,
@@ -277,9 +278,9 @@ impl Machine<'_> {
             gds_size_in_kb: 0,
             num_gws: chip::GWS_RESOURCES,
             wave_front_size: chip::WAVE_SIZE,
-            array_count: 1,
+            array_count: shape.engines(),
             simd_arrays_per_engine: 1,
-            cu_per_simd_array: chip::COMPUTE_UNITS,
+            cu_per_simd_array: shape.units_per_engine(),
             simd_per_cu: chip::SIMDS_PER_CU,
             max_slots_scratch_cu: chip::SCRATCH_SLOTS_PER_CU,
             gfx_target_version: chip::GFX_TARGET_VERSION,
@@ -293,8 +294,8 @@ impl Machine<'_> {
             num_sdma_xgmi_engines: 0,
             num_sdma_queues_per_engine: chip::SDMA_SLOTS,
             num_cp_queues: chip::COMPUTE_SLOTS,
-            cwsr_size: chip::SAVE_AREA_SIZE,
-            ctl_stack_size: chip::CONTROL_STACK_SIZE,
+            cwsr_size: shape.save_area_size(),
+            ctl_stack_size: shape.control_stack_size(),
             max_engine_clk_fcompute: chip::ENGINE_CLOCK_MHZ,
             local_mem_size: 0,
             fw_version: chip::MEC_FIRMWARE_VERSION,

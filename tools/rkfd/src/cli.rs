@@ -184,6 +184,9 @@ pub struct Vm {
     /// The memory of each GPU
     #[arg(long, value_name = "SIZE", default_value = "4G", value_parser = size)]
     pub vram: u64,
+    /// The compute units of each GPU, 1 to 104; a dispatch uses up to as many of the host's CPUs
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u8).range(1..=104))]
+    pub compute_units: u8,
     /// A fault for every GPU to inject, such as drop-msi:after=10; repeatable
     #[arg(long = "fault", value_name = "SPEC")]
     pub faults: Vec<String>,

@@ -10,7 +10,7 @@ use std::fmt;
 pub(crate) const MAX_WAVES: usize = 16;
 /// The LDS of a compute unit, in bytes.
 pub(crate) const MAX_LDS_BYTES: usize = 64 << 10;
-const LDS_GRANULE: usize = 512;
+pub(crate) const LDS_GRANULE: usize = 512;
 const SIMDS_PER_CU: usize = 4;
 
 /// The compute registers that all workgroups of a dispatch share.
@@ -44,7 +44,7 @@ pub struct Placement {
     pub size: [u32; 3],
     /// The byte offset of its first wave's scratch memory. The other waves follow.
     pub scratch_offset: u32,
-    /// The compute unit that HW_ID reports.
+    /// The compute unit that HW_ID reports, and from bit 4 on its shader engine.
     pub compute_unit: u8,
 }
 

@@ -7,7 +7,7 @@
 //! a gap, its workgroup's LDS if it is the first, then its trap temporaries, hardware registers,
 //! scalar registers and vector registers. Only what is in the gap is the model's own.
 
-use crate::launch::check_resources;
+use crate::launch::{check_resources, LDS_GRANULE};
 use crate::vreg::{Vreg, LANES};
 use crate::wave::{mode, sgpr, status, Layout, Wave, PC_MASK};
 use crate::{LaunchError, Placement, Program, Workgroup};
@@ -27,11 +27,11 @@ mod relaunch {
     pub const IS_STATE: u32 = 1 << 31;
     pub const SGPRS_SHIFT: u32 = 6;
     pub const LDS_SHIFT: u32 = 9;
-    pub const LDS_GRANULE: usize = 512;
     pub const ACCUM_OFFSET_SHIFT: u32 = 24;
 
-    /// The scratch slot, and above it the shader engine.
-    pub const SLOT: u32 = 0xfff;
+    /// The scratch slot within the shader engine, whose number follows.
+    pub const SLOT_BITS: u32 = 9;
+    pub const SLOT_AND_ENGINE: u32 = 0xfff;
     pub const HAS_SCRATCH: u32 = 1 << 15;
     pub const LAST_WAVE: u32 = 1 << 16;
     pub const FIRST_WAVE: u32 = 1 << 17;
@@ -70,7 +70,8 @@ struct Gap {
     id: [u32; 3],
     size: [u32; 3],
     scratch_offset: u32,
-    compute_unit: u32,
+    first_slot: u16,
+    compute_unit: u16,
 }
 
 const fn words<T>() -> usize {
@@ -88,8 +89,20 @@ pub struct Seat {
     pub packet: u32,
     /// The scratch slot of its wave 0. The others follow.
     pub first_slot: u32,
-    /// Whether its waves use those.
-    pub has_scratch: bool,
+    /// How many of those each shader engine has, or zero if its waves use none.
+    pub scratch_slots_per_engine: u32,
+}
+
+impl Seat {
+    /// The fields of the control stack by which a debugger finds a wave's scratch memory.
+    fn scratch_fields(self, wave: usize) -> u32 {
+        use relaunch::*;
+        let slot = self.first_slot + wave as u32;
+        match self.scratch_slots_per_engine {
+            0 => slot & SLOT_AND_ENGINE,
+            count => ((slot % count) | ((slot / count) << SLOT_BITS)) & SLOT_AND_ENGINE | HAS_SCRATCH,
+        }
+    }
 }
 
 /// The words do not describe workgroups.
@@ -160,6 +173,7 @@ impl Workgroup {
             id: at.id,
             size: at.size,
             scratch_offset: at.scratch_offset,
+            first_slot: seat.first_slot as u16,
             compute_unit: at.compute_unit.into(),
         }
     }
@@ -234,8 +248,7 @@ impl SavedWaves {
             }
             stack.extend(group.alive().map(|index| {
                 let flag = |is_set: bool, bit: u32| if is_set { bit } else { 0 };
-                (seat.first_slot + index as u32) & relaunch::SLOT
-                    | flag(seat.has_scratch, relaunch::HAS_SCRATCH)
+                seat.scratch_fields(index)
                     | flag(Some(index) == first, relaunch::FIRST_WAVE)
                     | flag(Some(index) == last, relaunch::LAST_WAVE)
             }));
@@ -258,7 +271,8 @@ impl SavedWaves {
         Self { stack, state }
     }
 
-    /// The workgroups, with whatever has been changed in their waves.
+    /// The workgroups, with whatever has been changed in their waves. Their dispatches know of their
+    /// scratch memory, so their seats do not.
     pub fn restore(&self) -> Result<Vec<(Seat, Workgroup)>, RestoreError> {
         use relaunch::*;
         let (mut groups, mut open) = (Vec::new(), None);
@@ -270,7 +284,7 @@ impl SavedWaves {
             }
             let gap: &Gap = take_struct(&mut state)?;
             let (seat, mut group) = match (open.take(), word & FIRST_WAVE != 0) {
-                (None, true) => begin_workgroup(word, state_word, gap, &mut state)?,
+                (None, true) => begin_workgroup(state_word, gap, &mut state)?,
                 (Some(begun), false) => begun,
                 _ => return Err(RestoreError::Order),
             };
@@ -295,7 +309,6 @@ impl SavedWaves {
 
 /// Makes a workgroup that has its LDS and no wave yet, from the words of its first wave.
 fn begin_workgroup(
-    word: u32,
     state_word: u32,
     gap: &Gap,
     state: &mut &[u32],
@@ -316,8 +329,8 @@ fn begin_workgroup(
     group.next = (gap.next_wave % gap.waves) as usize;
     let seat = Seat {
         packet: gap.packet,
-        first_slot: ((word & SLOT).checked_sub(gap.index)).ok_or(RestoreError::Order)?,
-        has_scratch: word & HAS_SCRATCH != 0,
+        first_slot: gap.first_slot.into(),
+        scratch_slots_per_engine: 0,
     };
     Ok((seat, group))
 }

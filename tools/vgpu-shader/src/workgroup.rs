@@ -162,7 +162,8 @@ impl Workgroup {
     pub(crate) fn hw_id(&self, wave: usize, vmid: u8) -> u32 {
         const ME_1: u32 = 1 << 30;
         let (slot, simd) = (wave as u32 / 4, wave as u32 % 4);
-        let compute_unit = u32::from(self.placement.compute_unit & 0xf);
-        slot | (simd << 4) | (compute_unit << 8) | (u32::from(vmid & 0xf) << 20) | ME_1
+        let unit = u32::from(self.placement.compute_unit);
+        let place = (simd << 4) | ((unit & 0xf) << 8) | (((unit >> 4) & 7) << 13);
+        slot | place | (u32::from(vmid & 0xf) << 20) | ME_1
     }
 }

@@ -3,14 +3,16 @@
 //! The modelled chip: its size, its clock, its registers and its ROM.
 
 pub mod regs;
+mod shape;
 pub mod ucode;
 pub(crate) mod vbios;
 
 use std::sync::LazyLock;
 use std::time::Instant;
 
-/// Compute units, all in one shader array of one engine.
-pub const COMPUTE_UNITS: u32 = 4;
+pub use shape::Shape;
+pub(crate) use shape::{CuMask, MAX_ENGINES};
+
 /// Wave slots in a compute unit.
 pub const WAVES_PER_CU: u32 = 32;
 /// Address spaces in each hub.

@@ -19,6 +19,7 @@ mod relaunch;
 mod sdma;
 mod sh;
 mod slice;
+mod slots;
 mod spi;
 mod waves;
 
@@ -47,12 +48,12 @@ pub struct Engines {
 }
 
 impl Engines {
-    pub fn new(vram_size: u64) -> Self {
+    pub fn new(fabric: &Fabric) -> Self {
         Self {
             cp: Cp::default(),
             spi: Spi::default(),
             sdma: Sdma::default(),
-            nbio: Nbio::new(vram_size),
+            nbio: Nbio::new(fabric.memory().vram_size(), fabric.shape),
             sdma_turns: RoundRobin::default(),
         }
     }

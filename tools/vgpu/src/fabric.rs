@@ -12,6 +12,7 @@ pub mod memory;
 pub mod pci;
 pub mod retry_cam;
 
+use crate::chip::Shape;
 use budget::{Activity, Turn, PACKETS_PER_TURN};
 use ih::{Ih, IvEntry};
 use instruments::counters::Counters;
@@ -46,6 +47,7 @@ pub struct PostedWrite {
 
 /// All that an engine is handed besides its own state.
 pub struct Fabric {
+    pub shape: Shape,
     pub ih: Ih,
     pub retry_cam: RetryCam,
     pub instruments: Instruments,
@@ -58,8 +60,9 @@ pub struct Fabric {
 }
 
 impl Fabric {
-    pub fn new(memory: Arc<Memory>, instruments: Instruments) -> Self {
+    pub fn new(memory: Arc<Memory>, shape: Shape, instruments: Instruments) -> Self {
         Self {
+            shape,
             ih: Ih::new(memory.clone()),
             retry_cam: RetryCam::default(),
             instruments,

@@ -45,7 +45,10 @@ struct Serve {
     /// The size of VRAM: a power of two from 64M to 64G
     #[arg(long, value_name = "SIZE", default_value = "4G", value_parser = parse_vram_size)]
     vram: u64,
-    /// Host threads that run workgroups [default: one for each CPU, up to 4]
+    /// 1 to 104
+    #[arg(long, value_name = "N", default_value = "4")]
+    compute_units: chip::Shape,
+    /// Host threads that run workgroups [default: one for each CPU, up to the compute units]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     threads: Option<u8>,
     /// Check each kernel and copy; the request "findings" gives the results
@@ -82,10 +85,11 @@ fn serve(options: Serve) -> Result<(), Box<dyn Error>> {
     }
 
     let cpus = std::thread::available_parallelism().map_or(1, usize::from);
-    let default_threads = cpus.min(chip::COMPUTE_UNITS as usize);
+    let default_threads = cpus.min(options.compute_units.compute_units() as usize) as u16;
     let device = Arc::new(Device::new(Config {
         vram_size: options.vram,
-        threads: options.threads.map_or(default_threads, usize::from),
+        shape: options.compute_units,
+        threads: options.threads.map_or(default_threads, u16::from),
         faults: options.faults,
         check: options.check,
         seed: options.seed,

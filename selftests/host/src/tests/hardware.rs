@@ -10,7 +10,7 @@ use std::{
 
 use crate::{
     amd_headers,
-    hw::{chip, compute::Hqd, mqd, nbio, trap, Bounded, Dwords, Field, Ring, Vmid},
+    hw::{chip, compute::Hqd, mqd, nbio, shape::Shape, trap, Bounded, Dwords, Field, Ring, Vmid},
 };
 
 struct Memory(Vec<Cell<u32>>);
@@ -54,7 +54,8 @@ fn field(name: &str) -> usize {
 
 #[test]
 fn the_descriptor_has_amds_layout() {
-    let memory = Memory(vec![Cell::new(0); mqd::USER_DWORDS]);
+    let shape = Shape::new([3, 3, 3, 1, 1, 1, 1, 1]).unwrap();
+    let memory = Memory(vec![Cell::new(0); mqd::user_dwords(&shape)]);
     let ring = Ring {
         address: 0x7f00_1234_5000,
         size: 4096,
@@ -67,14 +68,20 @@ fn the_descriptor_has_amds_layout() {
         save_size: 0x6000,
     };
     let descriptor = mqd::Mqd(&memory);
-    descriptor.init_user(true, &ring, nbio::doorbell(1, 0).unwrap(), &areas);
+    descriptor.init_user(&shape, true, &ring, nbio::doorbell(1, 0).unwrap(), &areas);
     descriptor.set_vmid(Vmid::of::<9>());
-    descriptor.set_cu_mask(0xf5);
+    descriptor.set_cu_mask(&shape, 0b1111_1101_1001_0101);
     descriptor.set_fetch_offset(128);
 
     for (name, value) in [
         ("compute_pgm_rsrc2", 0x40),
-        ("compute_static_thread_mgmt_se0", 5),
+        ("compute_static_thread_mgmt_se0", 3),
+        ("compute_static_thread_mgmt_se1", 0),
+        ("compute_static_thread_mgmt_se2", 3),
+        ("compute_static_thread_mgmt_se3", 0),
+        ("compute_static_thread_mgmt_se4", 1),
+        ("compute_static_thread_mgmt_se6", 0),
+        ("compute_static_thread_mgmt_se7", 1),
         ("cp_mqd_base_addr_hi", 0x12),
         ("cp_hqd_vmid", 9),
         ("cp_hqd_pq_base_lo", 0x0012_3450),

@@ -116,6 +116,7 @@ pub(super) fn queues(request: &Request<'_>, args: &mut kfd_ioctl_dbg_trap_snapsh
 
 fn describe_device(context: &Context, exception_status: u64) -> kfd_dbg_device_info_entry {
     let device = context.gpu.hardware.function.device();
+    let shape = &context.gpu.hardware.shape;
     kfd_dbg_device_info_entry {
         exception_status,
         lds_base: gfx::LDS_APERTURE.start,
@@ -133,9 +134,9 @@ fn describe_device(context: &Context, exception_status: u64) -> kfd_dbg_device_i
         subsystem_device_id: device.subsystem_device_id().into(),
         fw_version: chip::MEC_FIRMWARE_VERSION,
         gfx_target_version: chip::GFX_TARGET_VERSION,
-        simd_count: chip::COMPUTE_UNITS * chip::SIMDS_PER_CU,
+        simd_count: shape.compute_units() * chip::SIMDS_PER_CU,
         max_waves_per_simd: chip::WAVES_PER_SIMD,
-        array_count: 1,
+        array_count: shape.engines(),
         simd_arrays_per_engine: 1,
         num_xcc: 1,
         capability: topology::CAPABILITY,

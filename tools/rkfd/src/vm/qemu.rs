@@ -91,6 +91,7 @@ fn start_model(machine: &Machine, gpu: u8, sockets: &Path) -> Result<Process> {
         .arg(sockets.join(format!("control{gpu}")));
     command.arg("--peers").arg(sockets.join("peers"));
     command.arg(format!("--vram={}M", machine.options.vram / MIB));
+    command.arg(format!("--compute-units={}", machine.options.compute_units));
     command.args(
         machine
             .options

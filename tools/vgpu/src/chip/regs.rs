@@ -146,6 +146,7 @@ registers! {
         COMPUTE_PGM_RSRC2 = 0xe13,
         COMPUTE_STATIC_THREAD_MGMT_SE0 = 0xe16,
         COMPUTE_TMPRING_SIZE = 0xe18,
+        COMPUTE_STATIC_THREAD_MGMT_SE2 = 0xe19,
         COMPUTE_USER_DATA_0 = 0xe40,
         CP_PQ_WPTR_POLL_CNTL1 = 0x1084,
         SPI_COMPUTE_QUEUE_RESET = 0x11db,
@@ -174,11 +175,14 @@ registers! {
         GDS_GWS_VMID0 = 0x1320 * 16,
     }
     "gc/gc_9_4_2" "GC" 0x2000 {
+        COMPUTE_STATIC_THREAD_MGMT_SE4 = 0xe25,
+        COMPUTE_STATIC_THREAD_MGMT_SE7 = 0xe28,
         COMPUTE_PGM_RSRC3 = 0xe2d,
         SPI_GDBG_PER_VMID_CNTL = 0x11d3,
     }
     "gc/gc_9_0" "GC" 0xa000 {
         SCRATCH_REG0 = 0x2040 * 8,
+        GRBM_GFX_INDEX = 0x2200,
         RLC_SAFE_MODE = 0x4c05,
         RLC_GPU_CLOCK_COUNT_LSB = 0x4c24,
         RLC_GPU_CLOCK_COUNT_MSB = 0x4c25,

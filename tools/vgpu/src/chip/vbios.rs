@@ -6,8 +6,7 @@
 
 use crate::bits::dwords;
 use crate::chip::regs::BIOS_SCRATCH_0;
-use crate::chip::{CLOCK_HZ, COMPUTE_UNITS, WAVES_PER_CU};
-use std::sync::LazyLock;
+use crate::chip::{Shape, CLOCK_HZ, WAVES_PER_CU};
 
 const SIZE: usize = 2048;
 const PART_NUMBER: usize = 0x80;
@@ -19,16 +18,15 @@ const FIRMWARE_INFO: usize = 0x300;
 const SMU_INFO: usize = 0x380;
 const GFX_INFO: usize = 0x400;
 
-/// The dword at byte `offset` of the ROM.
-pub fn dword(offset: usize) -> u32 {
-    static ROM: LazyLock<Image> = LazyLock::new(build);
-    let rest = ROM.0.get(offset..).unwrap_or_default();
-    dwords(rest).next().unwrap_or(0)
-}
-
-struct Image([u8; SIZE]);
+pub struct Image([u8; SIZE]);
 
 impl Image {
+    /// The dword at byte `offset`.
+    pub fn dword(&self, offset: usize) -> u32 {
+        let rest = self.0.get(offset..).unwrap_or_default();
+        dwords(rest).next().unwrap_or(0)
+    }
+
     fn bytes(&mut self, offset: usize, bytes: &[u8]) {
         self.0[offset..][..bytes.len()].copy_from_slice(bytes);
     }
@@ -52,7 +50,7 @@ impl Image {
     }
 }
 
-fn build() -> Image {
+pub fn build(shape: Shape) -> Image {
     let mut rom = Image([0; SIZE]);
     rom.bytes(0, &[0x55, 0xaa, (SIZE / 512) as u8]);
     rom.bytes(0x2f, &[1]); // the number of strings
@@ -84,7 +82,8 @@ fn build() -> Image {
 
     rom.data_table(14, GFX_INFO, 72, [2, 4]);
     // Engines, a reserved byte, CUs in an array, arrays in an engine, back ends, cache channels.
-    rom.bytes(GFX_INFO + 6, &[1, 0, COMPUTE_UNITS as u8, 1, 1, 16]);
+    let (engines, units) = (shape.engines() as u8, shape.units_in(0) as u8);
+    rom.bytes(GFX_INFO + 6, &[engines, 0, units, 1, 1, 16]);
     rom.u16(GFX_INFO + 54, 64); // wave size
     rom.u16(GFX_INFO + 56, WAVES_PER_CU as usize / 4); // waves in a SIMD
     rom.u16(GFX_INFO + 58, 64); // LDS in KiB

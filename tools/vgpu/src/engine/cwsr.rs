@@ -9,19 +9,22 @@
 
 mod packets;
 
-use super::waves::{slot_mask, Allocation, Waves, WAVE_SLOTS};
-use crate::chip::{COMPUTE_UNITS, PAGE_SIZE};
+use super::slots::SlotRun;
+use super::waves::{Allocation, Waves, MAX_IN_FLIGHT};
+use crate::chip::{Shape, PAGE_SIZE};
 use crate::fabric::memory::VmContext;
 use crate::fabric::{Fabric, Stall};
 use crate::report::report;
-use vgpu_shader::{SavedWaves, Seat, SAVE_AREA_BYTES_PER_CU};
+use vgpu_shader::{SavedWaves, Seat, Workgroup, SAVE_AREA_BYTES_PER_CU};
 use zerocopy::IntoBytes;
 
 /// The stack starts with two words that debuggers skip: this, and the dwords of the packets.
 const MAGIC: u32 = u32::from_le_bytes(*b"vgpu");
-/// A wave takes two words at most.
-const MAX_STACK_BYTES: u32 = 4 * (2 + 2 * WAVE_SLOTS);
-const MAX_STATE_BYTES: u32 = COMPUTE_UNITS * SAVE_AREA_BYTES_PER_CU as u32;
+
+/// Each wave takes a word, and each packet one for the size of its waves.
+fn max_stack_bytes(shape: Shape) -> u32 {
+    4 * (2 + MAX_IN_FLIGHT as u32 + shape.wave_slots())
+}
 
 /// CP_HQD_CNTL_STACK_OFFSET and CP_HQD_WG_STATE_OFFSET.
 pub type Offsets = [u32; 2];
@@ -37,10 +40,11 @@ pub struct CwsrArea {
 
 impl CwsrArea {
     /// Takes CP_MQD_BASE_ADDR, CP_HQD_CTX_SAVE_BASE_ADDR, its size and CP_HQD_CNTL_STACK_SIZE.
-    pub fn new(mqd: u64, base: u64, size: u32, stack_size: u32) -> Self {
-        let exists =
-            mqd != 0 && base != 0 && stack_size >= MAX_STACK_BYTES + 4 * packets::MAX_DWORDS;
-        let capacity = size.saturating_sub(stack_size).min(MAX_STATE_BYTES);
+    pub fn new(shape: Shape, mqd: u64, base: u64, size: u32, stack_size: u32) -> Self {
+        let needed = max_stack_bytes(shape) + 4 * packets::MAX_DWORDS;
+        let exists = mqd != 0 && base != 0 && stack_size >= needed;
+        let most = shape.compute_units() * SAVE_AREA_BYTES_PER_CU as u32;
+        let capacity = size.saturating_sub(stack_size).min(most);
         Self {
             stack: mqd + PAGE_SIZE,
             stack_size,
@@ -66,7 +70,7 @@ impl CwsrArea {
         let SavedWaves { stack, state } = SavedWaves::new(&waves.resident());
         let packets = packets::encode(waves);
         let words = [&packets[..], &[MAGIC, packets.len() as u32], &stack].concat();
-        let start = self.stack_size - 4 * words.len() as u32;
+        let start = self.stack_size.checked_sub(4 * words.len() as u32)?;
         fabric.write(vm, self.state, state.as_bytes()).ok()?;
         (fabric.write_dwords(VmContext::KERNEL, self.stack + u64::from(start), &words)).ok()?;
         fabric.counters().wave_saves += 1;
@@ -93,7 +97,7 @@ impl CwsrArea {
         };
         let state_bytes = state_offset.wrapping_sub(self.stack_size);
         let stack_bytes = self.stack_size - stack_offset;
-        if stack_bytes > MAX_STACK_BYTES || state_bytes > self.capacity {
+        if stack_bytes > max_stack_bytes(fabric.shape) || state_bytes > self.capacity {
             return Err(corrupt(&"their offsets are out of range"));
         }
         let top = self.stack + u64::from(stack_offset);
@@ -111,18 +115,20 @@ impl CwsrArea {
 
         packets::decode(waves, &packets).ok_or_else(|| corrupt(&"a packet is bad"))?;
         for (seat, workgroup) in saved.restore().map_err(|why| corrupt(&why))? {
-            allocation(seat, workgroup.waves(), workgroup.saved_bytes())
-                .and_then(|allocation| waves.restore(allocation, workgroup))
+            (waves.restore(allocation(seat, &workgroup), workgroup))
                 .ok_or_else(|| corrupt(&"a workgroup has no packet or no slots"))?;
         }
         Ok(true)
     }
 }
 
-fn allocation(seat: Seat, waves: usize, save_bytes: usize) -> Option<Allocation> {
-    Some(Allocation {
+fn allocation(seat: Seat, workgroup: &Workgroup) -> Allocation {
+    Allocation {
         packet: seat.packet.into(),
-        slots: slot_mask(seat.first_slot, waves as u32)?,
-        save_bytes,
-    })
+        slots: SlotRun {
+            first: seat.first_slot,
+            count: workgroup.waves() as u32,
+        },
+        save_bytes: workgroup.saved_bytes(),
+    }
 }

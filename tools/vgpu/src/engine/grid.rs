@@ -2,9 +2,11 @@
 
 //! The workgroups of a dispatch, and which of them have yet to launch.
 
-use crate::chip::COMPUTE_UNITS;
 use std::array;
 use vgpu_shader::Placement;
+
+/// As many as a control stack of one page holds, for each packet in flight.
+pub const MAX_RETURNED: usize = 8;
 
 /// Workgroups of one size that follow each other along the first axis.
 #[derive(Clone, Copy, Default)]
@@ -33,10 +35,9 @@ pub struct Grid {
     pub end: [u32; 3],
     pub next: [u32; 3],
     /// Full workgroups before `next` that were reserved and not launched. They go first.
-    ///
-    /// A queue has at most one worker for each compute unit, and none reserves more while these
-    /// wait, so there is always room.
-    pub returned: [Span; COMPUTE_UNITS as usize],
+    pub returned: [Span; MAX_RETURNED],
+    /// How many empty ones of those are kept for workers.
+    pub kept: usize,
 }
 
 impl Grid {
@@ -50,6 +51,7 @@ impl Grid {
             end: array::from_fn(|axis| items[axis].div_ceil(side(axis))),
             next: [0; 3],
             returned: Default::default(),
+            kept: 0,
         }
     }
 
@@ -87,11 +89,18 @@ impl Grid {
         Some(id)
     }
 
-    /// Takes the next workgroups, if they have this size: about `wanted`, and at least one.
+    /// Keeps room for one [`Self::give_back`], if there is any.
+    pub fn keep_room(&mut self) -> bool {
+        let has_room = self.returned.iter().filter(|span| span.count == 0).count() > self.kept;
+        self.kept += usize::from(has_room);
+        has_room
+    }
+
+    /// Takes the next workgroups, if they have this size: up to `wanted`, and at least one.
     pub fn reserve(&mut self, size: [u32; 3], wanted: u32) -> Option<Span> {
         let first = self.peek().filter(|next| next.size == size)?.id;
         if let Some(index) = self.earliest_returned() {
-            return Some(self.returned[index].take(u32::MAX));
+            return Some(self.returned[index].take(wanted.max(1)));
         }
         // The last of a row may be partial.
         let alike = self.end[0] - first[0] - 1;
@@ -103,7 +112,8 @@ impl Grid {
     /// Takes back what is left of a reservation.
     pub fn give_back(&mut self, span: Span) {
         let free = self.returned.iter_mut().find(|span| span.count == 0);
-        *free.expect("a queue has more workers than compute units") = span;
+        *free.expect("no room was kept") = span;
+        self.kept -= 1;
     }
 
     fn earliest_returned(&self) -> Option<usize> {
@@ -136,12 +146,13 @@ mod tests {
         for _ in 0..500 {
             let items = [random.u32(1..300), random.u32(1..8), random.u32(1..4)];
             let mut grid = Grid::of_items(items, [4, 2, 2]);
-            let mut workers = [(Span::default(), [0; 3]); COMPUTE_UNITS as usize];
+            let mut workers = [(Span::default(), [0; 3], false); 16];
             let mut launched = Vec::new();
-            while grid.peek().is_some() || workers.iter().any(|(span, _)| span.count > 0) {
-                let (span, size) = &mut workers[random.usize(..workers.len())];
+            while grid.peek().is_some() || workers.iter().any(|(span, ..)| span.count > 0) {
+                let (span, size, has_room) = &mut workers[random.usize(..workers.len())];
                 match grid.peek() {
-                    _ if span.count > 0 && random.u8(..4) == 0 => {
+                    _ if *has_room && random.u8(..4) == 0 => {
+                        *has_room = false;
                         grid.give_back(span.take(u32::MAX));
                     }
                     Some(next) if span.count == 0 && random.bool() => {
@@ -149,10 +160,9 @@ mod tests {
                     }
                     Some(next) if span.count == 0 => {
                         assert!(grid.reserve([9; 3], 1).is_none());
-                        (*span, *size) = (
-                            grid.reserve(next.size, random.u32(..20)).unwrap(),
-                            next.size,
-                        );
+                        *has_room = *has_room || grid.keep_room();
+                        let wanted = if *has_room { random.u32(..20) } else { 1 };
+                        (*span, *size) = (grid.reserve(next.size, wanted).unwrap(), next.size);
                     }
                     _ => {}
                 }

@@ -277,7 +277,7 @@ impl Hqd {
             mqd: self.address(CP_MQD_BASE_ADDR),
             has_gws,
         };
-        let area = self.cwsr_area();
+        let area = self.cwsr_area(fabric);
         let mut queue = Queue::load(fabric, &setup, area.room_for_workgroups())?;
         let offsets = [CP_HQD_CNTL_STACK_OFFSET, CP_HQD_WG_STATE_OFFSET].map(|at| self.get(at));
         let restored = area.restore(fabric, queue.vm, offsets, &mut queue.waves)?;
@@ -305,8 +305,9 @@ impl Hqd {
         }
     }
 
-    fn cwsr_area(&self) -> CwsrArea {
+    fn cwsr_area(&self, fabric: &Fabric) -> CwsrArea {
         CwsrArea::new(
+            fabric.shape,
             self.address(CP_MQD_BASE_ADDR),
             self.address(CP_HQD_CTX_SAVE_BASE_ADDR_LO),
             self.get(CP_HQD_CTX_SAVE_SIZE),
@@ -388,7 +389,7 @@ impl Hqd {
     /// Moves the queue's state to where its next start will find it. A fault here has been
     /// raised: the work is lost, and the dequeue goes on.
     fn save_queue(&mut self, fabric: &mut Fabric, keep_waves: bool) {
-        let (Some(queue), area) = (&self.queue, self.cwsr_area()) else {
+        let (Some(queue), area) = (&self.queue, self.cwsr_area(fabric)) else {
             return;
         };
         let _ = queue.store(fabric, self.address(CP_MQD_BASE_ADDR));

@@ -5,7 +5,7 @@
 
 use crate::bits::{join, split, Bits};
 use crate::chip::regs::{self, *};
-use crate::chip::{self, vbios, COMPUTE_UNITS};
+use crate::chip::{self, vbios, Shape};
 use crate::fabric::memory::HubId;
 use crate::fabric::Fabric;
 use std::collections::BTreeMap;
@@ -15,10 +15,11 @@ const MAX_STORED: usize = 1 << 18;
 
 pub struct Nbio {
     values: BTreeMap<u32, u32>,
+    rom: vbios::Image,
 }
 
 impl Nbio {
-    pub fn new(vram_size: u64) -> Self {
+    pub fn new(vram_size: u64, shape: Shape) -> Self {
         const ASIC_INIT_COMPLETE: u32 = 1 << 9;
         const FIRMWARE_READY: u32 = 1 << 31;
         let values = [
@@ -26,10 +27,10 @@ impl Nbio {
             (BIOS_SCRATCH_7, ASIC_INIT_COMPLETE),
             (MP0_SMN_C2PMSG_33, FIRMWARE_READY),
             (GB_ADDR_CONFIG, 0x2201_4042),
-            (CC_GC_SHADER_ARRAY_CONFIG, !0 << (16 + COMPUTE_UNITS)),
         ];
         Self {
             values: values.into(),
+            rom: vbios::build(shape),
         }
     }
 
@@ -71,7 +72,11 @@ impl Nbio {
             ROM_DATA => {
                 let offset = self.get(ROM_INDEX);
                 self.set(ROM_INDEX, offset.wrapping_add(4));
-                vbios::dword(offset as usize)
+                self.rom.dword(offset as usize)
+            }
+            CC_GC_SHADER_ARRAY_CONFIG => {
+                let engine = self.get(GRBM_GFX_INDEX).bits(23, 16);
+                !0 << (16 + fabric.shape.units_in(engine))
             }
             _ => self.get(index),
         }

@@ -64,7 +64,7 @@ impl Queue {
         setup: &Setup,
         cwsr_bytes: usize,
     ) -> Result<Self, Stall> {
-        let seed = fabric.instruments.seed;
+        let (seed, shape) = (fabric.instruments.seed, fabric.shape);
         let mut read = |offset, dwords| match setup.mqd {
             0 => Ok(vec![0; dwords]),
             mqd => fabric.read_dwords(VmContext::KERNEL, mqd + offset, dwords),
@@ -76,13 +76,13 @@ impl Queue {
             ring: setup.ring,
             rptr: setup.rptr,
             read_index: 0,
-            sh: ShRegisters::new(read(0, ShRegisters::MQD_DWORDS)?),
+            sh: ShRegisters::new(read(0, ShRegisters::MQD_DWORDS)?, shape),
             indirect: IndirectBuffer::restore(&read(MQD_INDIRECT, 4)?, setup.vm),
             gws: match setup.has_gws && setup.mqd != 0 {
                 true => Some(Arc::new(Gws::restore(&read(MQD_GWS, Gws::WORDS)?))),
                 false => None,
             },
-            waves: Waves::new(cwsr_bytes, seed),
+            waves: Waves::new(shape, cwsr_bytes, seed),
             wave_vm: setup.vm,
             activation: setup.activation,
             doorbell: setup.doorbell,

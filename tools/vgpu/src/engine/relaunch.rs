@@ -5,6 +5,7 @@
 
 use super::dispatch::Dispatch;
 use super::grid::Span;
+use crate::chip::CuMask;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use vgpu_shader::{Placement, Program, Workgroup};
@@ -19,14 +20,16 @@ pub type SharedDispatch = Arc<Mutex<Dispatch>>;
 pub struct Relaunch {
     dispatch: SharedDispatch,
     program: Program,
-    cu_mask: u32,
+    cu_mask: CuMask,
     reserved: Span,
+    /// The grid has room for what is left of that.
+    has_room: bool,
     /// The more workgroups end in a slice, the shorter they are.
     ended: u32,
 }
 
 impl Relaunch {
-    pub fn new(dispatch: SharedDispatch, cu_mask: u32, debug_control: u32) -> Self {
+    pub fn new(dispatch: SharedDispatch, cu_mask: CuMask, debug_control: u32) -> Self {
         let program = Program {
             debug_control,
             ..dispatch.lock().program
@@ -36,6 +39,7 @@ impl Relaunch {
             program,
             cu_mask,
             reserved: Span::default(),
+            has_room: false,
             ended: 0,
         }
     }
@@ -45,8 +49,10 @@ impl Relaunch {
         let before = *workgroup.placement();
         self.ended += 1;
         if self.reserved.count == 0 {
-            let wanted = self.ended.min(MAX_RESERVED);
-            match self.dispatch.lock().grid.reserve(before.size, wanted) {
+            let grid = &mut self.dispatch.lock().grid;
+            self.has_room = self.has_room || (self.ended > 1 && grid.keep_room());
+            let wanted = self.ended.min(if self.has_room { MAX_RESERVED } else { 1 });
+            match grid.reserve(before.size, wanted) {
                 Some(span) => self.reserved = span,
                 None => return false,
             }
@@ -62,14 +68,14 @@ impl Relaunch {
 
 impl Drop for Relaunch {
     fn drop(&mut self) {
-        if self.reserved.count > 0 {
+        if self.has_room {
             self.dispatch.lock().grid.give_back(self.reserved);
         }
     }
 }
 
 /// Workgroups go to the compute units of the mask in turn.
-pub fn next_compute_unit(cu_mask: u32, previous: u8) -> u8 {
+pub fn next_compute_unit(cu_mask: CuMask, previous: u8) -> u8 {
     let first = u32::from(previous) + 1;
-    ((first + cu_mask.rotate_right(first).trailing_zeros()) % u32::BITS) as u8
+    ((first + cu_mask.rotate_right(first).trailing_zeros()) % CuMask::BITS) as u8
 }

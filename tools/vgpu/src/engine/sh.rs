@@ -4,7 +4,7 @@
 
 use crate::bits::pair;
 use crate::chip::regs::*;
-use crate::chip::COMPUTE_UNITS;
+use crate::chip::{CuMask, Shape, MAX_ENGINES};
 
 const MQD_USER_DATA: u32 = 65;
 const FIRST: u32 = COMPUTE_DISPATCH_INITIATOR;
@@ -12,10 +12,15 @@ const FIRST: u32 = COMPUTE_DISPATCH_INITIATOR;
 pub struct ShRegisters {
     image: Vec<u32>,
     changed: bool,
+    present: CuMask,
+    /// What the image allows of those.
+    cu_mask: CuMask,
 }
 
 fn position(index: u32) -> Option<usize> {
     let position = match index {
+        // The MQD has a dword before these that is no register.
+        COMPUTE_STATIC_THREAD_MGMT_SE4..=COMPUTE_STATIC_THREAD_MGMT_SE7 => index - FIRST + 2,
         FIRST..COMPUTE_USER_DATA_0 => index - FIRST + 1,
         _ => index
             .checked_sub(COMPUTE_USER_DATA_0)?
@@ -28,11 +33,27 @@ impl ShRegisters {
     /// The MQD's header and its images of the registers.
     pub(super) const MQD_DWORDS: usize = 81;
 
-    pub(super) fn new(image: Vec<u32>) -> Self {
-        Self {
+    pub(super) fn new(image: Vec<u32>, shape: Shape) -> Self {
+        let mut this = Self {
             image,
             changed: false,
-        }
+            present: shape.present(),
+            cu_mask: 0,
+        };
+        this.gather_cu_mask();
+        this
+    }
+
+    fn gather_cu_mask(&mut self) {
+        let of_engine = |engine: u32| {
+            let index = match engine {
+                ..2 => COMPUTE_STATIC_THREAD_MGMT_SE0 + engine,
+                2..4 => COMPUTE_STATIC_THREAD_MGMT_SE2 + engine - 2,
+                4.. => COMPUTE_STATIC_THREAD_MGMT_SE4 + engine - 4,
+            };
+            CuMask::from(self.get(index) as u16) << (16 * engine)
+        };
+        self.cu_mask = self.present & (0..MAX_ENGINES).map(of_engine).sum::<CuMask>();
     }
 
     /// The start of the MQD, if that is out of date.
@@ -50,14 +71,16 @@ impl ShRegisters {
 
     /// Returns whether the register exists.
     pub fn set(&mut self, index: u32, value: u32) -> bool {
-        self.changed = true;
-        position(index)
-            .map(|position| self.image[position] = value)
-            .is_some()
+        let Some(position) = position(index) else {
+            return false;
+        };
+        (self.image[position], self.changed) = (value, true);
+        self.gather_cu_mask();
+        true
     }
 
     /// The compute units that the queue may use.
-    pub fn cu_mask(&self) -> u32 {
-        self.get(COMPUTE_STATIC_THREAD_MGMT_SE0) % (1 << COMPUTE_UNITS)
+    pub fn cu_mask(&self) -> CuMask {
+        self.cu_mask
     }
 }

@@ -123,7 +123,7 @@ impl Spi {
     }
 
     /// The next slice, of the queue that has had least.
-    pub fn take_slice(&mut self, cp: &mut Cp, fabric: &Fabric, now: Instant) -> Option<TimeSlice> {
+    pub fn take_slice(&mut self, cp: &mut Cp, fabric: &mut Fabric, now: Instant) -> Option<TimeSlice> {
         let slot = awake(cp, now)
             .min_by_key(|queue| queue.waves.virtual_time())?
             .slot;
@@ -131,6 +131,8 @@ impl Spi {
         let queue = cp[slot].queue_mut()?;
         queue.waves.debug_control = self.read(queue.wave_vm().vmid, SPI_GDBG_PER_VMID_CNTL);
         let (allocation, workgroup) = queue.waves.take(queue.sh.cu_mask())?;
+        let most = &mut fabric.counters().most_workers_on_a_queue;
+        *most = u64::max(*most, queue.waves.running().into());
         let dispatch = queue.waves.dispatch(allocation);
         let (entry, checked) = dispatch.map_or((0, 0), |dispatch| {
             (dispatch.program.entry, dispatch.checked)

@@ -8,7 +8,8 @@
 use super::debug::HostTrap;
 use super::dispatch::Dispatch;
 use super::relaunch::{next_compute_unit, Relaunch, SharedDispatch};
-use crate::chip::{COMPUTE_UNITS, WAVES_PER_CU};
+use super::slots::{SlotRun, WaveSlots};
+use crate::chip::{CuMask, Shape, WAVES_PER_CU};
 use crate::fabric::Stall;
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -18,7 +19,6 @@ use std::time::{Duration, Instant};
 use vgpu_shader::{Placement, Program, Seat, Stop, WaveState, Workgroup, SAVE_AREA_BYTES_PER_CU};
 
 pub const MAX_IN_FLIGHT: usize = 8;
-pub const WAVE_SLOTS: u32 = COMPUTE_UNITS * WAVES_PER_CU;
 /// How long a queue rests when each of its workgroups only waits.
 const REST: Duration = Duration::from_micros(100);
 /// And when each waits for a page. Drivers answer by a doorbell, which ends this.
@@ -62,7 +62,7 @@ impl InFlight {
 pub struct Allocation {
     /// The packet that it belongs to, counted from the queue's start.
     pub packet: u64,
-    pub slots: u128,
+    pub slots: SlotRun,
     pub save_bytes: usize,
 }
 
@@ -78,7 +78,8 @@ pub struct Waves {
     virtual_time: u64,
     resting_until: Option<Instant>,
     running: u32,
-    used_slots: u128,
+    shape: Shape,
+    slots: WaveSlots,
     save_bytes: usize,
     save_capacity: usize,
     /// Where the last workgroup that had no predecessor was launched.
@@ -93,7 +94,7 @@ pub struct Waves {
     /// SPI_GDBG_PER_VMID_CNTL, for the workgroups that launch next.
     pub(super) debug_control: u32,
     /// The last host trap, and the slots whose workgroups have yet to be told of it.
-    host_trap: Option<(HostTrap, u128)>,
+    host_trap: Option<(HostTrap, WaveSlots)>,
     /// A wave has met a page fault. Those of the others, which soon follow, are not reported.
     pub(super) has_faulted: bool,
 }
@@ -105,15 +106,9 @@ struct Shuffle {
     held_until: Option<Instant>,
 }
 
-/// A mask of `count` slots from `first` on, if they exist.
-pub fn slot_mask(first: u32, count: u32) -> Option<u128> {
-    let exists = (1..=WAVE_SLOTS).contains(&count) && first <= WAVE_SLOTS - count;
-    exists.then(|| u128::MAX >> (u128::BITS - count) << first)
-}
-
 impl Waves {
     /// `save_capacity` is the room for workgroups in the queue's save area.
-    pub(super) fn new(save_capacity: usize, seed: Option<u64>) -> Self {
+    pub(super) fn new(shape: Shape, save_capacity: usize, seed: Option<u64>) -> Self {
         Self {
             in_flight: VecDeque::new(),
             retired: 0,
@@ -123,10 +118,11 @@ impl Waves {
             virtual_time: 0,
             resting_until: None,
             running: 0,
-            used_slots: 0,
+            shape,
+            slots: WaveSlots::new(shape.wave_slots()),
             save_bytes: 0,
             save_capacity,
-            compute_unit: COMPUTE_UNITS as u8 - 1,
+            compute_unit: u8::MAX,
             waits: 0,
             rest: REST,
             shuffle: seed.map(|seed| Shuffle {
@@ -150,12 +146,16 @@ impl Waves {
     pub(super) fn resident(&self) -> Vec<(Seat, &Workgroup)> {
         let seat = |allocation: Allocation| Seat {
             packet: (allocation.packet - self.retired) as u32,
-            first_slot: allocation.slots.trailing_zeros(),
-            has_scratch: (self.dispatch(allocation)).is_some_and(|it| it.scratch_waves > 0),
+            first_slot: allocation.slots.first,
+            scratch_slots_per_engine: (self.dispatch(allocation))
+                .map_or(0, |it| it.scratch_waves.div_ceil(self.shape.engines())),
         };
-        (self.ready.iter().chain(&self.halted))
+        let mut resident: Vec<_> = (self.ready.iter().chain(&self.halted))
             .map(|(allocation, workgroup)| (seat(*allocation), workgroup))
-            .collect()
+            .collect();
+        // The control stack then needs one word for the sizes of all of a packet's waves.
+        resident.sort_by_key(|(seat, _)| seat.packet);
+        resident
     }
 
     /// Adds a saved workgroup, unless its packet is not in flight or its slots are taken.
@@ -243,23 +243,23 @@ impl Waves {
     }
 
     /// Whether [`Waves::take`] has a workgroup to give.
-    pub(super) fn can_run(&self, cu_mask: u32) -> bool {
+    pub(super) fn can_run(&self, cu_mask: CuMask) -> bool {
         !self.paused
             && self.running < cu_mask.count_ones()
             && (!self.ready.is_empty() || self.plan_launch(cu_mask).is_some())
     }
 
     /// Gives out a workgroup for a slice: a new one if there is room, else the next in turn.
-    pub(super) fn take(&mut self, cu_mask: u32) -> Option<(Allocation, Workgroup)> {
+    pub(super) fn take(&mut self, cu_mask: CuMask) -> Option<(Allocation, Workgroup)> {
         let (allocation, mut workgroup) = match self.shuffle {
             None => self.launch(cu_mask).or_else(|| self.resume(0))?,
             Some(_) => self.take_any(cu_mask)?,
         };
         if let Some((trap, slots)) = &mut self.host_trap {
-            if *slots & allocation.slots != 0 {
+            if !slots.are_free(allocation.slots) {
                 workgroup.host_trap(trap.id(), |hw_id| trap.is_for_wave(hw_id));
             }
-            *slots &= !allocation.slots;
+            slots.set_in_use(allocation.slots, false);
         }
         self.running += 1;
         Some((allocation, workgroup))
@@ -267,12 +267,12 @@ impl Waves {
 
     /// Has the workgroups in the slots that are in use take `trap`, as their next slices start.
     pub(super) fn host_trap(&mut self, trap: HostTrap) {
-        self.host_trap = Some((trap, self.used_slots));
+        self.host_trap = Some((trap, self.slots.clone()));
         self.wake();
     }
 
     /// Workgroups still launch in order, which kernels that wait for earlier ones rely on.
-    fn take_any(&mut self, cu_mask: u32) -> Option<(Allocation, Workgroup)> {
+    fn take_any(&mut self, cu_mask: CuMask) -> Option<(Allocation, Workgroup)> {
         while let Some(launched) = self.launch(cu_mask) {
             self.ready.push_back(launched);
         }
@@ -300,7 +300,7 @@ impl Waves {
     }
 
     /// What may follow the workgroup that holds `allocation`, and inherit it.
-    pub(super) fn relaunch(&self, allocation: Allocation, cu_mask: u32) -> Option<Relaunch> {
+    pub(super) fn relaunch(&self, allocation: Allocation, cu_mask: CuMask) -> Option<Relaunch> {
         self.shuffle.is_none().then_some(())?;
         Some(Relaunch::new(
             self.dispatch_of(allocation)?.clone(),
@@ -348,7 +348,7 @@ impl Waves {
     /// Frees what a workgroup that has ended held.
     pub(super) fn release(&mut self, allocation: Allocation) {
         self.end_slice(allocation);
-        self.used_slots &= !allocation.slots;
+        self.slots.set_in_use(allocation.slots, false);
         self.save_bytes -= allocation.save_bytes;
         self.in_flight[(allocation.packet - self.retired) as usize].resident -= 1;
         self.resting_until = None;
@@ -359,15 +359,15 @@ impl Waves {
         let packet = self
             .in_flight
             .get_mut((allocation.packet - self.retired) as usize)?;
-        (self.used_slots & allocation.slots == 0).then(|| {
+        self.slots.are_free(allocation.slots).then(|| {
             packet.resident += 1;
-            self.used_slots |= allocation.slots;
+            self.slots.set_in_use(allocation.slots, true);
             self.save_bytes += allocation.save_bytes;
         })
     }
 
     /// Workgroups launch in order, each when there are slots and save space for it.
-    fn plan_launch(&self, cu_mask: u32) -> Option<(Allocation, Placement)> {
+    fn plan_launch(&self, cu_mask: CuMask) -> Option<(Allocation, Placement)> {
         let mut packets = (self.retired..).zip(&self.in_flight);
         let (packet, (dispatch, mut placement)) =
             packets.find_map(|(number, packet)| Some((number, packet.next_workgroup()?)))?;
@@ -387,13 +387,11 @@ impl Waves {
         if dispatch.scratch_waves > 0 {
             limit = limit.min(dispatch.scratch_waves.max(waves));
         }
-        let candidates = (0..=limit.checked_sub(waves)?).step_by(waves as usize);
-        let mut masks = candidates.filter_map(|first| slot_mask(first, waves));
-        let slots = masks.find(|slots| self.used_slots & slots == 0)?;
+        let slots = self.slots.find(waves, limit)?;
 
         placement.compute_unit = next_compute_unit(cu_mask, self.compute_unit);
         let bytes_per_wave = dispatch.program.scratch_bytes_per_wave;
-        placement.scratch_offset = slots.trailing_zeros().wrapping_mul(bytes_per_wave);
+        placement.scratch_offset = slots.first.wrapping_mul(bytes_per_wave);
         Some((
             Allocation {
                 packet,
@@ -404,7 +402,7 @@ impl Waves {
         ))
     }
 
-    fn launch(&mut self, cu_mask: u32) -> Option<(Allocation, Workgroup)> {
+    fn launch(&mut self, cu_mask: CuMask) -> Option<(Allocation, Workgroup)> {
         let (allocation, mut placement) = self.plan_launch(cu_mask)?;
         let mut dispatch = self.dispatch_of(allocation)?.lock();
         // A worker may have taken the one that was planned.

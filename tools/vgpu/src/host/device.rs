@@ -3,6 +3,7 @@
 //! The PCI function as its host sees it, and the threads that keep it running.
 
 use super::gpu::{earliest, Gpu};
+use crate::chip::Shape;
 use crate::fabric::instruments::fault::{Kind, Spec};
 use crate::fabric::instruments::Instruments;
 use crate::fabric::irq::{self, Line};
@@ -22,8 +23,10 @@ use vgpu_shader::Core;
 pub struct Config {
     /// The size of VRAM in bytes, a multiple of 16 MiB.
     pub vram_size: u64,
+    /// Its compute units.
+    pub shape: Shape,
     /// How many host threads run workgroups.
-    pub threads: usize,
+    pub threads: u16,
     /// The faults that are set from the start.
     pub faults: Vec<Spec>,
     /// Whether to check each AQL kernel and each copy of a process.
@@ -69,7 +72,7 @@ impl Device {
         let is_serial = config.check || config.seed.is_some();
         let shared = Arc::new(Shared {
             state: Mutex::new(State {
-                gpu: Gpu::new(memory.clone(), instruments),
+                gpu: Gpu::new(memory.clone(), config.shape, instruments),
                 alarm: None,
                 stopping: false,
             }),
@@ -87,7 +90,7 @@ impl Device {
             let thread = std::thread::Builder::new().name(format!("worker {index}"));
             device
                 .workers
-                .push(thread.spawn(move || shared.work(index == 0))?);
+                .push(thread.spawn(move || shared.work(index))?);
         }
         Ok(device)
     }
@@ -247,13 +250,13 @@ impl Shared {
         }
     }
 
-    fn work(&self, leads: bool) {
+    fn work(&self, index: u16) {
         let mut core = Core::new();
         let mut state = self.state.lock();
         while !state.stopping {
             let now = Instant::now();
             state.gpu.advance_if_due(now);
-            if let Some(slice) = state.gpu.take_slice(now) {
+            if let Some(slice) = state.gpu.take_slice(index, now) {
                 self.wake(&state);
                 // Taken under the device's lock, so that its next holder can wait for this slice.
                 let vmid_lock = self.memory.lock_vmid(slice.vmid());
@@ -263,7 +266,7 @@ impl Shared {
                     outcome
                 });
                 state.gpu.finish_slice(outcome);
-            } else if !leads {
+            } else if index != 0 {
                 self.wake(&state);
                 self.others.wait(&mut state);
             } else {

@@ -2,6 +2,7 @@
 
 //! Puts the layers together as a PCI function, and advances them.
 
+use crate::chip::Shape;
 use crate::engine::{Engines, Outcome, TimeSlice};
 use crate::fabric::budget::Activity;
 use crate::fabric::instruments::fault::{Kind, Spec};
@@ -34,11 +35,13 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    pub fn new(memory: Arc<Memory>, instruments: Instruments) -> Self {
+    pub fn new(memory: Arc<Memory>, shape: Shape, instruments: Instruments) -> Self {
+        let config = ConfigSpace::new(memory.vram_size(), !instruments.faults.is_set(Kind::NoMsi));
+        let fabric = Fabric::new(memory, shape, instruments);
         Self {
-            config: ConfigSpace::new(memory.vram_size(), !instruments.faults.is_set(Kind::NoMsi)),
-            engines: Engines::new(memory.vram_size()),
-            fabric: Fabric::new(memory, instruments),
+            config,
+            engines: Engines::new(&fabric),
+            fabric,
             mec: Mec::default(),
             deadline: None,
             last_progress: Instant::now(),
@@ -50,7 +53,7 @@ impl Gpu {
         self.config.reset();
         self.fabric.memory().set_decode(self.config.decode());
         self.fabric.reset();
-        self.engines = Engines::new(self.fabric.memory().vram_size());
+        self.engines = Engines::new(&self.fabric);
         self.mec = Mec::default();
         self.route_intx();
     }
@@ -200,9 +203,11 @@ impl Gpu {
         self.engines.spi.has_slice(&self.engines.cp, now)
     }
 
-    pub fn take_slice(&mut self, now: Instant) -> Option<TimeSlice> {
+    pub fn take_slice(&mut self, worker: u16, now: Instant) -> Option<TimeSlice> {
         let Engines { spi, cp, .. } = &mut self.engines;
-        spi.take_slice(cp, &self.fabric, now)
+        let slice = spi.take_slice(cp, &mut self.fabric, now)?;
+        self.fabric.counters().slices.count(worker);
+        Some(slice)
     }
 
     pub fn finish_slice(&mut self, outcome: Outcome) {

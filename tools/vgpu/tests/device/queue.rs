@@ -141,7 +141,9 @@ impl<'a> Queue<'a> {
                 place.user()
             }
         };
-        rig.store(mqd.at(23 * 4), &[!0]); // the CU mask
+        for cu_mask in [23, 24, 26, 27, 39, 40, 41, 42] {
+            rig.store(mqd.at(cu_mask * 4), &[!0]);
+        }
         rig.store(queue.shared.at(0x88), &[0x80]);
         rig.store(queue.ring, &[aql.into(); RING_DWORDS as usize]);
         queue.set(CP_MQD_BASE_ADDR, &split(mqd.kernel()));

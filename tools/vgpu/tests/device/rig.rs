@@ -96,9 +96,14 @@ impl Rig {
     }
 
     pub fn with_vram(vram_size: u64) -> Self {
+        Self::with(vram_size, "4", 2)
+    }
+
+    pub fn with(vram_size: u64, compute_units: &str, threads: u16) -> Self {
         let config = Config {
             vram_size,
-            threads: 2,
+            shape: compute_units.parse().unwrap(),
+            threads,
             faults: Vec::new(),
             check: false,
             seed: None,

@@ -3,14 +3,13 @@
 //! A queue's packets in flight, as dwords. Firmware's format for them is not public.
 
 use crate::bits::{join, split, Bits};
-use crate::chip::COMPUTE_UNITS;
 use crate::engine::dispatch::Dispatch;
-use crate::engine::grid::{Grid, Span};
+use crate::engine::grid::{Grid, Span, MAX_RETURNED};
 use crate::engine::waves::{Completion, Waves, MAX_IN_FLIGHT};
 use vgpu_shader::Program;
 
 /// For each packet: its flags, its program, its grid, its returned spans and its completion.
-pub const MAX_DWORDS: u32 = MAX_IN_FLIGHT as u32 * (1 + 25 + 15 + 4 * COMPUTE_UNITS + 4);
+pub const MAX_DWORDS: u32 = MAX_IN_FLIGHT as u32 * (1 + 25 + 15 + 4 * MAX_RETURNED as u32 + 4);
 
 const HAS_DISPATCH: u32 = 0;
 const HAS_COMPLETION: u32 = 1;
@@ -59,6 +58,7 @@ fn take_dispatch(words: &mut &[u32]) -> Option<Dispatch> {
         end: take(words)?,
         next: take(words)?,
         returned: Default::default(),
+        kept: 0,
     };
     for span in &mut grid.returned {
         (span.first, [span.count]) = (take(words)?, take(words)?);

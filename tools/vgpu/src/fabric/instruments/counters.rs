@@ -9,11 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 const MAX_LISTED_REGISTERS: usize = 4096;
 
 macro_rules! counters {
-    ($($name:ident)*; $($by_pasid:ident)*) => {
+    ($($name:ident)*; $($keyed:ident)*) => {
         #[derive(Default)]
         pub struct Counters {
             $(pub $name: u64,)*
-            $(pub $by_pasid: ByPasid,)*
+            $(pub $keyed: Keyed,)*
             /// The registers that `unknown_registers` counts accesses to.
             pub unknown_indices: BTreeSet<u32>,
         }
@@ -23,13 +23,13 @@ macro_rules! counters {
             pub fn totals(&self) -> Vec<(&'static str, u64)> {
                 vec![
                     $((stringify!($name), self.$name),)*
-                    $((stringify!($by_pasid), self.$by_pasid.0.values().sum()),)*
+                    $((stringify!($keyed), self.$keyed.0.values().sum()),)*
                 ]
             }
 
-            fn by_pasid(&self, name: &str) -> Option<&ByPasid> {
+            fn keyed(&self, name: &str) -> Option<&Keyed> {
                 match name {
-                    $(stringify!($by_pasid) => Some(&self.$by_pasid),)*
+                    $(stringify!($keyed) => Some(&self.$keyed),)*
                     _ => None,
                 }
             }
@@ -41,17 +41,18 @@ counters! {
     register_reads register_writes doorbells vram_messages
     interrupts_msi interrupts_intx interrupts_dropped ih_entries ih_overflows garbage
     queue_maps queue_resets device_resets wave_saves dispatches wave_instructions
+    most_workers_on_a_queue
     tlb_flushes vm_faults retry_faults bus_faults unknown_registers unknown_packets;
-    preemptions dma_writes
+    preemptions dma_writes slices
 }
 
-/// A counter that is also kept for each process.
+/// A counter that is also kept for each process, or for each worker.
 #[derive(Default)]
-pub struct ByPasid(BTreeMap<u16, u64>);
+pub struct Keyed(BTreeMap<u16, u64>);
 
-impl ByPasid {
-    pub fn count(&mut self, pasid: u16) {
-        *self.0.entry(pasid).or_default() += 1;
+impl Keyed {
+    pub fn count(&mut self, key: u16) {
+        *self.0.entry(key).or_default() += 1;
     }
 }
 
@@ -73,13 +74,13 @@ impl Counters {
         }
     }
 
-    /// The counter called `NAME` or `NAME.PASID`.
+    /// The counter called `NAME` or `NAME.KEY`.
     pub fn get(&self, name: &str) -> Option<u64> {
-        let Some((name, pasid)) = name.split_once('.') else {
+        let Some((name, key)) = name.split_once('.') else {
             let mut totals = self.totals().into_iter();
             return totals.find_map(|(known, value)| (known == name).then_some(value));
         };
-        let pasid = u16::try_from(super::fault::parse_number(pasid)?).ok()?;
-        Some(self.by_pasid(name)?.0.get(&pasid).copied().unwrap_or(0))
+        let key = u16::try_from(super::fault::parse_number(key)?).ok()?;
+        Some(self.keyed(name)?.0.get(&key).copied().unwrap_or(0))
     }
 }
