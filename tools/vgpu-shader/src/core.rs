@@ -112,7 +112,7 @@ impl Core {
         self.tiering.allowance = COMPILED_STEPS_PER_RUN;
         workgroup.stalled = 0;
         let mut budget = i32::try_from(budget).unwrap_or(i32::MAX);
-        let observation = &mut Observation::default();
+        let observation = &mut Observation::new(None, context);
         loop {
             let stop = self.run_waves(workgroup, context, bus, observation, &mut budget);
             if stop != Stop::Done || budget <= 0 || !relaunch(workgroup) {
@@ -133,10 +133,7 @@ impl Core {
     ) -> Stop {
         self.tlb.flush();
         workgroup.stalled = 0;
-        let mut observation = Observation {
-            observer: Some(observer),
-            accesses: Vec::new(),
-        };
+        let mut observation = Observation::new(Some(observer), context);
         let mut budget = i32::try_from(budget).unwrap_or(i32::MAX);
         self.run_waves(workgroup, context, bus, &mut observation, &mut budget)
     }
@@ -250,8 +247,7 @@ impl Core {
             context,
             layout: workgroup.layout,
             index,
-            is_watched: observation.observer.is_some()
-                || context.watchpoints.iter().any(Option::is_some),
+            is_watched: observation.is_on,
             avx2: self.avx2,
             tiering: &mut self.tiering,
             quantum,

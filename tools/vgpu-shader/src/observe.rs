@@ -10,7 +10,7 @@ use crate::machine::Machine;
 use crate::memory::AccessError;
 use crate::vreg::lanes_in;
 use crate::wave::{mode, sgpr, trapsts};
-use crate::{watchpoint, PAGE_SIZE};
+use crate::{watchpoint, Context, PAGE_SIZE};
 use vgpu_isa::{Inst, Location, Op, Operand};
 
 /// Watches the waves of one workgroup, except while they are in the trap handler.
@@ -122,14 +122,23 @@ fn refusal(m: &mut Machine<'_>, access: &DataAccess) -> Option<(usize, AccessErr
 }
 
 /// Looks at the instructions of careful blocks, for an observer and for watchpoints.
-#[derive(Default)]
 pub(crate) struct Observation<'o> {
-    pub observer: Option<&'o mut dyn Observer>,
+    observer: Option<&'o mut dyn Observer>,
+    /// There is an observer or a watchpoint.
+    pub is_on: bool,
     /// Room for those of one instruction.
-    pub accesses: Vec<DataAccess>,
+    accesses: Vec<DataAccess>,
 }
 
-impl Observation<'_> {
+impl<'o> Observation<'o> {
+    pub fn new(observer: Option<&'o mut dyn Observer>, context: &Context) -> Self {
+        Self {
+            is_on: observer.is_some() || context.watchpoints.iter().any(Option::is_some),
+            observer,
+            accesses: Vec::new(),
+        }
+    }
+
     /// Comes before `inst` runs. Returns the bits of TRAPSTS for the watchpoints that it hits.
     #[inline(never)]
     pub fn show(&mut self, m: &mut Machine<'_>, inst: &Inst) -> u32 {

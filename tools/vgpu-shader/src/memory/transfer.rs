@@ -123,8 +123,9 @@ impl<'a> Request<'a> {
         operation: Atomic,
         bytes: usize,
     ) -> Result<(), AccessError> {
-        let [data, second, result] =
-            [self.data, self.atomic[0], self.atomic[1]].map(|registers| &registers[..bytes / 4]);
+        let (data, second) = (&self.data[..bytes / 4], &self.atomic[0][..bytes / 4]);
+        // A copy of the addresses stays in the host's registers, whatever is stored.
+        let (result, at) = (&self.atomic[1][..bytes / 4], *at);
         let mut cells = [Default::default(); LANES];
         for lane in lanes_in(if S::MAY_REFUSE { at.lanes } else { 0 }) {
             cells[lane] = space.cell(at.of(lane), bytes)?;
@@ -135,8 +136,12 @@ impl<'a> Request<'a> {
                 false => space.cell(at.of(lane), bytes)?,
             };
             let (data, second) = (join(data, lane), join(second, lane));
-            let new = |old| super::atomic::apply(operation, bytes, old, data, second);
-            split(result, lane, space.update(cell, new));
+            let old = space.update(
+                cell,
+                #[inline(always)]
+                |old| super::atomic::apply(operation, bytes, old, data, second),
+            );
+            split(result, lane, old);
         }
         Ok(())
     }
