@@ -99,8 +99,10 @@ test-kfdtest: ## run AMD's kfdtest under both drivers; see selftests/kfdtest/run
 bench: bench-shader bench-check bench-intx bench-start ## compare rkfd's speed with stock amdgpu's, after the four below
 	@selftests/bench/run
 
-bench-shader: ## compare the model's shader core with plain C, and its copies with memcpy
-	@$(ENV) cargo bench --quiet --locked --manifest-path tools/Cargo.toml -p vgpu-shader --bench kernels --bench preemption
+bench-shader: ## compare the model's shader core with plain C and pocl, and its copies with memcpy
+	@scripts/env --install libpocl2t64
+	@$(ENV) cargo bench --quiet --locked --manifest-path tools/Cargo.toml -p vgpu-shader \
+		--bench kernels --bench once --bench preemption -- --peers
 	@$(ENV) cargo bench --quiet --locked --manifest-path tools/Cargo.toml -p vgpu --bench copies
 
 bench-check: ## compare kernels' time and memory under --check with that without

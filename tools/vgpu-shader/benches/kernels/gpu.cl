@@ -4,15 +4,11 @@
 #define GROUP 256
 #define TILE 16
 
-static uint local_id(void)
-{
-	return __builtin_amdgcn_workitem_id_x();
-}
-
-static uint global_id(void)
-{
-	return __builtin_amdgcn_workgroup_id_x() * GROUP + local_id();
-}
+#ifdef __AMDGCN__
+/* There is no OpenCL library here. */
+#define local_id() __builtin_amdgcn_workitem_id_x()
+#define group_id() __builtin_amdgcn_workgroup_id_x()
+#define atomic_add(at, value) __atomic_fetch_add(at, value, __ATOMIC_RELAXED)
 
 static void sync_group(void)
 {
@@ -20,6 +16,13 @@ static void sync_group(void)
 	__builtin_amdgcn_s_barrier();
 	__builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
+#else
+#define local_id() ((uint)get_local_id(0))
+#define group_id() ((uint)get_group_id(0))
+#define sync_group() barrier(CLK_LOCAL_MEM_FENCE)
+#endif
+
+#define global_id() (group_id() * GROUP + local_id())
 
 kernel void saxpy(global float *out, global const float *x, global const float *y, ulong n)
 {
@@ -32,7 +35,7 @@ kernel void saxpy(global float *out, global const float *x, global const float *
 kernel void sgemm(global float *c, global const float *a, global const float *b, ulong side)
 {
 	local float a_tile[TILE][TILE], b_tile[TILE][TILE];
-	uint n = side, group = __builtin_amdgcn_workgroup_id_x();
+	uint n = side, group = group_id();
 	uint x = local_id() % TILE, y = local_id() / TILE;
 	uint row = group / (n / TILE) * TILE + y, column = group % (n / TILE) * TILE + x;
 	float sum = 0;
@@ -52,7 +55,7 @@ kernel void sgemm(global float *c, global const float *a, global const float *b,
 kernel void reduction(global float *out, global const float *x, global const float *unused, ulong n)
 {
 	local float partial[GROUP];
-	uint id = local_id(), group = __builtin_amdgcn_workgroup_id_x();
+	uint id = local_id(), group = group_id();
 	float sum = 0;
 
 	for (uint i = id; i < SEGMENT; i += GROUP)
@@ -102,14 +105,14 @@ kernel void gather(global float *out, global const float *x, global const uint *
 kernel void histogram(global uint *out, global const uint *x, global const uint *y, ulong n)
 {
 	local uint bins[BINS];
-	uint id = local_id(), group = __builtin_amdgcn_workgroup_id_x();
+	uint id = local_id(), group = group_id();
 
 	bins[id] = 0;
 	sync_group();
 	for (uint i = id; i < SEGMENT; i += GROUP)
-		__atomic_fetch_add(&bins[x[group * SEGMENT + i] % BINS], 1, __ATOMIC_RELAXED);
+		atomic_add(&bins[x[group * SEGMENT + i] % BINS], 1);
 	sync_group();
-	__atomic_fetch_add(&out[id], bins[id], __ATOMIC_RELAXED);
+	atomic_add(&out[id], bins[id]);
 }
 
 typedef uint uint4 __attribute__((ext_vector_type(4)));
@@ -137,7 +140,7 @@ kernel void scan(global uint4 *out, global const uint4 *x, global const uint *y,
 kernel void sort(global uint *out, global const uint *x, global const uint *y, ulong n)
 {
 	local uint keys[SORTED];
-	uint id = local_id(), first = __builtin_amdgcn_workgroup_id_x() * SORTED;
+	uint id = local_id(), first = group_id() * SORTED;
 
 	keys[id] = x[first + id];
 	keys[id + GROUP] = x[first + id + GROUP];
@@ -176,6 +179,7 @@ kernel void nbody(global double *restrict out, global const float *x, global con
 		out[axis * n + i] = sum[axis];
 }
 
+#ifdef __AMDGCN__
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 typedef half half4 __attribute__((ext_vector_type(4)));
 typedef float float4 __attribute__((ext_vector_type(4)));
@@ -207,3 +211,4 @@ kernel void qdot(global int *out, global const int *x, global const int *y, ulon
 	if (lane == 0)
 		out[row] = sum;
 }
+#endif

@@ -2,14 +2,16 @@
 
 //! Times kernels on the shader core against the same work as plain C on one host core.
 //!
-//! Arguments name the kernels to run. Each time is the best of several rounds that take the
-//! three ways in turn, and every result is checked against the host's. The times on one
-//! core are CPU time; that on two is elapsed time, and means something only on an idle host.
+//! Arguments name the kernels to run, and `--peers` adds pocl and HIP. Each time is the best of
+//! several rounds, and every result is checked against the host's. The times on one core are CPU
+//! time. Those on two and through HIP are elapsed time, and mean something only on an idle host.
 
+mod peers;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+use peers::{Hip, Pocl};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, iter, thread};
@@ -130,10 +132,11 @@ fn main() {
     let library = tools::for_host(&gcc, &with_common(include_str!("host.c")));
     let memory = Memory::new(9 * 4 * WORDS);
     let options = ["-O3", "-cl-fp32-correctly-rounded-divide-sqrt"];
-    let kernels = module::load(
-        &memory,
-        &tools::for_gpu(&with_common(include_str!("gpu.cl")), &options),
-    );
+    let source = with_common(include_str!("gpu.cl"));
+    let code_object = tools::for_gpu(&source, &options);
+    let kernels = module::load(&memory, &code_object);
+    let has_peers = env::args().any(|argument| argument == "--peers");
+    let peers = has_peers.then(|| (Pocl::new(&source), Hip::new(&code_object)));
 
     let mut random = fastrand::Rng::with_seed(1);
     let buffers = [Floats, Halves, Bits].map(|input| {
@@ -150,8 +153,8 @@ fn main() {
     let [expected, actual] = [(); 2].map(|()| memory.allocate(4 * WORDS));
     let mut cores = [Core::new(), Core::new()];
 
-    println!("kernel        C ms  1 core ms  times C  2 cores faster  M wave instructions/s");
-    let mut logarithms = Vec::new();
+    println!("kernel        C ms  1 core ms  M instr/s   times C  2 cores gain  times pocl  HIP times C");
+    let mut rows = Vec::new();
     for (name, inputs, size, groups) in KERNELS {
         if !wanted.is_empty() && !wanted.iter().any(|wanted| wanted == name) {
             continue;
@@ -181,18 +184,42 @@ fn main() {
             let [two, _] = timed(|| run_on(&mut cores, &dispatch, groups, &memory));
             best = [best[0].min(host), best[1].min(one), best[2].min(two)];
         }
-        assert!(
-            memory.read::<u32>(actual, WORDS) == memory.read::<u32>(expected, WORDS),
-            "{name} is wrong"
-        );
+        let bytes = |buffer| memory.read::<u8>(buffer, 4 * WORDS);
+        assert!(bytes(actual) == bytes(expected), "{name} is wrong");
 
-        let [host, one, two] = best.map(|time| time.as_secs_f64() * 1e3);
-        let (slowdown, gain, rate) = (one / host, one / two, instructions as f64 / one / 1e3);
-        println!("{name:10} {host:7.1} {one:10.1} {slowdown:8.2} {gain:15.2} {rate:22.0}");
-        logarithms.push([slowdown.ln(), gain.ln()]);
+        let [host, one, two] = best;
+        let mut row = [Some(host), Some(two), None, None].map(|time| Some(one.div_duration_f64(time?)));
+        if let Some((pocl, hip)) = &peers {
+            let (job, buffers) = ((name, size, groups), [memory.host(actual, 4 * WORDS), first, second]);
+            let times = (0..ROUNDS).map(|_| {
+                let mut has_run = false;
+                clear(actual);
+                // SAFETY: as for the host's function.
+                let [_, time] = timed(|| has_run = unsafe { pocl.run(job, &buffers) });
+                assert!(!has_run || bytes(actual) == bytes(expected), "{name} is wrong on pocl");
+                has_run.then_some(time)
+            });
+            row[2] = times.min().flatten().map(|time| one.div_duration_f64(time));
+            let (time, result) = hip.run(job, [x, y].map(bytes));
+            assert!(result == bytes(expected), "{name} is wrong through HIP");
+            row[3] = Some(time.div_duration_f64(host));
+        }
+        let [host, one] = [host, one].map(|time| time.as_secs_f64() * 1e3);
+        let rate = instructions as f64 / one / 1e3;
+        println!("{name:10} {host:7.1} {one:10.1} {rate:10.0}{}", columns(&row));
+        rows.push(row);
     }
     let mean = |column: usize| {
-        (logarithms.iter().map(|row| row[column]).sum::<f64>() / logarithms.len() as f64).exp()
+        let logarithms = Vec::from_iter(rows.iter().filter_map(|row| Some(row[column]?.ln())));
+        (!logarithms.is_empty()).then(|| (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
     };
-    println!("geometric mean {:23.2} {:15.2}", mean(0), mean(1));
+    println!("{:40}{}", "geometric mean", columns(&[0, 1, 2, 3].map(mean)));
+}
+
+fn columns(ratios: &[Option<f64>]) -> String {
+    let column = |(ratio, width): (&Option<f64>, usize)| match ratio {
+        Some(ratio) => format!("{ratio:width$.2}"),
+        None => format!("{:>width$}", "-"),
+    };
+    ratios.iter().zip([10, 14, 12, 13]).map(column).collect()
 }
