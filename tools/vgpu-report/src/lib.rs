@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+pub mod profile;
 mod sources;
 
 pub use sources::{Line, Sources};

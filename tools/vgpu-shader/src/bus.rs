@@ -87,6 +87,11 @@ pub trait Bus {
     /// The GPU's constant-rate clock, which `s_memrealtime` reads.
     fn clock(&mut self) -> u64;
 
+    /// Whether this byte of a page that it has given is in the GPU's own memory.
+    fn is_vram(&self, _host: *const u8) -> bool {
+        true
+    }
+
     /// The global wave sync resources of the queue. Without them `ds_gws_*` are illegal.
     fn gws(&mut self) -> Option<&Gws> {
         None

@@ -12,10 +12,10 @@ use crate::memory::{AccessError, Global};
 use crate::step::Step;
 use crate::{Context, PAGE_SIZE};
 use rustc_hash::FxHashMap;
-use vgpu_isa::Inst;
+use vgpu_isa::{Encoding, Inst};
 
 const PAGE_WORDS: usize = PAGE_SIZE as usize / 4;
-const MAX_BLOCK_INSTRUCTIONS: u8 = 128;
+pub const MAX_BLOCK_INSTRUCTIONS: u8 = 128;
 /// Decoded code beyond this many bytes empties the cache.
 const MAX_BYTES: usize = 64 << 20;
 /// Blocks kept for one address. Each value of a register index is a variant.
@@ -33,6 +33,8 @@ pub struct Block {
     /// It is compiled at the last of these, or as soon after as that is allowed.
     runs_until_hot: u32,
     pub code: Option<Code>,
+    /// The number of its first instruction in the meter, if it is metered.
+    pub first_site: Option<usize>,
 }
 
 impl Block {
@@ -44,7 +46,9 @@ impl Block {
         }
         m.tiering.allowance = m.tiering.allowance.saturating_sub(self.steps.len());
         self.runs_until_hot = 0;
-        self.code = (m.avx2).and_then(|host| Code::new(&self.steps, m.wave.pc, m.layout, host));
+        // The meter has to see each turn of a loop.
+        let loops_at = self.first_site.is_none().then_some(m.wave.pc);
+        self.code = (m.avx2).and_then(|host| Code::new(&self.steps, loops_at, m.layout, host));
         self.code.as_ref().map_or(0, Code::bytes)
     }
 }
@@ -171,7 +175,11 @@ impl CodePage {
     ) -> Result<usize, AccessError> {
         let mut steps = Vec::new();
         let (mut word, mut count, mut inst) = (first, 0, None);
+        let (first_site, mut has_new_exec) = (m.is_metered.then(|| m.meter.next_site()), false);
         while word < PAGE_WORDS && count < MAX_BLOCK_INSTRUCTIONS {
+            if has_new_exec && !Encoding::of(self.words[word]).is_some_and(Encoding::is_scalar) {
+                break;
+            }
             let length = vgpu_isa::length(self.words[word]);
             if word + length > PAGE_WORDS && self.next_page_word.is_none() {
                 // The next page may fault only once the wave gets this far.
@@ -190,7 +198,12 @@ impl CodePage {
             let lowered = lower::instruction([self.words[word], second], pc, variant, m.avx2);
             count += 1;
             let (start, bytes) = (4 * word as u16, 4 * length as u8);
-            steps.extend(lowered.steps.iter().map(|step| Step {
+            let measure =
+                first_site.and_then(|_| m.meter.add(pc, [self.words[word], second], m.avx2));
+            has_new_exec |= m.is_metered && m.meter.last_writes_exec();
+            // What VSKIP skips has no steps, and moves nothing.
+            let measure = measure.filter(|_| !lowered.steps.is_empty());
+            steps.extend(measure.iter().chain(&lowered.steps).map(|step| Step {
                 start,
                 length: bytes,
                 count,
@@ -227,6 +240,7 @@ impl CodePage {
                 m.tiering.hot_at
             },
             code: None,
+            first_site,
         });
         Ok(blocks.len() - 1)
     }

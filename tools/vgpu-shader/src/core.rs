@@ -3,13 +3,13 @@
 //! Runs the waves of a workgroup in turn.
 
 use crate::alu::Avx2;
-use crate::cache::{Block, CodeCache, CodePage};
+use crate::cache::{Block, CodeCache, CodePage, MAX_BLOCK_INSTRUCTIONS};
 use crate::machine::{Event, Flow, Machine, Temporaries, Tiering};
 use crate::memory::{AccessError, Global, Lds, Tlb};
 use crate::observe::{self, Observation};
 use crate::step::Step;
 use crate::wave::{mode, status, trapsts, PC_MASK};
-use crate::{Bus, Context, Exception, Incident, Observer, Stop, Workgroup, PAGE_SIZE};
+use crate::{Bus, Context, Exception, Incident, Meter, Observer, Stop, Workgroup, PAGE_SIZE};
 use vgpu_isa::DecodeError;
 
 /// The instructions that a wave runs before the next one has its turn.
@@ -35,6 +35,15 @@ struct Counts {
     pieces: u64,
 }
 
+/// A trap of the host for one wave: whichever is executing after so many more instructions.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    /// The trap's ID.
+    pub id: u8,
+    /// Those of trap handlers do not count.
+    pub after: u32,
+}
+
 /// What one host thread needs to run workgroups: decoded code and recent translations.
 pub struct Core {
     code: CodeCache,
@@ -46,6 +55,9 @@ pub struct Core {
     event: Option<Event>,
     tiering: Tiering,
     counts: Counts,
+    meter: Meter,
+    /// It is taken during a run, or else is still here afterwards.
+    pub sample: Option<Sample>,
 }
 
 impl Default for Core {
@@ -82,6 +94,8 @@ impl Core {
             event: None,
             tiering: Tiering::default(),
             counts: Counts::default(),
+            meter: Meter::default(),
+            sample: None,
         }
     }
 
@@ -93,6 +107,19 @@ impl Core {
     /// How often it has entered compiled code.
     pub fn compiled_runs(&self) -> u64 {
         self.counts.pieces
+    }
+
+    /// Chooses whether the runs from now on are counted, except for their trap handlers.
+    pub fn set_metered(&mut self, is_on: bool) {
+        if self.meter.is_full() {
+            (self.code, self.meter) = Default::default();
+        }
+        self.meter.is_on = is_on;
+    }
+
+    /// What has been counted.
+    pub fn meter(&mut self) -> &mut Meter {
+        &mut self.meter
     }
 
     /// Runs `workgroup` for about `budget` wave instructions at most, each 5 to 50 ns of work.
@@ -146,6 +173,9 @@ impl Core {
         observation: &mut Observation<'_>,
         budget: &mut i32,
     ) -> Stop {
+        if std::mem::take(&mut workgroup.is_new) && self.meter.is_on {
+            self.meter.count_launch(workgroup.placement.size);
+        }
         let mut idle_turns = 0;
         loop {
             let Some(index) = workgroup.choose_wave() else {
@@ -170,6 +200,9 @@ impl Core {
             let quantum = QUANTUM.min(*budget);
             let cost = match workgroup.waves[index].pending_trap {
                 Some(_) if !workgroup.waves[index].has(status::PRIV) => 0,
+                _ if self.sample.is_some() && !workgroup.waves[index].has(status::PRIV) => {
+                    self.approach_sample(workgroup, index, context, bus, observation, quantum)
+                }
                 _ => self.take_turn(workgroup, index, context, bus, observation, quantum),
             };
             *budget -= cost.max(1);
@@ -193,6 +226,44 @@ impl Core {
                 *budget = 0;
             }
         }
+    }
+
+    /// Takes a turn that ends no later than the sample is due. Blocks run whole, so the last
+    /// instructions go one by one, or samples would fall on the starts of blocks alone.
+    #[cold]
+    fn approach_sample(
+        &mut self,
+        workgroup: &mut Workgroup,
+        index: usize,
+        context: &Context,
+        bus: &mut dyn Bus,
+        observation: &mut Observation<'_>,
+        quantum: i32,
+    ) -> i32 {
+        let mut cost = 0;
+        while let Some(Sample { id, after }) = self.sample.take() {
+            if after == 0 {
+                workgroup.waves[index].host_trap(id);
+                break;
+            }
+            let (was_on, before) = (observation.is_on, self.counts.instructions);
+            let in_blocks = after.saturating_sub(MAX_BLOCK_INSTRUCTIONS.into());
+            observation.is_on |= in_blocks == 0;
+            let allowed = in_blocks.clamp(1, (quantum - cost) as u32) as i32;
+            let was_in_step = workgroup.waves[index].in_step;
+            cost += self
+                .take_turn(workgroup, index, context, bus, observation, allowed)
+                .max(1);
+            observation.is_on = was_on;
+            let after = after.saturating_sub((self.counts.instructions - before) as u32);
+            self.sample = Some(Sample { id, after });
+            let wave = &workgroup.waves[index];
+            let gives_way = was_in_step && !wave.in_step || !workgroup.can_run(index);
+            if cost >= quantum || gives_way || self.event.is_some() || wave.pending_trap.is_some() {
+                break;
+            }
+        }
+        cost
     }
 
     /// Runs a wave that has just trapped, until it returns or has used its overtime.
@@ -239,6 +310,8 @@ impl Core {
         let vgprs = workgroup.layout.vgprs();
         let mut m = Machine {
             hw_id: workgroup.hw_id(index, context.vmid),
+            is_metered: self.meter.is_on && !workgroup.waves[index].has(status::PRIV),
+            meter: &mut self.meter,
             wave: &mut workgroup.waves[index],
             vgprs: &workgroup.vgprs[index * vgprs..][..vgprs],
             temps: &self.temps,
@@ -359,6 +432,7 @@ fn run_in_page(
         let block = page.block(m)?;
         let careful = (block.inst.as_deref().filter(|_| !m.wave.has(status::PRIV)))
             .map(|inst| (m.wave.mode, observation.show(m, inst)));
+        let exec = m.wave.exec();
         let left = run_block(m, block, counts);
 
         let at = |offset: u16| (base + u64::from(offset)) & PC_MASK;
@@ -373,6 +447,9 @@ fn run_in_page(
         m.wave.pc = pc;
         m.quantum -= i32::from(count);
         counts.instructions += u64::from(count);
+        if let Some(first) = block.first_site {
+            (m.meter).count_run(first..first + usize::from(block.instructions), count, exec);
+        }
 
         if let Some((mode, hits)) = careful.filter(|_| count != 0) {
             m.wave.trapsts |= hits;

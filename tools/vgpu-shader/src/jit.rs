@@ -40,9 +40,9 @@ pub struct Code {
 }
 
 impl Code {
-    /// Compiles the block that starts at `pc`. Gives `None` if there is nothing to gain, or if the
-    /// host has no room for it.
-    pub fn new(steps: &[Step], pc: u64, layout: Layout, host: Avx2) -> Option<Self> {
+    /// Compiles a block, which loops by itself if it is told its address `pc`. Gives `None` if there
+    /// is nothing to gain, or if the host has no room for it.
+    pub fn new(steps: &[Step], pc: Option<u64>, layout: Layout, host: Avx2) -> Option<Self> {
         let is_known = |step: &Step| Condition::of(step).is_some() || Batch::knows(step);
         let known: Vec<bool> = steps.iter().map(is_known).collect();
         let (mut x86, mut pieces, mut first) = (Assembler::default(), Vec::new(), 0);
@@ -109,7 +109,7 @@ fn piece(
     x86: &mut Assembler,
     steps: &[Step],
     range: std::ops::Range<usize>,
-    pc: u64,
+    pc: Option<u64>,
     layout: Layout,
 ) -> Option<Vec<u8>> {
     x86.enter();
@@ -119,7 +119,7 @@ fn piece(
             batch.assemble(x86, Some(step))?;
             batch = Batch::new(index + 1, layout);
             let [low, high] = step.src[0].map(|half| u64::from(half.constant));
-            if range.start == 0 && low | (high << 32) == pc {
+            if range.start == 0 && Some(low | (high << 32)) == pc {
                 x86.repeat_if(condition, step.count, index);
             } else {
                 x86.leave_if(condition, index);

@@ -120,7 +120,19 @@ impl Program {
         ((self.rsrc2 as usize >> 1) & 0x1f).min(self.user_data.len())
     }
 
-    pub(crate) fn lds_bytes(&self) -> usize {
+    /// The vector, accumulation and scalar registers that are allocated to each wave.
+    pub fn registers(&self) -> [u32; 3] {
+        let (all, vgprs) = (self.layout().vgprs(), self.layout().accum_offset());
+        let sgprs = 8 * (((self.rsrc1 >> 6) & 0xf) + 1);
+        [
+            vgprs.min(all) as u32,
+            all.saturating_sub(vgprs) as u32,
+            sgprs,
+        ]
+    }
+
+    /// The LDS that is allocated to each workgroup.
+    pub fn lds_bytes(&self) -> usize {
         ((self.rsrc2 >> rsrc2::LDS_SIZE_SHIFT) & rsrc2::LDS_SIZE_MASK) as usize * LDS_GRANULE
     }
 

@@ -11,7 +11,7 @@
 //!
 //! Inside, `lower` turns each [`vgpu_isa::Inst`] into steps, `cache` keeps them in blocks and
 //! `core` runs them. What the steps compute is in `ops` and `memory`, and `jit` compiles the hot
-//! ones. An [`Observer`] can watch.
+//! ones. An [`Observer`] can watch, and a [`Meter`] count.
 
 mod alu;
 mod bus;
@@ -23,6 +23,7 @@ mod launch;
 mod lower;
 mod machine;
 mod memory;
+mod meter;
 mod observe;
 mod ops;
 mod save;
@@ -34,9 +35,10 @@ mod wave;
 mod workgroup;
 
 pub use crate::bus::{Access, Bus, Context, HostPage, Page, PAGE_SIZE};
-pub use crate::core::Core;
+pub use crate::core::{Core, Sample};
 pub use crate::launch::{LaunchError, Placement, Program};
 pub use crate::memory::Gws;
+pub use crate::meter::{Meter, Site, Tally, Traffic, LINE_BYTES};
 pub use crate::observe::{DataAccess, Observer, Region, WaveView};
 pub use crate::save::{RestoreError, SavedWaves, Seat, SAVE_AREA_BYTES_PER_CU};
 pub use crate::stop::{Exception, Incident, Message, Stop};

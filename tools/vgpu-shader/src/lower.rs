@@ -25,8 +25,9 @@ use crate::step::{Src, Step, Value};
 use crate::wave::{mode, sgpr, Layout};
 use vgpu_isa::{Encoding, Inst, Op};
 
-/// A reserved bit of MODE, which stands for [`Machine::is_watched`].
+/// Reserved bits of MODE, which stand for [`Machine::is_watched`] and [`Machine::is_metered`].
 const WATCHED: u32 = 1 << 21;
+const METERED: u32 = 1 << 22;
 
 /// The state of a wave that its code is lowered for, besides the code itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,7 +48,9 @@ impl Variant {
             0
         };
         Self {
-            mode: (wave.mode & mode::LOWERED) | (u32::from(m.is_watched) * WATCHED),
+            mode: (wave.mode & mode::LOWERED)
+                | (u32::from(m.is_watched) * WATCHED)
+                | (u32::from(m.is_metered) * METERED),
             indexing: indexing as u16,
             layout: m.layout,
         }

@@ -7,7 +7,7 @@ use crate::memory::{AccessError, Global, Lds};
 use crate::step::{Src, Value};
 use crate::vreg::Vreg;
 use crate::wave::{Layout, Wave};
-use crate::Context;
+use crate::{Context, Meter};
 use std::array;
 
 /// Vector registers that belong to the core. Their numbers follow those of a wave's registers.
@@ -111,8 +111,10 @@ pub struct Machine<'a> {
     pub layout: Layout,
     /// The wave's place in its workgroup.
     pub index: usize,
-    /// There is an observer or a watchpoint.
+    /// The core has to look at each instruction.
     pub is_watched: bool,
+    pub is_metered: bool,
+    pub meter: &'a mut Meter,
     /// What HW_ID reads.
     pub hw_id: u32,
     pub avx2: Option<Avx2>,

@@ -98,6 +98,14 @@ impl WaveView<'_, '_> {
     }
 }
 
+/// Replaces `accesses` by those that `inst` is about to make.
+pub(crate) fn list_accesses(m: &mut Machine<'_>, inst: &Inst, accesses: &mut Vec<DataAccess>) {
+    accesses.clear();
+    if let Op::Memory(op) = inst.op {
+        access::list(&WaveView(m), op, inst, accesses);
+    }
+}
+
 /// The first lane of `access` that global memory refuses, and why.
 fn refusal(m: &mut Machine<'_>, access: &DataAccess) -> Option<(usize, AccessError)> {
     let (mut allowed, last) = (u64::MAX, access.transfer.bytes() as u64 - 1);
@@ -142,10 +150,7 @@ impl<'o> Observation<'o> {
     /// Comes before `inst` runs. Returns the bits of TRAPSTS for the watchpoints that it hits.
     #[inline(never)]
     pub fn show(&mut self, m: &mut Machine<'_>, inst: &Inst) -> u32 {
-        self.accesses.clear();
-        if let Op::Memory(op) = inst.op {
-            access::list(&WaveView(m), op, inst, &mut self.accesses);
-        }
+        list_accesses(m, inst, &mut self.accesses);
         if let Some(observer) = &mut self.observer {
             let refused = |access| Some((access, refusal(m, access)?));
             match self.accesses.iter().find_map(refused) {
@@ -168,13 +173,8 @@ pub(crate) fn culprit(m: &mut Machine<'_>) -> usize {
         // Words that cannot be fetched stay zero, which accesses nothing.
         let _ = m.global.fetch(m.wave.pc + offset, word);
     }
-    if let Ok(
-        inst @ Inst {
-            op: Op::Memory(op), ..
-        },
-    ) = vgpu_isa::decode(words)
-    {
-        access::list(&WaveView(m), op, &inst, &mut accesses);
+    if let Ok(inst) = vgpu_isa::decode(words) {
+        list_accesses(m, &inst, &mut accesses);
     }
     let first = m.wave.exec().trailing_zeros() as usize % vgpu_isa::LANES;
     let refused = accesses.iter().find_map(|access| refusal(m, access));

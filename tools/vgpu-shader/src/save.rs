@@ -66,7 +66,8 @@ struct Gap {
     ib_sts: u32,
     gws_round: u32,
     packet: u32,
-    next_wave: u32,
+    next_wave: u16,
+    is_new: u16,
     id: [u32; 3],
     size: [u32; 3],
     scratch_offset: u32,
@@ -100,7 +101,9 @@ impl Seat {
         let slot = self.first_slot + wave as u32;
         match self.scratch_slots_per_engine {
             0 => slot & SLOT_AND_ENGINE,
-            count => ((slot % count) | ((slot / count) << SLOT_BITS)) & SLOT_AND_ENGINE | HAS_SCRATCH,
+            count => {
+                ((slot % count) | ((slot / count) << SLOT_BITS)) & SLOT_AND_ENGINE | HAS_SCRATCH
+            }
         }
     }
 }
@@ -169,7 +172,8 @@ impl Workgroup {
             ib_sts: wave.ib_sts,
             gws_round: wave.gws_round,
             packet: seat.packet,
-            next_wave: self.next as u32,
+            next_wave: self.next as u16,
+            is_new: self.is_new.into(),
             id: at.id,
             size: at.size,
             scratch_offset: at.scratch_offset,
@@ -326,7 +330,8 @@ fn begin_workgroup(
     let mut group = Workgroup::blank(gap.waves as usize, layout, 0, placement);
     group.waves.iter_mut().for_each(|wave| wave.status = 0);
     group.lds = take(state, lds_bytes / 4)?.as_bytes().into();
-    group.next = (gap.next_wave % gap.waves) as usize;
+    group.next = usize::from(gap.next_wave) % gap.waves as usize;
+    group.is_new = gap.is_new != 0;
     let seat = Seat {
         packet: gap.packet,
         first_slot: gap.first_slot.into(),

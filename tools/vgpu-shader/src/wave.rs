@@ -80,7 +80,7 @@ pub mod trapsts {
 }
 
 /// Marks a trap's cause as the host's. The low byte of a cause is the trap's ID.
-pub const HOST_TRAP: u16 = 1 << 8;
+const HOST_TRAP: u16 = 1 << 8;
 
 /// How a wave's vector registers are allocated, in the granules of RSRC1 and RSRC3.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -236,6 +236,11 @@ impl Wave {
         if !self.has(status::PRIV) {
             self.pending_trap = Some(0);
         }
+    }
+
+    /// Has the wave trap for the host before its next instruction.
+    pub fn host_trap(&mut self, id: u8) {
+        self.pending_trap.get_or_insert(HOST_TRAP | u16::from(id));
     }
 
     /// Enters the handler for the pending trap, if the wave can do that now.

@@ -3,7 +3,7 @@
 //! A workgroup: its waves, their LDS, and their barrier.
 
 use crate::vreg::Vreg;
-use crate::wave::{status, Layout, Wave, HOST_TRAP};
+use crate::wave::{status, Layout, Wave};
 use crate::{Incident, LaunchError, Placement, Program};
 use fastrand::Rng;
 
@@ -22,6 +22,8 @@ pub struct Workgroup {
     /// Picks the waves, if they do not go in turn.
     pub(crate) random: Option<Rng>,
     pub(crate) incident: Option<Incident>,
+    /// No core has had it yet.
+    pub(crate) is_new: bool,
 }
 
 /// What each dword of a new workgroup's registers and LDS holds, so that a read of it shows. As a
@@ -70,6 +72,7 @@ impl Workgroup {
             stalled: 0,
             random: None,
             incident: None,
+            is_new: true,
         };
         group.clear(waves, layout, lds, placement);
         group
@@ -83,7 +86,7 @@ impl Workgroup {
         self.lds.resize(lds, 0);
         self.lds.fill(POISON as u8);
         (self.layout, self.placement) = (layout, placement);
-        self.next = 0;
+        (self.next, self.is_new) = (0, true);
     }
 
     /// What the workgroup was launched with. After a restore the values are the guest's to choose.
@@ -101,13 +104,14 @@ impl Workgroup {
         self.random = Some(Rng::with_seed(seed));
     }
 
-    /// Has the waves whose HW_ID is `chosen` trap before their next instruction, with this ID.
-    pub fn host_trap(&mut self, id: u8, chosen: impl Fn(u32) -> bool) {
-        for index in 0..self.waves.len() {
-            if chosen(self.hw_id(index, 0)) {
-                (self.waves[index].pending_trap).get_or_insert(HOST_TRAP | u16::from(id));
-            }
-        }
+    /// Whether it has yet to execute its first instruction.
+    pub fn is_new(&self) -> bool {
+        self.is_new
+    }
+
+    /// Has each wave trap before its next instruction, with this ID.
+    pub fn host_trap(&mut self, id: u8) {
+        self.waves.iter_mut().for_each(|wave| wave.host_trap(id));
     }
 
     /// The last incident, once.

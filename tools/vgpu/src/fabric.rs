@@ -19,6 +19,7 @@ use instruments::counters::Counters;
 use instruments::incidents::Scene;
 use instruments::inspector::Inspector;
 use instruments::journal::{Origin, Step};
+use instruments::profiler::Profiler;
 use instruments::Instruments;
 use memory::{BarAddress, HubId, Memory, VmContext};
 use retry_cam::RetryCam;
@@ -173,6 +174,12 @@ impl Fabric {
     pub fn inspector(&self, vm: VmContext) -> Inspector<'_> {
         let memory = &self.memory;
         Inspector { memory, vm }
+    }
+
+    /// The profiler, and its way into `vm`.
+    pub fn profiler(&mut self, vm: VmContext) -> (&mut Profiler, Inspector<'_>) {
+        let memory = &self.memory;
+        (&mut self.instruments.profiler, Inspector { memory, vm })
     }
 
     /// Has `tell` talk to the checker, if there is one and `vm` is a process's.

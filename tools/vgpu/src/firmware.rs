@@ -20,7 +20,7 @@ use aql::Aql;
 use hws::Hws;
 use kiq::Kiq;
 use packet::packet_dwords;
-use pm4::Pm4;
+use pm4::{Pm4, Reach};
 use signal::Error;
 
 /// The micro engines, which execute the packets of the compute queues.
@@ -175,10 +175,11 @@ impl Mec {
         queue: &'a mut Queue,
         vm: VmContext,
     ) -> Pm4<'a> {
-        let kiq = vm
-            .is_privileged()
-            .then(|| Kiq::new(engines, &mut self.hws, queue.slot));
-        Pm4::new(fabric, queue, vm, kiq)
+        let reach = match vm.is_privileged() {
+            true => Reach::Driver(Kiq::new(engines, &mut self.hws, queue.slot)),
+            false => Reach::Process(&mut engines.spi.perfmon),
+        };
+        Pm4::new(fabric, queue, vm, reach)
     }
 }
 

@@ -153,7 +153,9 @@ fn main() {
     let [expected, actual] = [(); 2].map(|()| memory.allocate(4 * WORDS));
     let mut cores = [Core::new(), Core::new()];
 
-    println!("kernel        C ms  1 core ms  M instr/s   times C  2 cores gain  times pocl  HIP times C");
+    println!(
+        "kernel        C ms  1 core ms  M instr/s   times C  2 cores gain  times pocl  HIP times C"
+    );
     let mut rows = Vec::new();
     for (name, inputs, size, groups) in KERNELS {
         if !wanted.is_empty() && !wanted.iter().any(|wanted| wanted == name) {
@@ -188,15 +190,22 @@ fn main() {
         assert!(bytes(actual) == bytes(expected), "{name} is wrong");
 
         let [host, one, two] = best;
-        let mut row = [Some(host), Some(two), None, None].map(|time| Some(one.div_duration_f64(time?)));
+        let mut row =
+            [Some(host), Some(two), None, None].map(|time| Some(one.div_duration_f64(time?)));
         if let Some((pocl, hip)) = &peers {
-            let (job, buffers) = ((name, size, groups), [memory.host(actual, 4 * WORDS), first, second]);
+            let (job, buffers) = (
+                (name, size, groups),
+                [memory.host(actual, 4 * WORDS), first, second],
+            );
             let times = (0..ROUNDS).map(|_| {
                 let mut has_run = false;
                 clear(actual);
                 // SAFETY: as for the host's function.
                 let [_, time] = timed(|| has_run = unsafe { pocl.run(job, &buffers) });
-                assert!(!has_run || bytes(actual) == bytes(expected), "{name} is wrong on pocl");
+                assert!(
+                    !has_run || bytes(actual) == bytes(expected),
+                    "{name} is wrong on pocl"
+                );
                 has_run.then_some(time)
             });
             row[2] = times.min().flatten().map(|time| one.div_duration_f64(time));
@@ -206,14 +215,22 @@ fn main() {
         }
         let [host, one] = [host, one].map(|time| time.as_secs_f64() * 1e3);
         let rate = instructions as f64 / one / 1e3;
-        println!("{name:10} {host:7.1} {one:10.1} {rate:10.0}{}", columns(&row));
+        println!(
+            "{name:10} {host:7.1} {one:10.1} {rate:10.0}{}",
+            columns(&row)
+        );
         rows.push(row);
     }
     let mean = |column: usize| {
         let logarithms = Vec::from_iter(rows.iter().filter_map(|row| Some(row[column]?.ln())));
-        (!logarithms.is_empty()).then(|| (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
+        (!logarithms.is_empty())
+            .then(|| (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
     };
-    println!("{:40}{}", "geometric mean", columns(&[0, 1, 2, 3].map(mean)));
+    println!(
+        "{:40}{}",
+        "geometric mean",
+        columns(&[0, 1, 2, 3].map(mean))
+    );
 }
 
 fn columns(ratios: &[Option<f64>]) -> String {

@@ -22,7 +22,11 @@ impl Pocl {
         let gcc = ["gcc", "-Wall", "-Werror", "-Wl,--no-as-needed", "-lOpenCL"];
         let (library, source) = (tools::for_host(&gcc, include_str!("pocl.c")), text(source));
         // SAFETY: that is the function's type, and no other thread reads the environment yet.
-        unsafe { library.get::<unsafe extern "C" fn(*const c_char)>(b"build").unwrap()(source.as_ptr()) };
+        unsafe {
+            library
+                .get::<unsafe extern "C" fn(*const c_char)>(b"build")
+                .unwrap()(source.as_ptr())
+        };
         Self(library)
     }
 
@@ -34,7 +38,13 @@ impl Pocl {
     pub unsafe fn run(&self, (name, size, groups): Job<'_>, buffers: &[*mut u8; 3]) -> bool {
         type Run = unsafe extern "C" fn(*const c_char, &[*mut u8; 3], usize, u64, usize) -> bool;
         let run = self.0.get::<Run>(b"run").unwrap();
-        run(text(name).as_ptr(), buffers, 4 * WORDS, size, groups as usize)
+        run(
+            text(name).as_ptr(),
+            buffers,
+            4 * WORDS,
+            size,
+            groups as usize,
+        )
     }
 }
 
@@ -47,7 +57,15 @@ pub struct Hip(TempDir);
 
 impl Hip {
     pub fn new(code_object: &[u8]) -> Self {
-        let gcc = ["gcc", "-Wall", "-Werror", "-Wl,--no-as-needed", "-lamdhip64", "-x", "c"];
+        let gcc = [
+            "gcc",
+            "-Wall",
+            "-Werror",
+            "-Wl,--no-as-needed",
+            "-lamdhip64",
+            "-x",
+            "c",
+        ];
         let directory = tempfile::tempdir().unwrap();
         let program = directory.path().join("launch");
         fs::write(&program, tools::build(&gcc, include_str!("hip.c"))).unwrap();
@@ -68,8 +86,18 @@ impl Hip {
             .stderr(Stdio::inherit())
             .output()
             .unwrap();
-        assert!(output.status.success(), "{name} in the guest: {}", output.status);
-        let seconds = String::from_utf8_lossy(&output.stdout).trim().parse().unwrap();
-        (Duration::from_secs_f64(seconds), fs::read(file("out")).unwrap())
+        assert!(
+            output.status.success(),
+            "{name} in the guest: {}",
+            output.status
+        );
+        let seconds = String::from_utf8_lossy(&output.stdout)
+            .trim()
+            .parse()
+            .unwrap();
+        (
+            Duration::from_secs_f64(seconds),
+            fs::read(file("out")).unwrap(),
+        )
     }
 }

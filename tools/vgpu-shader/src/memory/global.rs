@@ -171,6 +171,12 @@ impl<'a> Global<'a> {
         self.locate(address, access).map(drop)
     }
 
+    /// Whether `address` leads to the host's memory, or another GPU's.
+    #[inline(always)]
+    pub fn is_remote(&mut self, address: u64) -> bool {
+        (self.window(address, Access::Read)).is_some_and(|window| !self.bus.is_vram(window.host))
+    }
+
     fn translate(&mut self, address: u64, access: Access) -> Result<Translation, AccessError> {
         let (offset, short) = (address % PAGE_SIZE, address % (1 << ADDRESS_BITS));
         match self.bus.translate(short - offset, access) {

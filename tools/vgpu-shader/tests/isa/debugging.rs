@@ -261,13 +261,13 @@ fn a_fault_in_the_handler_does_not_hide_the_first() {
 }
 
 #[test]
-fn a_host_trap_reaches_the_chosen_waves() {
+fn a_host_trap_reaches_each_wave() {
     let mut rig = Rig::with_handler("s_nop 0\ns_endpgm", HALT);
     let mut group = launch(&rig.program, 256);
-    group.host_trap(4, |hw_id| (hw_id >> 4) & 3 == 2);
+    group.host_trap(4);
     assert_eq!(
         until_still(&mut rig, &mut group).0.stack[1..],
-        [2 | (3 << 16)]
+        [2 << 16, 1, 2, 3 | (1 << 16)]
     );
     assert_eq!(
         rig.trap_address(),

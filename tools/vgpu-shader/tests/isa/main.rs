@@ -18,6 +18,7 @@ mod jit;
 mod lanes;
 mod matrix;
 mod memory;
+mod meter;
 mod opcodes;
 mod twins;
 mod waves;

@@ -13,7 +13,7 @@ pub struct Rig {
     pub memory: Memory,
     pub program: Program,
     pub data: u64,
-    core: Core,
+    pub core: Core,
     pub context: Context,
 }
 

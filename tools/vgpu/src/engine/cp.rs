@@ -120,7 +120,7 @@ impl Cp {
     pub(super) fn host_trap(&mut self, trap: HostTrap) {
         let queues = self.hqds.iter_mut().filter_map(Hqd::queue_mut);
         for queue in queues.filter(|queue| trap.is_for_vmid(queue.wave_vm().vmid)) {
-            queue.waves.host_trap(trap);
+            queue.waves.host_trap(trap, queue.sh.cu_mask());
         }
     }
 

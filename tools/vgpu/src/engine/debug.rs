@@ -2,10 +2,12 @@
 
 //! The registers through which a debugger or a profiler reaches waves: watchpoints and host traps.
 
+use super::sampler::Sampler;
+use super::slots::{SlotRun, WaveSlots};
 use crate::bits::{join, Bits};
 use crate::chip::regs::TCP_WATCH0_ADDR_H;
 use std::ops::Range;
-use vgpu_shader::{WatchMode, Watchpoint, WATCHPOINTS};
+use vgpu_shader::{WatchMode, Watchpoint, Workgroup, WATCHPOINTS};
 
 const VALID: u32 = 31;
 
@@ -62,9 +64,36 @@ impl HostTrap {
         !self.0.bit(CHECK_VMID) || self.0.bits(31, 28) == u32::from(vmid)
     }
 
-    /// Unless it is a broadcast, it names one wave slot of one SIMD, in each compute unit.
-    pub fn is_for_wave(self, hw_id: u32) -> bool {
-        const BROADCAST: u32 = 4;
-        self.0.bit(BROADCAST) || self.0.bits(21, 16) == hw_id.bits(5, 0)
+    /// Otherwise it is for one wave slot of each compute unit.
+    pub fn is_broadcast(self) -> bool {
+        self.0.bit(4)
+    }
+}
+
+/// The traps that a queue's waves have yet to take.
+#[derive(Default)]
+pub struct PendingTraps {
+    /// The last broadcast's ID, and the slots whose workgroups have yet to be told of it.
+    broadcast: Option<(u8, WaveSlots)>,
+    pub sampler: Sampler,
+}
+
+impl PendingTraps {
+    pub fn add(&mut self, trap: HostTrap, in_use: &WaveSlots, compute_units: u32) {
+        if trap.is_broadcast() {
+            self.broadcast = Some((trap.id(), in_use.clone()));
+        } else {
+            self.sampler.tick(trap.id(), compute_units);
+        }
+    }
+
+    /// Comes before each slice of `workgroup`.
+    pub fn deliver(&mut self, slots: SlotRun, workgroup: &mut Workgroup) {
+        if let Some((id, waiting)) = &mut self.broadcast {
+            if !waiting.are_free(slots) {
+                workgroup.host_trap(*id);
+            }
+            waiting.set_in_use(slots, false);
+        }
     }
 }

@@ -4,13 +4,13 @@
 
 use super::cp::Slot;
 use super::debug::{HostTrap, TcpWatch};
-use super::{sdma, Engines};
+use super::{sdma, Engines, Perfmon};
 use crate::bits::{dwords, Bits};
 use crate::chip::regs::{self, *};
 use crate::chip::VMIDS;
 use crate::fabric::ih::Ih;
 use crate::fabric::instruments::fault::Kind;
-use crate::fabric::memory::{hub, HubId};
+use crate::fabric::memory::{hub, HubId, VmContext};
 use crate::fabric::pci::Bar;
 use crate::fabric::retry_cam::RetryCam;
 use crate::fabric::Fabric;
@@ -187,6 +187,10 @@ impl Engines {
                 if let (true, Some(slot)) = (value.bit(0), self.selected_slot()) {
                     self.cp[slot].reset_waves(fabric);
                 }
+            }
+            _ if Perfmon::is_drivers(index) => {
+                let vm = VmContext::new(HubId::Gfx, self.nbio.get(GRBM_GFX_CNTL).bits(7, 4));
+                self.spi.perfmon.configure(fabric, vm, index, value);
             }
             PCIE_DATA2 => {
                 if let Some(index) = self.nbio.indirect_register() {

@@ -7,6 +7,7 @@ use super::dispatch::Dispatch;
 use super::indirect::IndirectBuffer;
 use super::sh::ShRegisters;
 use super::waves::{Completion, Waves};
+use crate::bits::{pair, split};
 use crate::fabric::instruments::journal::{Origin, Step};
 use crate::fabric::memory::VmContext;
 use crate::fabric::{Fabric, Stall};
@@ -19,6 +20,8 @@ pub const DWORDS_PER_AQL_PACKET: u64 = 16;
 /// Four of the MQD's reserved dwords. The image of CP_HQD_IB_CONTROL will not do, as amdkfd
 /// overwrites it whenever a queue is updated.
 const MQD_INDIRECT: u64 = 4 * 256;
+/// Three more, after those.
+const MQD_PROGRESS: u64 = MQD_INDIRECT + 16;
 /// The last of the MQD's reserved dwords.
 const MQD_GWS: u64 = 4 * (512 - Gws::WORDS as u64);
 
@@ -36,6 +39,15 @@ pub(super) struct Setup {
     pub has_gws: bool,
 }
 
+/// What PM4 packets leave for a later turn.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    /// What the last ATOMIC_MEM found.
+    pub atomic_result: u64,
+    /// By the DMA_DATA that has yet to end.
+    pub bytes_copied: u32,
+}
+
 /// Its slot lends it to the firmware for each turn, which works on the public fields.
 pub struct Queue {
     pub slot: Slot,
@@ -48,6 +60,7 @@ pub struct Queue {
     /// The index of the first AQL packet not yet retired.
     pub read_index: u64,
     pub indirect: Option<IndirectBuffer>,
+    pub progress: Progress,
     pub sh: ShRegisters,
     pub waves: Waves,
     /// Where they run. On a ring of the driver's, that is in the VMID of the buffer that began them.
@@ -69,7 +82,12 @@ impl Queue {
             0 => Ok(vec![0; dwords]),
             mqd => fabric.read_dwords(VmContext::KERNEL, mqd + offset, dwords),
         };
+        let progress = read(MQD_PROGRESS, 3)?;
         Ok(Self {
+            progress: Progress {
+                atomic_result: pair(&progress, 0),
+                bytes_copied: progress[2],
+            },
             slot: setup.slot,
             vm: setup.vm,
             aql: setup.aql,
@@ -101,6 +119,8 @@ impl Queue {
         if let Some(gws) = &self.gws {
             write(MQD_GWS, &gws.save())?;
         }
+        let [low, high] = split(self.progress.atomic_result);
+        write(MQD_PROGRESS, &[low, high, self.progress.bytes_copied])?;
         write(
             MQD_INDIRECT,
             &self.indirect.map_or([0; 4], IndirectBuffer::save),
@@ -166,6 +186,7 @@ impl Queue {
         &mut self,
         fabric: &mut Fabric,
         dispatch: Dispatch,
+        private_bytes: u32,
         completion: Option<Completion>,
     ) {
         if self.sh.cu_mask() == 0 {
@@ -173,6 +194,9 @@ impl Queue {
         }
         fabric.counters().dispatches += 1;
         fabric.invalidate_code();
+        let pasid = fabric.ih.pasid(self.wave_vm);
+        let (profiler, guest) = fabric.profiler(self.wave_vm);
+        profiler.count_dispatch(guest, pasid, &dispatch.program, private_bytes);
         let step = Step::Dispatch {
             code: dispatch.program.entry,
             workgroups: dispatch.grid.workgroups(),

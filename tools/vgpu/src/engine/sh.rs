@@ -2,11 +2,15 @@
 
 //! The COMPUTE_* registers of a queue, which SET_SH_REG writes and the MQD keeps.
 
-use crate::bits::pair;
+use super::perfmon::PerfcountEnable;
+use crate::bits::{pair, Bits};
 use crate::chip::regs::*;
 use crate::chip::{CuMask, Shape, MAX_ENGINES};
 
 const MQD_USER_DATA: u32 = 65;
+/// A reserved dword, which keeps what packets write to COMPUTE_PERFCOUNT_ENABLE from the driver's.
+const MQD_OWN_PERFCOUNT: u32 = 63;
+const MQD_PERFCOUNT: usize = 12;
 const FIRST: u32 = COMPUTE_DISPATCH_INITIATOR;
 
 pub struct ShRegisters {
@@ -19,6 +23,7 @@ pub struct ShRegisters {
 
 fn position(index: u32) -> Option<usize> {
     let position = match index {
+        COMPUTE_PERFCOUNT_ENABLE => MQD_OWN_PERFCOUNT,
         // The MQD has a dword before these that is no register.
         COMPUTE_STATIC_THREAD_MGMT_SE4..=COMPUTE_STATIC_THREAD_MGMT_SE7 => index - FIRST + 2,
         FIRST..COMPUTE_USER_DATA_0 => index - FIRST + 1,
@@ -77,6 +82,13 @@ impl ShRegisters {
         (self.image[position], self.changed) = (value, true);
         self.gather_cu_mask();
         true
+    }
+
+    pub fn perfcount_enable(&self) -> PerfcountEnable {
+        PerfcountEnable {
+            by_queue: self.get(COMPUTE_PERFCOUNT_ENABLE).bit(0),
+            by_driver: self.image[MQD_PERFCOUNT].bit(0),
+        }
     }
 
     /// The compute units that the queue may use.

@@ -4,10 +4,13 @@
 //! device's lock.
 
 use super::cp::Slot;
+use super::perfmon::sqtt::{Issue, Tracer};
+use super::perfmon::PerfcountEnable;
 use super::relaunch::Relaunch;
 use super::waves::Allocation;
 use crate::chip;
 use crate::fabric::instruments::inspector::Inspector;
+use crate::fabric::instruments::record::Record;
 use crate::fabric::memory::{AccessError, HostSlice, Memory, Target, VmContext, LARGE_SHIFT};
 use crate::fabric::PostedWrite;
 use parking_lot::Mutex;
@@ -15,11 +18,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use vgpu_check::Checker;
-use vgpu_shader::{Access, Bus, Context, Core, Gws, HostPage, Message, Page, Stop, Workgroup};
+use vgpu_shader::{
+    Access, Bus, Context, Core, Gws, HostPage, Message, Observer, Page, Program, Sample, Stop,
+    Workgroup,
+};
 
 /// Wave instructions in a slice. Preemption and TLB flushes wait for this long at most.
-const SLICE: u32 = 20_000;
-const CHECKED_SLICE: u32 = SLICE / 4;
+pub const SLICE: u32 = 20_000;
+const OBSERVED_SLICE: u32 = SLICE / 4;
 const EXTENTS: usize = 16;
 
 pub struct TimeSlice {
@@ -32,10 +38,25 @@ pub struct TimeSlice {
     pub(super) workgroup: Workgroup,
     pub(super) relaunch: Option<Relaunch>,
     pub(super) gws: Option<Arc<Gws>>,
-    /// Where its kernel starts.
-    pub(super) entry: u64,
-    /// The checker, and the PASID and the number by which that knows the dispatch.
-    pub(super) check: Option<(Arc<Mutex<Checker>>, u16, u32)>,
+    pub(super) program: Program,
+    /// The checker, and the number by which that knows the dispatch.
+    pub(super) check: Option<(Arc<Mutex<Checker>>, u32)>,
+    pub(super) probes: Probes,
+}
+
+/// What profilers want of a slice, and afterwards what it has given them.
+#[derive(Default)]
+pub struct Probes {
+    pub is_metered: bool,
+    /// Set if performance counters are among them.
+    pub perfcount: Option<PerfcountEnable>,
+    pub record: Record,
+    /// Set if thread trace follows the workgroup: whether that was new.
+    pub traced: Option<bool>,
+    /// Set if it follows each instruction.
+    pub issues: Option<Vec<(u8, Issue)>>,
+    pub sample: Option<Sample>,
+    pub has_sampled: bool,
 }
 
 pub struct Outcome {
@@ -75,24 +96,41 @@ impl TimeSlice {
         let mut successors = self.relaunch.take();
         let relaunch = |ended: &mut _| successors.as_mut().is_some_and(|next| next.relaunch(ended));
         let (started, before) = (Instant::now(), core.instructions());
-        let (workgroup, context) = (&mut self.workgroup, &self.context);
-        let checked = self.check.take().and_then(|(checker, pasid, dispatch)| {
-            let (inspector, placement) = (
+        let (workgroup, context, probes) = (&mut self.workgroup, &self.context, &mut self.probes);
+        let (placement, pasid) = (*workgroup.placement(), probes.record.pasid);
+        core.set_metered(probes.is_metered);
+        core.sample = probes.sample;
+        let is_traced = probes.issues.is_some();
+        let mut observed = |next: Option<&mut dyn Observer>| match (&mut probes.issues, next) {
+            (None, Some(checker)) => {
+                core.run_observed(workgroup, checker, context, &mut bus, OBSERVED_SLICE)
+            }
+            (issues, next) => {
+                let (issues, next) = (issues.get_or_insert_default(), next.map(|next| next as _));
+                core.run_observed(
+                    workgroup,
+                    &mut Tracer { issues, next },
+                    context,
+                    &mut bus,
+                    OBSERVED_SLICE,
+                )
+            }
+        };
+        let checked = self.check.take().and_then(|(checker, dispatch)| {
+            let (inspector, mut checker) = (
                 Inspector {
                     memory,
                     vm: self.vm,
                 },
-                *workgroup.placement(),
+                checker.lock(),
             );
-            let mut checker = checker.lock();
-            checker
-                .session(pasid, &inspector)
-                .watch(dispatch, &placement, |observer| {
-                    core.run_observed(workgroup, observer, context, &mut bus, CHECKED_SLICE)
-                })
+            (checker.session(pasid, &inspector))
+                .watch(dispatch, &placement, |checker| observed(Some(checker)))
         });
-        let stop = checked
+        let stop = (checked.or_else(|| is_traced.then(|| observed(None))))
             .unwrap_or_else(|| core.run_series(workgroup, relaunch, context, &mut bus, SLICE));
+        probes.has_sampled = core.sample.take().is_none() && probes.sample.is_some();
+        probes.record.fill(core.meter());
         Outcome {
             effects: bus.effects,
             slice: self,
@@ -174,6 +212,10 @@ impl Bus for SliceBus<'_> {
 
     fn clock(&mut self) -> u64 {
         chip::clock()
+    }
+
+    fn is_vram(&self, host: *const u8) -> bool {
+        self.memory.vram().contains(host)
     }
 
     fn gws(&mut self) -> Option<&Gws> {

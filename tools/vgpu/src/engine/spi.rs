@@ -5,18 +5,20 @@
 use super::cp::Cp;
 use super::debug::TcpWatch;
 use super::hqd::Hqd;
+use super::perfmon::{sqtt::Activity, Perfmon};
 use super::queue::Queue;
-use super::slice::{Outcome, TimeSlice};
+use super::slice::{Outcome, Probes, TimeSlice};
 use crate::bits::{join, Bits};
 use crate::chip::regs::*;
-use crate::chip::{PAGE_SIZE, VMIDS};
+use crate::chip::{CuMask, PAGE_SIZE, VMIDS};
 use crate::fabric::ih::{client, source, IvEntry};
+use crate::fabric::instruments::record::Record;
 use crate::fabric::memory::{AccessError, ProtectionFault, VmContext};
 use crate::fabric::Fabric;
 use crate::report::report;
 use std::time::Instant;
 use vgpu_check::Guest;
-use vgpu_shader::{Context, Message, Stop, WaveState};
+use vgpu_shader::{Context, Message, Stop, WaveState, Workgroup};
 
 #[derive(Default)]
 pub struct Spi {
@@ -25,6 +27,7 @@ pub struct Spi {
     /// SPI_GDBG_PER_VMID_CNTL.
     debug_control: [u32; VMIDS],
     pub watch: TcpWatch,
+    pub perfmon: Perfmon,
     /// GDS_GWS_VMIDn.
     gws: [u32; VMIDS],
     /// The service that the queue which ran last had received.
@@ -123,7 +126,12 @@ impl Spi {
     }
 
     /// The next slice, of the queue that has had least.
-    pub fn take_slice(&mut self, cp: &mut Cp, fabric: &mut Fabric, now: Instant) -> Option<TimeSlice> {
+    pub fn take_slice(
+        &mut self,
+        cp: &mut Cp,
+        fabric: &mut Fabric,
+        now: Instant,
+    ) -> Option<TimeSlice> {
         let slot = awake(cp, now)
             .min_by_key(|queue| queue.waves.virtual_time())?
             .slot;
@@ -134,10 +142,23 @@ impl Spi {
         let most = &mut fabric.counters().most_workers_on_a_queue;
         *most = u64::max(*most, queue.waves.running().into());
         let dispatch = queue.waves.dispatch(allocation);
-        let (entry, checked) = dispatch.map_or((0, 0), |dispatch| {
-            (dispatch.program.entry, dispatch.checked)
-        });
+        let (program, checked) =
+            dispatch.map_or_else(Default::default, |it| (it.program, it.checked));
         let checker = fabric.instruments.checker.clone().filter(|_| checked != 0);
+        let probes = self.probes(fabric, queue, &workgroup);
+        let relaunch = match probes {
+            // Each workgroup has its tokens, and each compute unit its counters.
+            Probes {
+                traced: Some(_), ..
+            } => None,
+            Probes {
+                perfcount: Some(_), ..
+            } => {
+                let own = 1 << (u32::from(probes.record.compute_unit) % CuMask::BITS);
+                queue.waves.relaunch(allocation, own)
+            }
+            _ => queue.waves.relaunch(allocation, queue.sh.cu_mask()),
+        };
         // Being idle earns no credit.
         self.virtual_time = self.virtual_time.max(queue.waves.virtual_time());
         queue.waves.set_virtual_time(self.virtual_time);
@@ -148,11 +169,67 @@ impl Spi {
             vm: queue.wave_vm(),
             context: self.shader_context(queue.wave_vm().vmid, doorbell_id, fabric.code_epoch()),
             workgroup,
-            relaunch: queue.waves.relaunch(allocation, queue.sh.cu_mask()),
+            relaunch,
             gws: queue.gws(),
-            entry,
-            check: checker.map(|checker| (checker, fabric.ih.pasid(queue.wave_vm()), checked)),
+            program,
+            check: checker.map(|checker| (checker, checked)),
+            probes,
         })
+    }
+
+    fn probes(&mut self, fabric: &mut Fabric, queue: &mut Queue, workgroup: &Workgroup) -> Probes {
+        let (pasid, enable) = (
+            fabric.ih.pasid(queue.wave_vm()),
+            queue.sh.perfcount_enable(),
+        );
+        let perfcount = self.perfmon.counts(pasid, enable).then_some(enable);
+        let record = Record {
+            pasid,
+            compute_unit: workgroup.placement().compute_unit,
+            ..Record::default()
+        };
+        let trace = self.perfmon.trace(pasid);
+        Probes {
+            is_metered: fabric.instruments.profiler.wants(pasid) || perfcount.is_some(),
+            perfcount,
+            traced: trace.is_some().then_some(workgroup.is_new()),
+            issues: trace
+                .filter(|trace| trace.is_detailed(&record))
+                .map(|_| Vec::new()),
+            record,
+            sample: queue.waves.traps.sampler.draw(),
+            has_sampled: false,
+        }
+    }
+
+    /// Gives the profilers what they wanted of a slice of `queue`.
+    fn deliver_probes(
+        &mut self,
+        fabric: &mut Fabric,
+        queue: &mut Queue,
+        slice: &TimeSlice,
+        stop: &Stop,
+    ) {
+        let (probes, record) = (&slice.probes, &slice.probes.record);
+        if probes.is_metered {
+            let (profiler, guest) = fabric.profiler(slice.vm);
+            profiler.count(guest, &slice.program, record);
+        }
+        if let Some(enable) = probes.perfcount {
+            self.perfmon.count(fabric, slice.vm, enable, record);
+        }
+        if let Some((is_new, trace)) = probes.traced.zip(self.perfmon.trace(record.pasid)) {
+            let activity = Activity {
+                name: (queue.doorbell(), slice.allocation.slots.first),
+                pipe: slice.slot.ring_id() % 16,
+                entry: slice.program.entry,
+                waves: slice.workgroup.waves(),
+                is_new,
+                has_ended: *stop == Stop::Done,
+                issues: probes.issues.as_deref().unwrap_or_default(),
+            };
+            trace.add(fabric.inspector(slice.vm), record, &activity);
+        }
     }
 
     fn shader_context(&self, vmid: u8, doorbell_id: u32, code_epoch: u64) -> Context {
@@ -171,7 +248,7 @@ impl Spi {
     }
 
     /// Takes a workgroup back, and returns whether the other engines now have something to do.
-    pub fn finish_slice(&self, cp: &mut Cp, fabric: &mut Fabric, outcome: Outcome) -> bool {
+    pub fn finish_slice(&mut self, cp: &mut Cp, fabric: &mut Fabric, outcome: Outcome) -> bool {
         let Outcome {
             mut slice,
             stop,
@@ -189,12 +266,14 @@ impl Spi {
             return false;
         };
 
+        (queue.waves.traps.sampler).advance(instructions, slice.probes.has_sampled);
+        self.deliver_probes(fabric, queue, &slice, &stop);
         let is_fault = matches!(stop, Stop::Fault { .. });
         let is_repeat = is_fault && std::mem::replace(&mut queue.waves.has_faulted, true);
         let incident = slice.workgroup.take_incident().filter(|_| !is_repeat);
         if let Some(incident) = incident {
             let workgroup = slice.workgroup.placement().id;
-            fabric.note_incident(slice.vm, (slice.entry, workgroup), incident, &stop);
+            fabric.note_incident(slice.vm, (slice.program.entry, workgroup), incident, &stop);
         }
         let weight = priority * queue.sh.cu_mask().count_ones().max(1);
         let share = (elapsed.as_nanos() as u64).div_ceil(weight.into());

@@ -5,7 +5,7 @@
 //! Each queue has the wave slots of all its compute units to itself, so that none can keep
 //! another from starting. What is resident always fits the queue's save area.
 
-use super::debug::HostTrap;
+use super::debug::{HostTrap, PendingTraps};
 use super::dispatch::Dispatch;
 use super::relaunch::{next_compute_unit, Relaunch, SharedDispatch};
 use super::slots::{SlotRun, WaveSlots};
@@ -93,8 +93,7 @@ pub struct Waves {
     lent: Vec<(Allocation, Vec<(u64, WaveState)>)>,
     /// SPI_GDBG_PER_VMID_CNTL, for the workgroups that launch next.
     pub(super) debug_control: u32,
-    /// The last host trap, and the slots whose workgroups have yet to be told of it.
-    host_trap: Option<(HostTrap, WaveSlots)>,
+    pub(super) traps: PendingTraps,
     /// A wave has met a page fault. Those of the others, which soon follow, are not reported.
     pub(super) has_faulted: bool,
 }
@@ -132,7 +131,7 @@ impl Waves {
             }),
             lent: Vec::new(),
             debug_control: 0,
-            host_trap: None,
+            traps: PendingTraps::default(),
             has_faulted: false,
         }
     }
@@ -255,20 +254,17 @@ impl Waves {
             None => self.launch(cu_mask).or_else(|| self.resume(0))?,
             Some(_) => self.take_any(cu_mask)?,
         };
-        if let Some((trap, slots)) = &mut self.host_trap {
-            if !slots.are_free(allocation.slots) {
-                workgroup.host_trap(trap.id(), |hw_id| trap.is_for_wave(hw_id));
-            }
-            slots.set_in_use(allocation.slots, false);
-        }
+        self.traps.deliver(allocation.slots, &mut workgroup);
         self.running += 1;
         Some((allocation, workgroup))
     }
 
-    /// Has the workgroups in the slots that are in use take `trap`, as their next slices start.
-    pub(super) fn host_trap(&mut self, trap: HostTrap) {
-        self.host_trap = Some((trap, self.slots.clone()));
-        self.wake();
+    /// Has the waves that there are take `trap`, in their next slices.
+    pub(super) fn host_trap(&mut self, trap: HostTrap, cu_mask: CuMask) {
+        if self.has_work() {
+            self.traps.add(trap, &self.slots, cu_mask.count_ones());
+            self.wake();
+        }
     }
 
     /// Workgroups still launch in order, which kernels that wait for earlier ones rely on.

@@ -7,6 +7,8 @@ pub mod fault;
 pub mod incidents;
 pub mod inspector;
 pub mod journal;
+pub mod profiler;
+pub mod record;
 mod symbol;
 
 use counters::Counters;
@@ -14,6 +16,7 @@ use fault::{Faults, Kind};
 use incidents::Incidents;
 use journal::Journal;
 use parking_lot::Mutex;
+use profiler::Profiler;
 use std::sync::Arc;
 use vgpu_check::Checker;
 
@@ -22,6 +25,7 @@ pub struct Instruments {
     pub faults: Faults,
     pub counters: Counters,
     pub journal: Journal,
+    pub profiler: Profiler,
     pub incidents: Incidents,
     /// Its lock comes after the device's. A worker holds it for a whole slice.
     pub checker: Option<Arc<Mutex<Checker>>>,

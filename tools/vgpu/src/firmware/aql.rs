@@ -257,7 +257,7 @@ impl<'a> Aql<'a> {
         let mut completion = completion(packet, &amd_queue);
         completion.reclaims_scratch = private_bytes > 0 && amd_queue.uses_scratch_once();
         self.queue
-            .begin_dispatch(self.fabric, dispatch, Some(completion));
+            .begin_dispatch(self.fabric, dispatch, private_bytes, Some(completion));
         self.queue.rptr = self.queue.rptr.wrapping_add(DWORDS_PER_AQL_PACKET);
         Ok(())
     }

@@ -10,12 +10,14 @@ use crate::report::report;
 pub mod opcode {
     pub const NOP: u32 = 0x10;
     pub const DISPATCH_DIRECT: u32 = 0x15;
+    pub const ATOMIC_MEM: u32 = 0x1e;
     pub const WRITE_DATA: u32 = 0x37;
     pub const WAIT_REG_MEM: u32 = 0x3c;
     pub const INDIRECT_BUFFER: u32 = 0x3f;
     pub const COPY_DATA: u32 = 0x40;
     pub const EVENT_WRITE: u32 = 0x46;
     pub const RELEASE_MEM: u32 = 0x49;
+    pub const DMA_DATA: u32 = 0x50;
     pub const ACQUIRE_MEM: u32 = 0x58;
     pub const SET_SH_REG: u32 = 0x76;
     pub const SET_UCONFIG_REG: u32 = 0x79;

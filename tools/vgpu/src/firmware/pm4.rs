@@ -2,11 +2,13 @@
 
 //! The PM4 packets that any queue may hold.
 
+mod memory;
+
 use super::kiq::Kiq;
 use super::packet::{opcode, opcode_of, operands};
 use crate::bits::{compare, join, split, Bits};
 use crate::chip;
-use crate::engine::{Dispatch, IndirectBuffer, Queue};
+use crate::engine::{Dispatch, IndirectBuffer, Perfmon, Queue};
 use crate::fabric::ih::IvEntry;
 use crate::fabric::memory::VmContext;
 use crate::fabric::{Fabric, Stall};
@@ -14,9 +16,19 @@ use crate::report::report;
 
 const SH_REG_BASE: u32 = 0x2c00;
 const UCONFIG_REG_BASE: u32 = 0xc000;
+/// A source or destination of COPY_DATA that is a register too.
+const PERFCOUNTERS: u32 = 4;
 
 fn address(low: u32, high: u32) -> u64 {
     join(low & !3, high)
+}
+
+/// The registers that a packet gets to.
+pub enum Reach<'a> {
+    /// All, and other queues.
+    Driver(Kiq<'a>),
+    /// Those of profilers.
+    Process(&'a mut Perfmon),
 }
 
 /// All that a packet may touch.
@@ -25,8 +37,7 @@ pub struct Pm4<'a> {
     queue: &'a mut Queue,
     /// Where the packet was fetched from, which is where its addresses are.
     vm: VmContext,
-    /// The way to registers and other queues, which only the driver's packets have.
-    kiq: Option<Kiq<'a>>,
+    reach: Reach<'a>,
 }
 
 impl<'a> Pm4<'a> {
@@ -34,13 +45,13 @@ impl<'a> Pm4<'a> {
         fabric: &'a mut Fabric,
         queue: &'a mut Queue,
         vm: VmContext,
-        kiq: Option<Kiq<'a>>,
+        reach: Reach<'a>,
     ) -> Self {
         Self {
             fabric,
             queue,
             vm,
-            kiq,
+            reach,
         }
     }
 
@@ -68,6 +79,8 @@ impl<'a> Pm4<'a> {
             opcode::NOP => Ok(()),
             opcode::WRITE_DATA => self.write_data(body),
             opcode::COPY_DATA => self.copy_data(operands(body)?),
+            opcode::ATOMIC_MEM => self.atomic_mem(operands(body)?),
+            opcode::DMA_DATA => self.dma_data(operands(body)?),
             opcode::WAIT_REG_MEM => self.wait_reg_mem(operands(body)?),
             opcode::RELEASE_MEM => self.release_mem(operands(body)?),
             // Each event that a compute queue takes is a flush of its waves or of caches.
@@ -88,26 +101,39 @@ impl<'a> Pm4<'a> {
                 self.queue.set_wave_vm(self.vm)?;
                 self.queue.waves.wait_for_room()?;
                 let dispatch = Dispatch::direct(&self.queue.sh, operands(body)?);
+                let dispatch = dispatch.or(Err(Stall::BadPacket))?;
+                let private_bytes = match dispatch.scratch_waves {
+                    0 => 0,
+                    _ => dispatch.program.scratch_bytes_per_wave / vgpu_isa::LANES as u32,
+                };
                 self.queue
-                    .begin_dispatch(self.fabric, dispatch.or(Err(Stall::BadPacket))?, None);
+                    .begin_dispatch(self.fabric, dispatch, private_bytes, None);
                 Ok(())
             }
-            _ => {
-                let kiq = self.kiq.as_mut().ok_or(Stall::BadPacket)?;
-                kiq.execute(self.fabric, opcode, body)
-            }
+            _ => match &mut self.reach {
+                Reach::Driver(kiq) => kiq.execute(self.fabric, opcode, body),
+                Reach::Process(_) => Err(Stall::BadPacket),
+            },
         }
     }
 
     fn read_register(&mut self, index: u32) -> Result<u32, Stall> {
-        let kiq = self.kiq.as_mut().ok_or(Stall::BadPacket)?;
-        Ok(kiq.read_register(self.fabric, index))
+        match &mut self.reach {
+            Reach::Driver(kiq) => Ok(kiq.read_register(self.fabric, index)),
+            Reach::Process(perfmon) => perfmon
+                .read(self.fabric, self.vm, index)
+                .ok_or(Stall::BadPacket),
+        }
     }
 
     fn write_registers(&mut self, mut index: u32, step: u32, values: &[u32]) -> Result<(), Stall> {
-        let kiq = self.kiq.as_mut().ok_or(Stall::BadPacket)?;
         for &value in values {
-            kiq.write_register(self.fabric, index, value);
+            match &mut self.reach {
+                Reach::Driver(kiq) => kiq.write_register(self.fabric, index, value),
+                Reach::Process(perfmon) => perfmon
+                    .write(self.fabric, self.vm, index, value)
+                    .ok_or(Stall::BadPacket)?,
+            }
             index = index.wrapping_add(step);
         }
         Ok(())
@@ -123,7 +149,7 @@ impl<'a> Pm4<'a> {
     ) -> Result<(), Stall> {
         let at = address(low, high);
         match select {
-            0 => self.write_registers(low.bits(17, 0), increment.into(), data),
+            0 | PERFCOUNTERS => self.write_registers(low.bits(17, 0), increment.into(), data),
             1 | 2 | 5 if increment => self.fabric.write_dwords(self.vm, at, data),
             1 | 2 | 5 => data
                 .iter()
@@ -146,13 +172,14 @@ impl<'a> Pm4<'a> {
         let &[control, low, high, to_low, to_high] = body;
         let count = 1 + control.bits(16, 16);
         let data = match control.bits(3, 0) {
-            0 => (0..count)
+            0 | PERFCOUNTERS => (0..count)
                 .map(|i| self.read_register(low.bits(17, 0) + i))
                 .collect::<Result<_, _>>()?,
             1 | 2 => self
                 .fabric
                 .read_dwords(self.vm, address(low, high), count as usize)?,
             5 => vec![low, high],
+            6 => split(self.queue.progress.atomic_result).into(),
             9 => split(chip::clock()).into(),
             _ => return Err(Stall::BadPacket),
         };
@@ -168,6 +195,10 @@ impl<'a> Pm4<'a> {
         let &[control, first, second, mut reference, mask] = body;
         let value = match (control.bits(5, 4), control.bits(7, 6)) {
             (1, 0 | 3) => self.fabric.read_u32(self.vm, address(first, second))?,
+            // aqlprofile counts from where the registers that a process can have start.
+            (0, 0) if matches!(self.reach, Reach::Process(_)) => {
+                self.read_register(first.bits(17, 0) | UCONFIG_REG_BASE)?
+            }
             (0, 0) => self.read_register(first.bits(17, 0))?,
             (0, 1) => {
                 self.write_registers(first.bits(17, 0), 1, &[reference])?;

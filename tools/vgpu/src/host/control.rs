@@ -5,6 +5,7 @@
 use super::gpu::Gpu;
 use super::Device;
 use crate::fabric::instruments::fault::{Kind, Spec};
+use crate::fabric::instruments::profiler::{Profiler, Scope};
 use crate::fabric::instruments::{journal, Instruments};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -12,7 +13,8 @@ use std::os::unix::net::{UnixListener, UnixStream};
 const MAX_LINE: u64 = 4096;
 const REQUESTS: &str = "fault SPEC, clear [NAME], faults, counter NAME, counters, \
                         unknown-registers, clock, journal start|stop|read, findings, \
-                        checked-memory, waves PASID";
+                        checked-memory, waves PASID, profile only|except PASID..., \
+                        profile renew|stop|read N";
 
 /// Answers `request` with `ok`, `ok RESULT` or `error REASON`.
 pub fn answer(device: &Device, request: &str) -> String {
@@ -39,6 +41,7 @@ fn execute(gpu: &mut Gpu, request: &str) -> Result<String, String> {
         faults,
         counters,
         journal,
+        profiler,
         incidents,
         checker,
         ..
@@ -72,6 +75,7 @@ fn execute(gpu: &mut Gpu, request: &str) -> Result<String, String> {
         ["journal", "start"] => journal.start(),
         ["journal", "stop"] => return Ok(journal.stop().to_string()),
         ["journal", "read"] => return Ok(spaced(journal.read())),
+        ["profile", action, ref arguments @ ..] => return profile(profiler, action, arguments),
         ["findings"] => {
             let findings = checker
                 .as_ref()
@@ -99,6 +103,30 @@ fn execute(gpu: &mut Gpu, request: &str) -> Result<String, String> {
         _ => return Err(format!("unknown request; the requests are {REQUESTS}")),
     }
     Ok(String::new())
+}
+
+fn profile(profiler: &mut Profiler, action: &str, arguments: &[&str]) -> Result<String, String> {
+    let pasids = || {
+        let pasids: Result<_, _> = arguments.iter().map(|pasid| pasid.parse()).collect();
+        pasids.map_err(|_| "a PASID is a decimal number below 65536")
+    };
+    let number = arguments
+        .first()
+        .and_then(|number| number.parse().ok())
+        .unwrap_or(0);
+    let reply = match action {
+        "only" => Some(profiler.start(Scope::Only(pasids()?))?.to_string()),
+        "except" => Some(profiler.start(Scope::Except(pasids()?))?.to_string()),
+        "renew" => profiler.renew(number).map(|()| String::new()),
+        "stop" => profiler
+            .stop(number)
+            .map(|is_complete| is_complete.to_string()),
+        "read" => profiler
+            .read(number)
+            .and_then(|kernel| serde_json::to_string(&kernel).ok()),
+        _ => return Err(format!("unknown request; the requests are {REQUESTS}")),
+    };
+    reply.ok_or_else(|| format!("there is no profile {number} to {action}"))
 }
 
 /// Serves each client of `listener` on a thread of its own.

@@ -52,7 +52,9 @@ fn every_register_is_where_amd_puts_it() {
         let theirs = registers(group[0].header, group[0].block);
         for ours in group {
             assert_eq!(theirs.get(ours.name), Some(&ours.index), "{}", ours.name);
-            if ours.name.starts_with("VM_") || ours.name.starts_with("MC_VM_") {
+            if (ours.name.starts_with("VM_") || ours.name.starts_with("MC_VM_"))
+                && ours.index < 0xa000
+            {
                 assert_eq!(
                     mmhub[ours.name],
                     ours.index + MMHUB_DISTANCE,

@@ -124,3 +124,35 @@ fn a_frozen_processor_executes_nothing() {
     rig.control("clear freeze-cp");
     assert_eq!(rig.get(out), 1);
 }
+
+#[test]
+fn atomics_change_their_own_word_and_leave_its_old_value() {
+    const ADD: u32 = 15;
+    const COMPARE_AND_SWAP: u32 = 8;
+    const WIDE_SWAP: u32 = 32 | 7;
+    let rig = Rig::new();
+    let (queue, data) = (Queue::user(&rig, 0, false), rig.allocate(32));
+    let at = |offset| split(data.at(offset).user());
+    rig.store(data, &[1, u32::MAX, 5, 6]);
+    queue.load();
+    queue.submit(&pm4(0x1e, &[&[ADD], &at(4), &[3, 9, 0, 0, 0]]));
+    queue.submit(&pm4(0x1e, &[&[COMPARE_AND_SWAP], &at(0), &[7, 0, 2, 0, 0]]));
+    queue.submit(&pm4(0x1e, &[&[WIDE_SWAP], &at(8), &[8, 9, 0, 0, 0]]));
+    queue.submit(&pm4(0x40, &[&[1 << 16 | 5 << 8 | 6, 0, 0], &at(16)]));
+    assert_eq!(rig.load(data, 6), [1, 2, 8, 9, 5, 6]);
+}
+
+#[test]
+fn dma_data_fills_and_copies_across_pages() {
+    let rig = Rig::new();
+    let (queue, data) = (Queue::user(&rig, 0, false), rig.allocate(4 * 4096));
+    let at = |offset| split(data.at(offset).user());
+    queue.load();
+    queue.submit(&pm4(0x50, &[&[2 << 29, 0x0102_0304, 0], &at(4090), &[14]]));
+    queue.submit(&pm4(0x50, &[&[0], &at(4088), &at(12280), &[20]]));
+    wait_until(|| rig.get(data.at(12292)) != 0);
+    assert_eq!(
+        rig.load(data.at(12280), 5),
+        [0x0304_0000, 0x0304_0102, 0x0304_0102, 0x0304_0102, 0]
+    );
+}

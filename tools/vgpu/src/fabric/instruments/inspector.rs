@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Looks into a process's memory for the checker and for reports, and raises no fault.
+//! Reaches a process's memory for the checker, reports and traces, and raises no fault.
 
 use super::symbol;
 use crate::fabric::memory::{pages, Memory, Physical, Target, VmContext};
@@ -15,6 +15,21 @@ pub struct Inspector<'a> {
 }
 
 impl Inspector<'_> {
+    /// Stores `data`, up to the first page that is not writable memory.
+    pub fn store(&self, address: u64, data: &[u8]) -> Option<()> {
+        for (at, range) in pages(address, data.len()) {
+            match self
+                .memory
+                .locate(self.vm, at, range.len(), Access::Write)
+                .ok()?
+            {
+                Target::Memory(memory) => memory.write(&data[range]),
+                Target::Bar(_) => return None,
+            }
+        }
+        Some(())
+    }
+
     fn code(&self, pc: u64) -> Code {
         let words = [0, 4].map(|offset| {
             let mut bytes = [0; 4];
@@ -51,11 +66,7 @@ impl Guest for Inspector<'_> {
     }
 
     fn write(&self, address: u64, value: u64) {
-        if let Ok(Target::Memory(memory)) =
-            self.memory.locate(self.vm, address & !7, 8, Access::Write)
-        {
-            memory.write(&value.to_le_bytes());
-        }
+        self.store(address & !7, &value.to_le_bytes());
     }
 
     fn is_fine_grained(&self, address: u64) -> bool {

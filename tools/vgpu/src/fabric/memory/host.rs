@@ -53,6 +53,10 @@ impl HostSlice {
         }
     }
 
+    pub fn contains(self, byte: *const u8) -> bool {
+        byte.addr().wrapping_sub(self.start.addr().get()) < self.len
+    }
+
     pub fn len(self) -> usize {
         self.len
     }
