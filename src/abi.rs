@@ -18,7 +18,7 @@ mod generated {
 }
 
 /// The version that `GET_VERSION` reports.
-pub(crate) const VERSION: (u32, u32) = (1, 15);
+pub(crate) const VERSION: (u32, u32) = (1, 16);
 
 /// The `mmap` offsets of `/dev/kfd`, whose layout clients know although no header states it.
 pub(crate) mod mmap_offset {

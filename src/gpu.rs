@@ -28,6 +28,7 @@ pub(crate) use sched::{
     debug::WatchGuard,
     handle::{QueueHandle, StoppedQueue},
     process::{ClientStats, EvictionTrigger},
+    profiler::{ProfilerLock, Sampler, SpmClaim},
     queue::{QueueFormat, QueuePointer, QueueProperties, QueueSettings, QueueType},
     report::{HangReport, QueueStatus},
     Scheduler,

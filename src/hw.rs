@@ -15,6 +15,7 @@ pub(crate) mod ih;
 pub(crate) mod kiq;
 pub(crate) mod mqd;
 pub(crate) mod nbio;
+pub(crate) mod perfmon;
 mod register;
 pub(crate) mod sdma;
 pub(crate) mod shape;

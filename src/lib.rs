@@ -22,8 +22,9 @@
 //! A lock may be taken while holding those of earlier levels. Two of one level never nest.
 //!
 //! 1. The PCI device's lock, `Debug::state`
-//! 2. `Context::queues`, `Allocations::handles`, `File::handles`, `Interrupts::setup`, `TOPOLOGY`
-//! 3. `UserMemory::mapped`, `Shared::submitting`
+//! 2. `Context::queues`, `Allocations::handles`, `File::handles`, `Interrupts::setup`, `TOPOLOGY`,
+//!    `Context::profiling`
+//! 3. `UserMemory::mapped`, `Shared::submitting`, `SpmReader::destination`
 //! 4. `Svm::serial`
 //! 5. `mmap_lock`, and so any access to user memory
 //! 6. `Registry::processes`, `Registry::gpus`, `MemoryManager::pressure`, `MemoryManager::dmem`,

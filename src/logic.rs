@@ -10,6 +10,7 @@ pub(crate) mod ih;
 pub(crate) mod irq;
 pub(crate) mod packet;
 pub(crate) mod pagetable;
+pub(crate) mod profiling;
 pub(crate) mod quota;
 pub(crate) mod residency;
 pub(crate) mod sched;

@@ -12,9 +12,11 @@ mod debug;
 mod event;
 mod exception;
 mod kfd_process;
+mod profiling;
 mod queue;
 pub(crate) mod registry;
 mod retry;
+mod spm;
 
 pub(crate) use self::{
     allocation::Mapping,
@@ -24,4 +26,5 @@ pub(crate) use self::{
     exception::{mask as exception, Exceptions, Source},
     kfd_process::{Process, MAX_QUEUES},
     queue::UserQueue,
+    spm::SpmBuffer,
 };

@@ -466,4 +466,109 @@ struct kfd_ioctl_ipc_import_handle_args {
 
 #endif
 
+/* AMD's ioctl for PC sampling, which ROCr's hsa_ven_amd_pcs_* needs. */
+#ifndef AMDKFD_IOC_PC_SAMPLE
+
+#define KFD_IOCTL_PCS_OP_QUERY_CAPABILITIES	0
+#define KFD_IOCTL_PCS_OP_CREATE			1
+#define KFD_IOCTL_PCS_OP_DESTROY		2
+#define KFD_IOCTL_PCS_OP_START			3
+#define KFD_IOCTL_PCS_OP_STOP			4
+
+#define KFD_IOCTL_PCS_METHOD_HOSTTRAP		1
+#define KFD_IOCTL_PCS_TYPE_TIME_US		0
+
+/**
+ * struct kfd_pc_sample_info - a way to sample
+ * @interval: in: between two traps, in units of @type
+ * @interval_min: out: the least that it may be
+ * @interval_max: out: the most
+ * @flags: out: zero
+ * @method: KFD_IOCTL_PCS_METHOD_*
+ * @type: KFD_IOCTL_PCS_TYPE_*
+ */
+struct kfd_pc_sample_info {
+	__u64 interval;
+	__u64 interval_min;
+	__u64 interval_max;
+	__u64 flags;
+	__u32 method;
+	__u32 type;
+};
+
+/**
+ * struct kfd_ioctl_pc_sample_args - have the caller's waves trap at intervals
+ * @sample_info_ptr: in: where to list the ways, if anywhere; or the way to create
+ * @num_sample_info: in: the entries there; out: the number of ways
+ * @op: in: KFD_IOCTL_PCS_OP_*
+ * @gpu_id: in: the GPU
+ * @trace_id: the session, which creating returns
+ * @flags: ignored
+ * @version: out: of this ioctl, with its major number in the upper half
+ *
+ * The trap handler of the process takes the samples. Starting or stopping a
+ * session twice gives EALREADY. Destroying one that is started, or creating
+ * one under a debugger, gives EBUSY. A process has up to 16 on each GPU.
+ */
+struct kfd_ioctl_pc_sample_args {
+	__u64 sample_info_ptr;
+	__u32 num_sample_info;
+	__u32 op;
+	__u32 gpu_id;
+	__u32 trace_id;
+	__u32 flags;
+	__u32 version;
+};
+
+#define AMDKFD_IOC_PC_SAMPLE AMDKFD_IOWR(0x85, struct kfd_ioctl_pc_sample_args)
+
+#endif
+
+/* AMD's ioctl for streamed counters, which ROCr's hsa_amd_spm_* needs. */
+#ifndef AMDKFD_IOC_RLC_SPM
+
+#define KFD_IOCTL_SPM_OP_ACQUIRE	0
+#define KFD_IOCTL_SPM_OP_RELEASE	1
+#define KFD_IOCTL_SPM_OP_SET_DEST_BUF	2
+
+/**
+ * struct kfd_ioctl_spm_buffer_header - what a buffer has before its samples
+ * @version: with its major number in the top byte
+ * @bytes_copied: as in &struct kfd_ioctl_spm_args
+ * @has_data_loss: likewise
+ * @reserved: zero
+ */
+struct kfd_ioctl_spm_buffer_header {
+	__u32 version;
+	__u32 bytes_copied;
+	__u32 has_data_loss;
+	__u32 reserved[5];
+};
+
+/**
+ * struct kfd_ioctl_spm_args - receive the samples of the caller's counters
+ * @dest_buf: in: the next buffer to fill, or zero to drop the samples
+ * @buf_size: in: its bytes
+ * @op: in: KFD_IOCTL_SPM_OP_*
+ * @timeout: in: milliseconds to wait for the previous buffer to fill; out: those left
+ * @gpu_id: in: the GPU
+ * @bytes_copied: out: the bytes of samples in the previous buffer
+ * @has_data_loss: out: whether any were lost for want of room
+ *
+ * One process at a time can acquire a GPU's stream, and others get EBUSY.
+ */
+struct kfd_ioctl_spm_args {
+	__u64 dest_buf;
+	__u32 buf_size;
+	__u32 op;
+	__u32 timeout;
+	__u32 gpu_id;
+	__u32 bytes_copied;
+	__u32 has_data_loss;
+};
+
+#define AMDKFD_IOC_RLC_SPM AMDKFD_IOWR(0x84, struct kfd_ioctl_spm_args)
+
+#endif
+
 #endif /* _UAPI_RKFD_H */

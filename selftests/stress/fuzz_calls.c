@@ -123,6 +123,7 @@ int main(int argc, char **argv)
 	random_seed(strtoull(argv[2], NULL, 0));
 	shared = kt_shared(sizeof(*shared));
 	deal(debugger_actions);
+	deal(profiling_actions);
 	deal(event_actions);
 	deal(mapping_actions);
 	deal(memory_actions);

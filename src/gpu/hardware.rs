@@ -59,7 +59,11 @@ impl Hardware {
             return Err(ENODEV);
         }
 
-        let Some(shape) = Shape::read(|reg, value| registers.try_write32(value, byte(reg.0)), |reg| registers.try_read32(byte(reg.0)))? else {
+        let Some(shape) = Shape::read(
+            |reg, value| registers.try_write32(value, byte(reg.0)),
+            |reg| registers.try_read32(byte(reg.0)),
+        )?
+        else {
             dev_err!(device, "it has no compute unit\n");
             return Err(ENODEV);
         };

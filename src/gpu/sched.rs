@@ -14,6 +14,8 @@ pub(super) mod client;
 pub(super) mod debug;
 pub(super) mod handle;
 pub(super) mod process;
+pub(super) mod profiler;
+mod profiling;
 pub(super) mod queue;
 pub(super) mod report;
 mod slots;
@@ -263,6 +265,7 @@ impl Engine for Scheduler {
         let mut state = self.state.lock();
         state.health = Health::Lost;
         state.update(ALL_KEYS, |queue| queue.descriptor = Descriptor::Dead);
+        state.profiling.ring = None;
     }
 }
 

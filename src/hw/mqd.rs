@@ -7,7 +7,11 @@
 
 use core::ops::Range;
 
-use super::{high, low, registers, shape::{Shape, MAX_ENGINES}, Bounded, Doorbell, Dwords, Reg, Ring, Vmid};
+use super::{
+    high, low, registers,
+    shape::{Shape, MAX_ENGINES},
+    Bounded, Doorbell, Dwords, Reg, Ring, Vmid,
+};
 
 registers! {
     pub(super) mod regs in "gc/gc_9_0" at crate::hw::chip::base::GC {
@@ -63,6 +67,7 @@ registers! {
         COMPUTE_PGM_RSRC2 @ 0:0x0e13 {
             TRAP_PRESENT = 0x40,
         };
+        COMPUTE_PERFCOUNT_ENABLE @ 0:0x0e0b;
         COMPUTE_DISPATCH_INITIATOR @ 0:0x0e00;
     }
 }
@@ -233,6 +238,11 @@ impl<M: Dwords> Mqd<'_, M> {
     /// Sets the address space that the queue will be loaded into.
     pub(crate) fn set_vmid(&self, vmid: Vmid) {
         self.set(CP_HQD_VMID, vmid.get());
+    }
+
+    /// Sets whether performance counters count the queue without its asking.
+    pub(crate) fn set_perfcount(&self, is_counted: bool) {
+        self.set(COMPUTE_PERFCOUNT_ENABLE, is_counted.into());
     }
 
     /// The byte of the ring at which the first packet that has not started lies.

@@ -7,6 +7,7 @@ mod debug;
 mod event;
 mod memory;
 mod process;
+mod profiler;
 mod query;
 mod queue;
 mod smi;
@@ -42,6 +43,8 @@ macro_rules! ioctls {
                 })*
                 // Its arguments alone have no fixed size.
                 number if number == _IOC_NR(AMDKFD_IOC_SVM) => svm::serve(process, command, argument),
+                // Its number in AMD's own driver, by which ROCm's profilers call it.
+                0x86 => ioctl::serve(process, AMDKFD_IOC_PROFILER, command, argument, profiler::profiler),
                 // It alone can return a count.
                 number if number == _IOC_NR(AMDKFD_IOC_DBG_TRAP) => {
                     return ioctl::serve(process, AMDKFD_IOC_DBG_TRAP, command, argument, debug::serve);
@@ -93,6 +96,10 @@ ioctls! {
     AMDKFD_IOC_WAIT_EVENTS => event::wait,
     RKFD_IOC_SET_SIGNAL_PAGE => event::set_signal_page,
     RKFD_IOC_EVENT_FD => event::open_file,
+
+    AMDKFD_IOC_PROFILER => profiler::profiler,
+    AMDKFD_IOC_PC_SAMPLE => profiler::pc_sample,
+    AMDKFD_IOC_RLC_SPM => profiler::rlc_spm,
 
     AMDKFD_IOC_SMI_EVENTS => smi::open_file,
     RKFD_IOC_QUERY => query::query,

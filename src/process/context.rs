@@ -14,7 +14,7 @@ use kernel::{
 };
 use zerocopy::IntoBytes;
 
-use super::{event::Events, queue::UserQueue};
+use super::{event::Events, profiling::Profiling, queue::UserQueue};
 use crate::{
     abi::{rkfd_svm_status, KFD_HW_EXCEPTION_GPU_HANG},
     collections::Map,
@@ -55,6 +55,8 @@ pub(crate) type Contexts = [Pin<KBox<Context>>];
 /// queues stop, then go with what they could reach, and the PASID is free last.
 #[pin_data]
 pub(crate) struct Context {
+    #[pin]
+    pub(crate) profiling: Mutex<Profiling>,
     acquired: SetOnce<Acquired>,
     /// By the numbers that the process knows them by. It also orders the rare changes to the rest.
     #[pin]
@@ -84,6 +86,7 @@ impl Context {
         let client = Client::new(&gpu.scheduler)?;
         events.add_gpu(gpu.id, gpu.interrupts.watchdog())?;
         let context = try_pin_init!(Self {
+            profiling <- new_mutex!(Profiling::default()),
             queues <- new_mutex!(Map::new()),
             interrupts: gpu.interrupts.register(&client, events.clone())?,
             acquired: SetOnce::new(),

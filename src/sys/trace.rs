@@ -47,6 +47,8 @@ tracepoints! {
     fn queue_preempt(gpu_id: u32, tgid: Pid, queue_id: u32, slot: u32);
     /// A queue has left its slot, for whatever reason.
     fn queue_unmap(gpu_id: u32, tgid: Pid, queue_id: u32, slot: u32);
+    /// The calling process gets a PASID on a GPU.
+    fn process_open(gpu_id: u32, tgid: Pid, pasid: u32);
     /// A process's queues are taken off a GPU for a while, as when its memory moves.
     fn evict(gpu_id: u32, tgid: Pid);
     /// They may run again.

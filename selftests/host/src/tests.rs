@@ -10,6 +10,7 @@ mod irq;
 mod memory;
 mod packet;
 mod pagetable;
+mod profiling;
 mod sched;
 mod submit;
 mod svm;

@@ -18,7 +18,7 @@ struct action {
 };
 
 extern const struct action debugger_actions[], event_actions[], memory_actions[], mapping_actions[],
-			   process_actions[], queue_actions[], sharing_actions[],
+			   process_actions[], profiling_actions[], queue_actions[], sharing_actions[],
 			   submission_actions[], svm_actions[];
 
 /* What all processes of the fuzzer share. */

@@ -50,6 +50,7 @@ impl Client {
         let process = UniqueArc::new_uninit(GFP_KERNEL)?;
         // The quota leaves a range for each charge.
         let (index, pasid) = scheduler.state.lock().processes.claim().ok_or(ENOMEM)?;
+        trace::process_open(scheduler.hardware.gpu_id, owner.pid, pasid.into());
         let process = process.write(Process {
             owner,
             user,

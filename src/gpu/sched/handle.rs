@@ -175,7 +175,10 @@ impl StoppedQueue<'_> {
             let Some(mqd) = queue.mqd() else {
                 return Ok(SavedWaves::none(self.shape()));
             };
-            for (to, from) in control_stack.iter_mut().zip(mqd.control_stack(self.shape())) {
+            for (to, from) in control_stack
+                .iter_mut()
+                .zip(mqd.control_stack(self.shape()))
+            {
                 *to = from;
             }
             Ok(mqd.saved_waves(self.shape()))

@@ -84,6 +84,8 @@ pub(super) struct ProcessState {
     pub(super) xnack: bool,
     pub(super) launch: Launch,
     pub(super) is_debugged: bool,
+    pub(super) is_sampled: bool,
+    pub(super) has_been_bound: bool,
     pub(super) doorbell_slots: IdSet<16>,
     pub(super) queue_was_reset: bool,
     pub(super) stats: ClientStats,

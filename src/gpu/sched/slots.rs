@@ -12,7 +12,9 @@ use crate::{
         chip::{COMPUTE_SLOTS, SDMA_ENGINES, SDMA_SLOTS},
         compute::{Hqd, Waves},
         mqd::Mqd,
-        sdma, shape::Shape, Dwords, Vmid,
+        sdma,
+        shape::Shape,
+        Dwords, Vmid,
     },
     logic::sched::MAX_SLOTS,
 };
@@ -50,12 +52,13 @@ impl Slot {
         Some(Self { index, unit, vmid })
     }
 
-    /// Loads `queue` into the empty slot.
-    pub(super) fn load(&self, batch: &mut KiqRing, queue: &Queue) {
+    /// Loads `queue` into the empty slot. If it `is_counted`, a profiler of another process sees it.
+    pub(super) fn load(&self, batch: &mut KiqRing, queue: &Queue, is_counted: bool) {
         let ring = &queue.settings.ring;
         match (&self.unit, &queue.descriptor) {
             (Unit::Compute(hqd), Descriptor::Compute(mqd)) => {
                 Mqd(mqd).set_vmid(self.vmid);
+                Mqd(mqd).set_perfcount(is_counted);
                 hqd.load(batch, mqd.address(0), ring, queue.doorbell);
             }
             (Unit::Sdma(unit), Descriptor::Sdma(_, context)) => {

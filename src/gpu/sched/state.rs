@@ -21,6 +21,7 @@ use zerocopy::FromZeros;
 
 use super::{
     process::ProcessTable,
+    profiling::Profiling,
     queue::{Dequeue, Descriptor, Queue, QueueFormat},
     report::{HangReport, HungQueue},
     slots::{self, Slot},
@@ -84,6 +85,7 @@ pub(super) struct State {
     /// The global wave sync resources that processes hold.
     pub(super) gws: IdSet<1>,
     pub(super) watchpoints: Watchpoints<Watchpoint>,
+    pub(super) profiling: Profiling,
     /// The batch that asks whether these slots are empty yet. There is one at a time.
     query: Option<(Fence, Slots)>,
     /// The batch that asks whether the command processor is alive.
@@ -111,6 +113,7 @@ impl State {
             queues: RBTree::new(),
             gws: IdSet::EMPTY,
             watchpoints: Watchpoints::new(),
+            profiling: Profiling::default(),
             query: None,
             heartbeat: None,
             history: FromZeros::new_zeroed(),
@@ -219,14 +222,20 @@ impl State {
                 if placed.bind {
                     // Pairs with the barrier in `Client::flush_tlb`.
                     process.vmid.xchg(slot.vmid.get(), Full);
-                    let (own, root) = (&self.processes[process], process.page_table.load(Relaxed));
+                    let (own, root) = (
+                        &mut self.processes[process],
+                        process.page_table.load(Relaxed),
+                    );
+                    let mut launch = own.launch;
+                    launch.identified |= own.is_sampled;
                     gmc::bind(batch, slot.vmid, pasid, root, own.xnack);
-                    gfx::bind(batch, slot.vmid, own.gws, own.xnack, own.launch);
+                    gfx::bind(batch, slot.vmid, own.gws, own.xnack, launch);
+                    self.profiling.bind(batch, slot.vmid, process.index, own);
                     for (id, watchpoint) in self.watchpoints.bind(process.index, slot.vmid.get()) {
                         debug::set_watchpoint(batch, id, slot.vmid, watchpoint);
                     }
                 }
-                slot.load(batch, queue);
+                slot.load(batch, queue, self.profiling.counts_all);
                 self.history.loads += 1;
                 let (pid, doorbell) = (process.owner.pid, queue.doorbell.index());
                 trace::queue_map(gpu_id, pid, queue.id, index, pasid.into(), doorbell);

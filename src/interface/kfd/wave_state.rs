@@ -4,10 +4,7 @@
 
 use kernel::prelude::*;
 
-use crate::{
-    hw::mqd::SavedWaves,
-    process::UserQueue,
-};
+use crate::{hw::mqd::SavedWaves, process::UserQueue};
 
 /// What a queue had saved when it was looked at.
 pub(super) struct WaveState {

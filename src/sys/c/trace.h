@@ -123,6 +123,22 @@ RKFD_PROCESS_EVENT(rkfd_queue_reset);
 RKFD_PROCESS_EVENT(rkfd_device_reset);
 RKFD_PROCESS_EVENT(rkfd_interrupt);
 
+TRACE_EVENT(rkfd_process_open,
+	TP_PROTO(u32 gpu_id, pid_t tgid, u32 pasid),
+	TP_ARGS(gpu_id, tgid, pasid),
+	TP_STRUCT__entry(
+		__field(u32, gpu_id)
+		__field(pid_t, tgid)
+		__field(u32, pasid)
+	),
+	TP_fast_assign(
+		__entry->gpu_id = gpu_id;
+		__entry->tgid = tgid;
+		__entry->pasid = pasid;
+	),
+	TP_printk("gpu_id=%u tgid=%d pasid=%u", __entry->gpu_id, __entry->tgid, __entry->pasid)
+);
+
 TRACE_EVENT(rkfd_ring_entry,
 	TP_PROTO(u32 gpu_id, pid_t tgid, u32 header, u32 context),
 	TP_ARGS(gpu_id, tgid, header, context),

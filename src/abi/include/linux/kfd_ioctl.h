@@ -415,6 +415,16 @@ struct kfd_dbg_device_info_entry {
 	__u32 capability, debug_prop, capability2, pad;
 };
 
+#define KFD_IOC_PROFILER_VERSION_NUM 1
+#define KFD_IOC_PROFILER_PMC 0
+#define KFD_IOC_PROFILER_VERSION 2
+#define KFD_IOC_PROFILER_PTL_CONTROL 3
+
+/* The parameters are gpu_id, lock and perfcount_enable; gpu_id and enable; or the version. */
+struct kfd_ioctl_profiler_args {
+	__u32 op, parameters[3];
+};
+
 #define AMDKFD_IOCTL_BASE 'K'
 #define AMDKFD_IO(nr) _IO(AMDKFD_IOCTL_BASE, nr)
 #define AMDKFD_IOR(nr, type) _IOR(AMDKFD_IOCTL_BASE, nr, type)
@@ -459,6 +469,7 @@ struct kfd_dbg_device_info_entry {
 #define AMDKFD_IOC_EXPORT_DMABUF AMDKFD_IOWR(0x24, struct kfd_ioctl_export_dmabuf_args)
 #define AMDKFD_IOC_RUNTIME_ENABLE AMDKFD_IOWR(0x25, struct kfd_ioctl_runtime_enable_args)
 #define AMDKFD_IOC_DBG_TRAP AMDKFD_IOWR(0x26, struct kfd_ioctl_dbg_trap_args)
+#define AMDKFD_IOC_PROFILER AMDKFD_IOWR(0x28, struct kfd_ioctl_profiler_args)
 
 #define AMDKFD_COMMAND_START 0x01
 #define AMDKFD_COMMAND_END 0x29
@@ -470,6 +481,5 @@ struct kfd_dbg_device_info_entry {
 #define AMDKFD_IOC_DBG_WAVE_CONTROL_DEPRECATED AMDKFD_IO(0x10)
 #define AMDKFD_IOC_CRIU_OP AMDKFD_IO(0x22)
 #define AMDKFD_IOC_CREATE_PROCESS AMDKFD_IO(0x27)
-#define AMDKFD_IOC_PROFILER AMDKFD_IO(0x28)
 
 #endif
