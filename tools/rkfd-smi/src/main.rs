@@ -2,9 +2,13 @@
 
 //! The `rkfd-smi` command.
 
+mod command;
 mod decode;
 mod driver;
+mod ftrace;
 mod port;
+mod profile;
+mod programs;
 mod record;
 mod show;
 mod status;
@@ -48,6 +52,8 @@ enum Command {
     },
     /// Run a command, and write a timeline of the GPUs' work that Perfetto opens
     Record(record::Options),
+    /// Run a command, and say what each of its kernels did and where that is wasteful
+    Profile(profile::Options),
 }
 
 fn show_status(pid: Option<i32>, json: bool) -> Result<()> {
@@ -67,6 +73,7 @@ fn run(Arguments { json, command }: Arguments) -> Result<ExitCode> {
         Command::Watch(watch) => watch.run(json)?,
         Command::Why { pid } => why::run(pid, json)?,
         Command::Record(options) => return record::run(options),
+        Command::Profile(options) => return profile::run(options, json),
     }
     Ok(ExitCode::SUCCESS)
 }

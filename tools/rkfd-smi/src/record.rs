@@ -5,28 +5,22 @@
 //! Both sources, the driver's trace events and the models' journals, are read only after the
 //! command has ended, so that reading does not show in what is measured.
 
-mod ftrace;
 mod model;
 mod perfetto;
 #[cfg(test)]
 mod tests;
 mod timeline;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use signal_hook::iterator::Signals;
 use std::ffi::OsString;
-use std::fs::File;
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{ExitCode, Stdio};
 
+use crate::command::{Output, Runner};
+use crate::ftrace::{self, Time};
 use model::Model;
 use timeline::Timeline;
-
-/// Nanoseconds of `CLOCK_MONOTONIC_RAW`.
-type Time = i64;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -52,33 +46,13 @@ fn now() -> Time {
     time.tv_sec * 1_000_000_000 + time.tv_nsec
 }
 
-/// Outlives the signals that end the command: a stuck run is the one most worth recording.
-fn run_command(command: &[OsString], signals: &mut Signals) -> Result<ExitStatus> {
-    let (program, arguments) = command.split_first().context("no command")?;
-    let child = Command::new(program).args(arguments).spawn();
-    let mut child = child.with_context(|| format!("cannot run {program:?}"))?;
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
-        // The terminal sends its own signals to the command as well.
-        for signal in signals.wait().filter(|s| [SIGTERM, SIGHUP].contains(s)) {
-            // SAFETY: `kill` touches no memory.
-            unsafe { libc::kill(child.id() as libc::pid_t, signal) };
-        }
-    }
-}
-
 pub fn run(options: Options) -> Result<ExitCode> {
-    let path = || options.output.display().to_string();
-    let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
-    let session = ftrace::Session::start(options.buffer)?;
-    // An earlier recording is kept until there is a new one.
-    let output = File::options().create(true).append(true).open(path());
-    let output = output.with_context(path)?;
+    let mut runner = Runner::new()?;
+    let session = ftrace::Session::of_everything(options.buffer)?;
+    let output = Output::open(&options.output)?;
     let mut models = Model::start_all()?;
 
-    let status = run_command(&options.command, &mut signals)?;
+    let code = runner.run(&options.command, Stdio::inherit())?;
 
     let lost_entries = models.iter_mut().map(Model::stop).sum::<Result<u64>>()?;
     let (events, lost_events) = session.finish()?;
@@ -99,11 +73,6 @@ pub fn run(options: Options) -> Result<ExitCode> {
         "lost_journal_entries": lost_entries,
         "clock_error_ns": models.iter().map(Model::clock_error).max(),
     });
-    if output.metadata()?.is_file() {
-        output.set_len(0).with_context(path)?;
-    }
-    timeline.finish().write(output, notes).with_context(path)?;
-
-    let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    Ok(ExitCode::from(code.unwrap_or(1) as u8))
+    output.replace(|file| timeline.finish().write(file, notes))?;
+    Ok(code)
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{json, Value};
 
-use super::ftrace::Event;
 use super::model::{to_cpu_time, ClockSample, JournalEntry};
 use super::timeline::Timeline;
+use crate::ftrace::Event;
 
 const MAP: &str = "10 queue_map: gpu_id=7 tgid=5 queue_id=3 slot=0 pasid=9 doorbell=2048";
 

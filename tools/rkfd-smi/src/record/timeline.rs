@@ -5,10 +5,10 @@
 use serde_json::{json, Map, Value};
 use std::collections::{BTreeMap, VecDeque};
 
-use super::ftrace::Event;
 use super::model::JournalEntry;
 use super::perfetto::{Group, Slice, Trace, Track};
 use super::Time;
+use crate::ftrace::Event;
 use crate::uapi::ioctl_name;
 
 /// A queue as the device knows it: GPU, PASID and doorbell.

@@ -3,11 +3,10 @@
 //! Where a process's waves are. Only the model knows, so this takes its control port.
 
 use crate::port::{self, Port};
+use crate::programs;
 use anyhow::{Context, Result};
 use serde::Serialize;
-use std::collections::BTreeSet;
 use std::fmt;
-use std::path::PathBuf;
 use vgpu_report::Sources;
 
 /// Some waves that are at one place.
@@ -37,28 +36,12 @@ impl fmt::Display for Waves {
     }
 }
 
-/// The program, and those of its libraries that are not the system's.
-fn files_of(pid: i32) -> Vec<PathBuf> {
-    let maps = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap_or_default();
-    let code = maps.lines().filter(|line| line.contains(" r-xp "));
-    let paths = code.filter_map(|line| Some(&line[line.find(" /")? + 1..]));
-    let libraries: BTreeSet<_> = paths
-        .filter(|path| !path.starts_with("/usr/lib/"))
-        .collect();
-    let compiled = std::env::var_os("RKFD_CODE_OBJECTS").map(PathBuf::from);
-    let program = PathBuf::from(format!("/proc/{pid}/exe"));
-    compiled
-        .into_iter()
-        .chain([program])
-        .chain(libraries.into_iter().map(PathBuf::from))
-        .collect()
-}
-
 pub fn of(pid: i32, gpu_id: u32, pasid: u32) -> Result<Vec<Waves>> {
     let index = port::gpu_ids()?.iter().position(|id| *id == Some(gpu_id));
     let reply =
         Port::open(index.context("the GPU is no model")?)?.request(&format!("waves {pasid}"))?;
-    let (mut sources, mut all) = (Sources::new(files_of(pid)), Vec::<Waves>::new());
+    let files = programs::compiled().into_iter().chain(programs::of(pid));
+    let (mut sources, mut all) = (Sources::new(files.collect()), Vec::<Waves>::new());
     for vgpu_report::Waves {
         place,
         state,

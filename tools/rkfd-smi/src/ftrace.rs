@@ -5,13 +5,17 @@
 use anyhow::{ensure, Context, Result};
 use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::Time;
 use crate::port::lock;
 
 const EVENTS: &str = "/sys/kernel/tracing/events/rkfd";
-const INSTANCE: &str = "/sys/kernel/tracing/instances/rkfd-record";
+const INSTANCES: &str = "/sys/kernel/tracing/instances";
+/// As many as a model keeps.
+const MAX_PROFILES: usize = 16;
+
+/// Nanoseconds of `CLOCK_MONOTONIC_RAW`.
+pub type Time = i64;
 
 /// One line of a trace.
 pub struct Event {
@@ -60,49 +64,68 @@ impl Event {
 
 /// Traces until it is finished or dropped.
 pub struct Session {
-    /// Locked. It also stands for the models' journals, of which there is one each.
-    _directory: File,
-}
-
-fn set(name: &str, value: &str) -> Result<()> {
-    let path = Path::new(INSTANCE).join(name);
-    fs::write(&path, value).with_context(|| format!("cannot set {} to {value}", path.display()))
+    path: PathBuf,
+    _locked: File,
 }
 
 impl Session {
-    pub fn start(buffer_mib: u32) -> Result<Self> {
-        let loaded = fs::exists(EVENTS).context("recording takes root, for tracefs")?;
+    /// Takes the instance called `name`, unless another process has it.
+    fn claim(name: &str) -> Result<Option<Self>> {
+        let loaded = fs::exists(EVENTS).context("this takes root, for tracefs")?;
         ensure!(loaded, "{EVENTS} is missing: load rkfd, and mount tracefs");
-        // One that exists and is not locked was left by a recorder that got killed.
-        match fs::create_dir(INSTANCE) {
+        let path = Path::new(INSTANCES).join(name);
+        // One that exists and is not locked was left by a process that got killed.
+        match fs::create_dir(&path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            result => result.context("recording takes root, for tracefs")?,
+            result => result.context("this takes root, for tracefs")?,
         }
-        let directory = File::open(INSTANCE).context(INSTANCE)?;
-        lock(&directory, libc::LOCK_NB).context("another recording is in progress")?;
-        let session = Self {
-            _directory: directory,
-        };
+        let _locked = File::open(&path).with_context(|| path.display().to_string())?;
+        Ok(lock(&_locked, libc::LOCK_NB)
+            .is_ok()
+            .then(|| Self { path, _locked }))
+    }
+
+    fn set(&self, name: &str, value: &str) -> Result<()> {
+        let path = self.path.join(name);
+        fs::write(&path, value).with_context(|| format!("cannot set {} to {value}", path.display()))
+    }
+
+    fn start(self, events: &str, buffer_mib: u32) -> Result<Self> {
         // Setting the clock also empties the buffer.
-        set("trace_clock", "mono_raw")?;
-        set("buffer_size_kb", &(buffer_mib * 1024).to_string())?;
+        self.set("trace_clock", "mono_raw")?;
+        self.set("buffer_size_kb", &(buffer_mib * 1024).to_string())?;
         // The beginning says whose each queue is, so a full buffer drops the end.
-        set("options/overwrite", "0")?;
-        set("events/rkfd/enable", "1")?;
-        set("tracing_on", "1")?;
-        Ok(session)
+        self.set("options/overwrite", "0")?;
+        self.set(&format!("events/{events}/enable"), "1")?;
+        self.set("tracing_on", "1").map(|()| self)
+    }
+
+    /// There is one of these at a time, so it also stands for the models' journals.
+    pub fn of_everything(buffer_mib: u32) -> Result<Self> {
+        let session = Self::claim("rkfd-record")?.context("another recording is in progress")?;
+        session.start("rkfd", buffer_mib)
+    }
+
+    /// Has an event for each PASID that goes to a process which this one starts, or one of those.
+    pub fn of_descendants() -> Result<Self> {
+        let free =
+            (0..MAX_PROFILES).find_map(|n| Self::claim(&format!("rkfd-profile-{n}")).transpose());
+        let session = free.context("too many profiles are in progress")??;
+        session.set("options/event-fork", "1")?;
+        session.set("set_event_pid", &std::process::id().to_string())?;
+        session.start("rkfd/rkfd_process_open", 1)
     }
 
     /// The events, and the number that found no room.
     pub fn finish(self) -> Result<(Vec<Event>, u64)> {
-        set("tracing_on", "0")?;
+        self.set("tracing_on", "0")?;
         let mut lost = 0;
-        for cpu in fs::read_dir(Path::new(INSTANCE).join("per_cpu"))? {
+        for cpu in fs::read_dir(self.path.join("per_cpu"))? {
             let stats = fs::read_to_string(cpu?.path().join("stats"))?;
             let dropped = |line: &str| line.strip_prefix("dropped events: ")?.parse::<u64>().ok();
             lost += stats.lines().find_map(dropped).unwrap_or(0);
         }
-        let text = fs::read(Path::new(INSTANCE).join("trace")).context(INSTANCE)?;
+        let text = fs::read(self.path.join("trace")).context("reading the trace")?;
         let text = String::from_utf8_lossy(&text);
         Ok((text.lines().filter_map(Event::parse).collect(), lost))
     }
@@ -110,8 +133,8 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if let Err(error) = fs::remove_dir(INSTANCE) {
-            eprintln!("rkfd-smi: cannot remove {INSTANCE}: {error}");
+        if let Err(error) = fs::remove_dir(&self.path) {
+            eprintln!("rkfd-smi: cannot remove {}: {error}", self.path.display());
         }
     }
 }
