@@ -7,9 +7,9 @@ CRATES := $(wildcard tools/Cargo.toml selftests/host/Cargo.toml selftests/import
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples packaging tools $(wildcard .ci))
 
 .PHONY: module demo install deb kselftest-install fmt clean help
-.PHONY: test test-long test-completions test-examples test-suites test-apps test-gdb test-rocm test-debug test-install
+.PHONY: test test-long test-completions test-examples test-suites test-apps test-gdb test-profiling test-rocm test-debug test-install
 .PHONY: test-oracle test-kfdtest test-kernels test-kvm
-.PHONY: fuzz fuzz-host soak bench bench-shader bench-check bench-intx bench-start
+.PHONY: fuzz fuzz-host soak bench bench-shader bench-check bench-profile bench-intx bench-start
 .PHONY: lint lint-format lint-module lint-crates lint-shell lint-python lint-imports lint-locks lint-stack
 
 ifdef KDIR
@@ -64,6 +64,9 @@ test-gdb: ## run sessions with gdb and its own GPU tests, under both drivers; se
 	@selftests/gdb/run -- --driver amdgpu
 	@selftests/gdb/run
 
+test-profiling: ## run rkfd-smi profile on HIP, and aqlprofile and ROCr's PC sampling; see selftests/profiling/run --help
+	@selftests/profiling/run
+
 test-rocm: ## run the tests of ROCm's libraries; see selftests/libraries/run --help
 	@selftests/libraries/run $(OPTIONS) $(SUITES)
 
@@ -96,7 +99,7 @@ test-oracle: ## compare rkfd's behaviour with stock amdgpu's; see selftests/orac
 test-kfdtest: ## run AMD's kfdtest under both drivers; see selftests/kfdtest/run --help
 	@selftests/kfdtest/run $(OPTIONS)
 
-bench: bench-shader bench-check bench-intx bench-start ## compare rkfd's speed with stock amdgpu's, after the four below
+bench: bench-shader bench-check bench-profile bench-intx bench-start ## compare rkfd's speed with stock amdgpu's, after the five below
 	@selftests/bench/run
 
 bench-shader: ## compare the model's shader core with plain C and pocl, and its copies with memcpy
@@ -107,6 +110,9 @@ bench-shader: ## compare the model's shader core with plain C and pocl, and its 
 
 bench-check: ## compare kernels' time and memory under --check with that without
 	@selftests/bench/check
+
+bench-profile: ## compare kernels' time under each means of profiling with that without
+	@selftests/bench/profile
 
 bench-intx: ## compare a HIP program's time under msi=0 with that under MSI
 	@selftests/bench/intx

@@ -14,7 +14,7 @@ $(OBJECTS): $(O)/%.o: %.c $(KT_HEADERS)
 $(O)/measure: $(OBJECTS) $(RT_OBJECTS)
 	$(CC) $(RT_CFLAGS) -o $@ $(OBJECTS) $(RT_LIBS)
 
-# For ./intx and ./check, which build them when they need them.
+# For ./intx, ./check and ./profile, which build them when they need them.
 $(O)/workload $(O)/checked: $(O)/%: %.hip ../../examples/hip/check.h
 	@mkdir -p $(@D)
 	hipcc --offload-arch=gfx90a -O2 -Wall -Werror -o $@ $<

@@ -167,6 +167,57 @@ KERNEL trap_handler(void)
 			 "s_rfe_b64 ttmp[0:1]");
 }
 
+/* Each wave executes what KT_COUNTED_* say. @to has a word for each lane. */
+KERNEL counted(global uint *to)
+{
+	__asm__ volatile("s_load_dwordx2 s[10:11], %0, 0\n"
+			 "s_mov_b32 s12, 10\n"
+			 "v_lshlrev_b32 v1, 7, v0\n"
+			 "v_lshlrev_b32 v2, 2, v0\n"
+			 "s_waitcnt lgkmcnt(0)\n"
+			 "1: v_add_f32 v3, 1.0, v0\n"
+			 "s_sub_u32 s12, s12, 1\n"
+			 "s_cmp_lg_u32 s12, 0\n"
+			 "s_cbranch_scc1 1b\n"
+			 "ds_write_b32 v1, v0\n"
+			 "global_load_dword v3, v2, s[10:11]\n"
+			 "s_mov_b64 exec, 0xff\n"
+			 "v_mov_b32 v4, 0\n"
+			 "global_store_dword v2, v4, s[10:11]\n"
+			 "s_endpgm"
+			 :: "s"(__builtin_amdgcn_kernarg_segment_ptr())
+			 : "s10", "s11", "s12", "v0", "v1", "v2", "v3", "v4");
+}
+
+/* Runs two loops in turn, with 3 and 1 times @turns turns of 8 instructions, and says where they are. */
+KERNEL two_loops(global struct kt_loops *loops, ulong turns)
+{
+	ulong bounds[3];
+	uint left = 3 * turns;
+
+#define LOOP "1: v_nop\nv_nop\nv_nop\nv_nop\nv_nop\ns_sub_u32 %3, %3, 1\ns_cmp_lg_u32 %3, 0\ns_cbranch_scc1 1b\n"
+	__asm__ volatile("s_getpc_b64 %0\n" LOOP "s_mov_b32 %3, %4\ns_getpc_b64 %1\n" LOOP "s_getpc_b64 %2"
+			 : "=&s"(bounds[0]), "=&s"(bounds[1]), "=&s"(bounds[2]), "+&s"(left)
+			 : "s"((uint)turns) : "scc");
+	for (int i = 0; i < 3; i++)
+		loops->bounds[i] = bounds[i];
+}
+
+/* No kernel, but a trap handler that adds the wave's PC to the struct kt_samples of its data. */
+KERNEL sampling_handler(void)
+{
+	__asm__ volatile("s_mov_b32 ttmp2, 8\n"
+			 "s_atomic_add ttmp2, ttmp[14:15], 0 glc\n"
+			 "s_waitcnt lgkmcnt(0)\n"
+			 "s_and_b32 ttmp2, ttmp2, %0\n"
+			 "s_add_u32 ttmp2, ttmp2, 8\n"
+			 "s_and_b32 ttmp1, ttmp1, 0xffff\n"
+			 "s_store_dwordx2 ttmp[0:1], ttmp[14:15], ttmp2 glc\n"
+			 "s_waitcnt lgkmcnt(0)\n"
+			 "s_setreg_b32 hwreg(HW_REG_STATUS), ttmp12\n"
+			 "s_rfe_b64 ttmp[0:1]" :: "n"(8 * KT_SAMPLES - 1));
+}
+
 KERNEL illegal(void)
 {
 	/* SOPP with the last opcode, which no chip defines. */

@@ -25,6 +25,8 @@ TEST(work_and_memory_stay_with_their_gpu)
 	EXPECT_EQ(1, kt_lines_matching(text, "^%d +%u +3.0M ", getpid(), busy->id));
 	EXPECT_EQ(1, kt_lines_matching(text, " aql "));
 	EXPECT_EQ(1, kt_lines_matching(text, "GPU %u, queue 0: packet 0 is a dispatch", busy->id));
+	text = kt_run(NULL, "rkfd-smi profile --pid %d -- sleep 0.3", getpid());
+	EXPECT_EQ(1, kt_lines_matching(text, "^churn$"));
 	EXPECT_EQ(0, kt_job_finish(&job));
 }
 
