@@ -9,17 +9,20 @@
 use std::cell::RefCell;
 use vgpu_fuzz::support::memory::{Memory, Port, CONTEXT};
 use vgpu_fuzz::support::saved::{Saved, EXEC, MODE, PC, STATUS};
+use vgpu_fuzz::support::target::{choose, isa};
 use vgpu_fuzz::twins::Twins;
 use vgpu_fuzz::Input;
+use vgpu_isa::Isa;
 use vgpu_shader::{Context, Core, Placement, Program, Workgroup};
 
 const VGPRS: usize = 48;
 
-/// The saved state of new waves that have 32 vector and 16 accumulation registers, and LDS.
+/// The saved state of new waves with LDS. The last 16 of their registers accumulate, if any can.
 fn launch(entry: u64, waves: u32) -> Saved {
     let mut program = Program {
+        isa: isa(),
         entry,
-        rsrc1: VGPRS as u32 / 8 - 1,
+        rsrc1: VGPRS as u32 / if isa().has_agprs() { 8 } else { 4 } - 1,
         rsrc3: 7,
         ..Program::default()
     };
@@ -124,6 +127,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     thread_local!(static TIERS: RefCell<Twins> = RefCell::new(Twins::tiers()));
 
     let mut input = Input(bytes);
+    choose(Isa::ALL[input.below(Isa::ALL.len() as u32) as usize]);
     match input.below(4) {
         0 => as_program(&mut input),
         1 | 2 => TIERS.with_borrow_mut(|tiers| compiled(tiers, &mut input)),

@@ -21,6 +21,8 @@ pub mod twins;
 pub mod support {
     pub mod memory;
     pub mod saved;
+    #[path = "../../../vgpu-isa/tests/llvm/target.rs"]
+    pub mod target;
 }
 
 mod device;

@@ -77,10 +77,10 @@ pub struct Values {
 }
 
 impl Values {
-    /// A wave starts with values in the first `sgprs` and in v0.
-    pub fn new(sgprs: usize, vgprs: usize) -> Self {
+    /// A wave starts with values in the first `sgprs`, and in the first `ids` of its `vgprs`.
+    pub fn new(sgprs: usize, ids: usize, vgprs: usize) -> Self {
         let vector = |index| Vector {
-            lanes: if index == 0 { 0 } else { u64::MAX },
+            lanes: if index < ids { 0 } else { u64::MAX },
             ..Vector::default()
         };
         let is_unset = |index| (sgprs..GENERAL_SGPRS).contains(&index);

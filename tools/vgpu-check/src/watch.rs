@@ -128,7 +128,11 @@ impl Watcher<'_> {
         group
             .waves
             .resize_with(count.max(group.waves.len()), || Wave {
-                values: Values::new(program.initial_sgprs(), view.vgprs()),
+                values: Values::new(
+                    program.initial_sgprs(),
+                    program.initial_vgprs(),
+                    view.vgprs(),
+                ),
                 counters: Counters::new(view.vgprs()),
                 scratch: Shadow::default(),
                 call: Site::default(),

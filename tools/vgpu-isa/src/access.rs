@@ -109,9 +109,10 @@ pub enum Atomic {
     /// Stores each dword of the operand whose top bit is set, without that bit.
     Condxchg32,
     AddFloat,
-    /// The addition of global memory, which knows no single-precision denormals.
+    /// The addition of global memory, which before CDNA 3 knows no single-precision denormals.
     AddFloatFlushed,
     PkAddF16,
+    PkAddBf16,
     MinFloat,
     MaxFloat,
 }

@@ -8,7 +8,7 @@ mod memory;
 use crate::encoding::FLAT;
 use crate::operand::{DPP, LITERAL, SDWA, V0};
 use crate::table::{Form, Slot};
-use crate::{sgpr, DataType, Encoding, Inst, Location, Modifiers, Op, Operand, Operands};
+use crate::{sgpr, DataType, Encoding, Inst, Isa, Location, Modifiers, Op, Operand, Operands};
 
 /// Why some words are no [`Inst`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,13 +19,15 @@ pub enum DecodeError {
     Field(Op),
 }
 
-/// The dwords in the instruction that starts with `word`, whether or not it is valid.
+/// The dwords in the instruction that starts with `word`, whether or not it is valid. All
+/// generations agree on it.
 pub fn length(word: u32) -> usize {
     use Encoding::*;
     let literal_at = |shift: u32| (word >> shift) & 0xff == LITERAL;
     let extended = matches!(word & 0x1ff, LITERAL | SDWA | DPP);
-    let needs_literal =
-        |encoding: Encoding| Op::find(encoding, encoding.opcode(word)).is_some_and(has_literal);
+    let needs_literal = |encoding: Encoding| {
+        Op::find(Isa::default(), encoding, encoding.opcode(word)).is_some_and(has_literal)
+    };
     let long = match Encoding::of(word) {
         Some(Sop2 | Sopc) => literal_at(0) || literal_at(8),
         Some(Sop1) => literal_at(0),
@@ -46,10 +48,11 @@ fn has_literal(op: Op) -> bool {
 }
 
 /// Decodes the instruction that starts with `words`. The second counts only if [`length`] says so.
-pub fn decode(words: [u32; 2]) -> Result<Inst, DecodeError> {
+pub fn decode(isa: Isa, words: [u32; 2]) -> Result<Inst, DecodeError> {
     let encoding = Encoding::of(words[0]).ok_or(DecodeError::Opcode)?;
-    let op = Op::find(encoding, encoding.opcode(words[0])).ok_or(DecodeError::Opcode)?;
+    let op = Op::find(isa, encoding, encoding.opcode(words[0])).ok_or(DecodeError::Opcode)?;
     let mut decoder = Decoder {
+        isa,
         words,
         op,
         encoding,
@@ -77,6 +80,7 @@ pub fn decode(words: [u32; 2]) -> Result<Inst, DecodeError> {
 
 /// The work on one instruction. Methods return `None` for a field that is not valid.
 struct Decoder {
+    isa: Isa,
     words: [u32; 2],
     op: Op,
     encoding: Encoding,

@@ -37,7 +37,8 @@ pub struct Operands {
     /// The condition code that is read: SCC, or a mask of lanes.
     pub cc_in: Option<Operand>,
     /// Each lane's address. For a buffer it is the index, the offset, or both in that order. For
-    /// an image it is the first coordinate: only the descriptor tells how many follow.
+    /// an image it is the first coordinate: only the descriptor tells how many follow. For a
+    /// sparse product it is the indices.
     pub vaddr: Option<Operand>,
     /// The scalar base address or descriptor: SBASE, SADDR or SRSRC.
     pub sbase: Option<Operand>,

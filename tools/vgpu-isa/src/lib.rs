@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The gfx90a instruction set, under the names that AMD's CDNA 2 ISA manual uses.
+//! The instruction sets of gfx9, under the names that AMD's manuals use.
 //!
 //! [`decode`] turns machine code into an [`Inst`], which keeps every field that has a meaning,
 //! whether or not a consumer has a use for it. Nothing here executes an instruction or knows the
@@ -14,6 +14,7 @@ mod decode;
 mod encoding;
 mod image;
 mod inst;
+mod isa;
 mod modifiers;
 mod op;
 mod operand;
@@ -24,6 +25,7 @@ pub use decode::{decode, length, DecodeError};
 pub use encoding::Encoding;
 pub use image::{ImageModifiers, ImageOp, Packing, Texel};
 pub use inst::{Inst, Operands};
+pub use isa::Isa;
 pub use modifiers::{
     BufferFormat, CachePolicy, Dpp, DppCtrl, DstUnused, Hwreg, Immediate, Modifiers, Omod, Waitcnt,
 };

@@ -96,6 +96,13 @@ pub struct CachePolicy {
     pub nv: bool,
 }
 
+impl CachePolicy {
+    /// Whether a load is meant to see what other waves store.
+    pub fn is_coherent(self) -> bool {
+        self.glc || self.scc
+    }
+}
+
 /// The format of the elements of a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BufferFormat {

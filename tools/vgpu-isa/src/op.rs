@@ -3,7 +3,7 @@
 //! Operations, and what the table says about each.
 
 use crate::table::{Form, Row};
-use crate::{DataType, Encoding, ImageOp, MemoryAccess, MemoryOp, ScalarOp, VectorOp, LANES};
+use crate::{DataType, Encoding, ImageOp, Isa, MemoryAccess, MemoryOp, ScalarOp, VectorOp, LANES};
 
 /// An operation, whatever format it is encoded in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,20 +18,22 @@ pub enum Op {
 
 impl Op {
     /// The operation that has `opcode` in `encoding`.
-    pub(crate) fn find(encoding: Encoding, opcode: u32) -> Option<Self> {
+    pub(crate) fn find(isa: Isa, encoding: Encoding, opcode: u32) -> Option<Self> {
         use Encoding::*;
         match (encoding, opcode) {
             (Sop2 | Sopk | Sop1 | Sopc | Sopp, _) => {
-                ScalarOp::find(encoding, opcode).map(Self::Scalar)
+                ScalarOp::find(isa, encoding, opcode).map(Self::Scalar)
             }
+            // CDNA has moved it, to make room for `v_fmac_f64`.
+            (Vop2, 4) if isa == Isa::Gcn5 => Some(Self::Vector(VectorOp::v_mul_legacy_f32)),
             // VOP3 is also the long form of these three.
-            (Vop3, ..0x100) => Self::find(Vopc, opcode),
-            (Vop3, 0x100..0x140) => Self::find(Vop2, opcode - 0x100),
-            (Vop3, 0x140..0x1c0) => Self::find(Vop1, opcode - 0x140),
+            (Vop3, ..0x100) => Self::find(isa, Vopc, opcode),
+            (Vop3, 0x100..0x140) => Self::find(isa, Vop2, opcode - 0x100),
+            (Vop3, 0x140..0x1c0) => Self::find(isa, Vop1, opcode - 0x140),
             (Vop2 | Vop1 | Vopc | Vop3 | Vop3p, _) => {
-                VectorOp::find(encoding, opcode).map(Self::Vector)
+                VectorOp::find(isa, encoding, opcode).map(Self::Vector)
             }
-            _ => MemoryOp::find(encoding, opcode).map(Self::Memory),
+            _ => MemoryOp::find(isa, encoding, opcode).map(Self::Memory),
         }
     }
 
@@ -65,7 +67,7 @@ impl VectorOp {
         }
     }
 
-    /// What it multiplies, if it is a `v_mfma*`.
+    /// What it multiplies, if it is a `v_mfma*` or a `v_smfmac*`.
     pub fn mfma(self) -> Option<Mfma> {
         match self.row().form {
             Form::Mfma(mfma) => Some(mfma),
@@ -159,8 +161,11 @@ pub enum Predicate {
 #[allow(missing_docs, reason = "the names are the manual's")]
 pub enum Element {
     I8,
+    Fp8,
+    Bf8,
     F16,
     Bf16,
+    Xf32,
     F32,
     F64,
 }
@@ -168,30 +173,34 @@ pub enum Element {
 /// The shape of D = A × B + C. Each block of D is square.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Mfma {
-    /// The type of A and B.
+    /// The type of A.
     pub element: Element,
+    /// The type of B, which has the same size.
+    pub b_element: Element,
     /// The rows and columns of D.
     pub n: usize,
     /// The columns of A and rows of B.
     pub k: usize,
     /// The number of independent products.
     pub blocks: usize,
+    /// A has two of each four elements along K, and a register of indices says which.
+    pub is_sparse: bool,
 }
 
 impl Mfma {
-    /// The consecutive elements along K that one lane holds of A or B.
+    /// The consecutive elements along K that one lane holds of B, and of a dense A.
     #[inline]
     pub fn per_lane(&self) -> usize {
         self.n * self.k * self.blocks / LANES
     }
 
-    /// The registers of A, and of B.
+    /// The registers of B, and of a dense A.
     #[inline]
     pub fn input_dwords(&self) -> usize {
         let bytes = match self.element {
-            Element::I8 => 1,
+            Element::I8 | Element::Fp8 | Element::Bf8 => 1,
             Element::F16 | Element::Bf16 => 2,
-            Element::F32 => 4,
+            Element::Xf32 | Element::F32 => 4,
             Element::F64 => 8,
         };
         self.per_lane() * bytes / 4

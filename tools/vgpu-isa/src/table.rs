@@ -3,18 +3,19 @@
 //! The opcode table, and the vocabulary that it is written in.
 //!
 //! A section starts with an encoding and a class. Each row has the opcode, the mnemonic, and the
-//! [`Form`] from which the decoder learns the operands.
+//! [`Form`] from which the decoder learns the operands. It ends with the generations that have it,
+//! unless all do.
 
 use crate::{
-    AddressMode, Atomic, Class, Compare, DataType, Element, Encoding, ImageOp, MemoryAccess, Mfma,
-    Packing, Predicate, Sel, Texel, Transfer,
+    AddressMode, Atomic, Class, Compare, DataType, Element, Encoding, ImageOp, Isa, MemoryAccess,
+    Mfma, Packing, Predicate, Sel, Texel, Transfer,
 };
 
 /// Defines an enum of operations, and a row for each.
 macro_rules! table {
     (
         $(#[$doc:meta])* $name:ident;
-        $($encoding:ident $class:ident { $($opcode:literal $mnemonic:ident $form:expr;)* })*
+        $($encoding:ident $class:ident { $($opcode:literal $mnemonic:ident $form:expr $(, $isas:ident)?;)* })*
     ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,9 +28,10 @@ macro_rules! table {
             /// Every operation, at the index that casting it gives.
             pub const ALL: &[Self] = &[$($(Self::$mnemonic,)*)*];
 
-            pub(crate) fn find(encoding: Encoding, opcode: u32) -> Option<Self> {
+            #[allow(unused_variables, reason = "all generations have the same scalar operations")]
+            pub(crate) fn find(isa: Isa, encoding: Encoding, opcode: u32) -> Option<Self> {
                 match (encoding, opcode) {
-                    $($((Encoding::$encoding, $opcode) => Some(Self::$mnemonic),)*)*
+                    $($((Encoding::$encoding, $opcode) $(if $isas.contains(&isa))? => Some(Self::$mnemonic),)*)*
                     _ => None,
                 }
             }
@@ -54,6 +56,12 @@ mod vector;
 pub use memory::MemoryOp;
 pub use scalar::ScalarOp;
 pub use vector::VectorOp;
+
+const GCN5: &[Isa] = &[Isa::Gcn5];
+const CDNA2: &[Isa] = &[Isa::Cdna2];
+const CDNA3: &[Isa] = &[Isa::Cdna3];
+const CDNA: &[Isa] = &[Isa::Cdna2, Isa::Cdna3];
+const BEFORE_CDNA3: &[Isa] = &[Isa::Gcn5, Isa::Cdna2];
 
 pub(crate) struct Row {
     pub mnemonic: &'static str,
@@ -88,6 +96,8 @@ pub(crate) enum Slot {
     Sgpr,
     /// A result that leaves the other half of its register alone.
     Half(DataType, Sel),
+    /// A result for the byte that the upper half of OPSEL names.
+    Byte,
     /// A source that the destination field names.
     Tied(DataType),
     /// A source that is always the second dword.
@@ -182,10 +192,31 @@ const fn cmpx(predicate: Predicate, slot: Slot) -> Form {
 const fn mfma(element: Element, n: usize, k: usize, blocks: usize) -> Form {
     Form::Mfma(Mfma {
         element,
+        b_element: element,
         n,
         k,
         blocks,
+        is_sparse: false,
     })
+}
+
+const fn mfma_of([element, b_element]: [Element; 2], n: usize, k: usize, is_sparse: bool) -> Form {
+    Form::Mfma(Mfma {
+        element,
+        b_element,
+        n,
+        k,
+        blocks: 1,
+        is_sparse,
+    })
+}
+
+const fn dense(elements: [Element; 2], n: usize, k: usize) -> Form {
+    mfma_of(elements, n, k, false)
+}
+
+const fn sparse(elements: [Element; 2], n: usize, k: usize) -> Form {
+    mfma_of(elements, n, k, true)
 }
 
 const fn access(mode: AddressMode, transfer: Transfer) -> Form {

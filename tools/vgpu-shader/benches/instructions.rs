@@ -60,7 +60,10 @@ fn opcodes() -> impl Iterator<Item = (String, Vec<u8>)> {
                 0xd000_0040 | (opcode << 16) | (u32::from(is_carrying(opcode)) * (20 << 8)),
                 sources,
             ];
-            let name = vgpu_isa::decode(words).ok()?.op.mnemonic();
+            let name = vgpu_isa::decode(support::target::isa(), words)
+                .ok()?
+                .op
+                .mnemonic();
             let code = words.map(u32::to_le_bytes).concat();
             (probe.executes(words) && !name.contains("cmpx")).then(|| (name.to_owned(), code))
         })

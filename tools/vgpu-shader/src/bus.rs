@@ -87,6 +87,11 @@ pub trait Bus {
     /// The GPU's constant-rate clock, which `s_memrealtime` reads.
     fn clock(&mut self) -> u64;
 
+    /// The shaders' own, which `s_memtime` reads.
+    fn shader_clock(&mut self) -> u64 {
+        self.clock()
+    }
+
     /// Whether this byte of a page that it has given is in the GPU's own memory.
     fn is_vram(&self, _host: *const u8) -> bool {
         true
@@ -102,6 +107,8 @@ pub trait Bus {
 /// as it does when a queue is preempted and mapped again.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Context {
+    /// The XCC that the waves are on.
+    pub xcc: u8,
     /// The VMID.
     pub vmid: u8,
     /// SH_MEM_BASES: bits 63:48 of the scratch aperture (15:0) and of the LDS aperture (31:16).

@@ -198,8 +198,10 @@ impl CodePage {
             let lowered = lower::instruction([self.words[word], second], pc, variant, m.avx2);
             count += 1;
             let (start, bytes) = (4 * word as u16, 4 * length as u8);
-            let measure =
-                first_site.and_then(|_| m.meter.add(pc, [self.words[word], second], m.avx2));
+            let measure = first_site.and_then(|_| {
+                m.meter
+                    .add(m.layout.isa, pc, [self.words[word], second], m.avx2)
+            });
             has_new_exec |= m.is_metered && m.meter.last_writes_exec();
             // What VSKIP skips has no steps, and moves nothing.
             let measure = measure.filter(|_| !lowered.steps.is_empty());
@@ -210,7 +212,7 @@ impl CodePage {
                 ..*step
             }));
             if variant.is_careful() {
-                inst = vgpu_isa::decode([self.words[word], second])
+                inst = vgpu_isa::decode(m.layout.isa, [self.words[word], second])
                     .ok()
                     .map(Box::new);
             }

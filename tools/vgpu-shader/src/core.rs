@@ -10,7 +10,7 @@ use crate::observe::{self, Observation};
 use crate::step::Step;
 use crate::wave::{mode, status, trapsts, PC_MASK};
 use crate::{Bus, Context, Exception, Incident, Meter, Observer, Stop, Workgroup, PAGE_SIZE};
-use vgpu_isa::DecodeError;
+use vgpu_isa::{DecodeError, Isa};
 
 /// The instructions that a wave runs before the next one has its turn.
 const QUANTUM: i32 = 8192;
@@ -211,7 +211,7 @@ impl Core {
             let was_in_handler = workgroup.waves[index].has(status::PRIV);
             if self.event.is_some() || workgroup.waves[index].pending_trap.is_some() {
                 let mut stop = self.handle_event(workgroup, index, context);
-                workgroup.waves[index].take_pending_trap(context);
+                workgroup.waves[index].take_pending_trap(context, workgroup.layout.isa);
                 if !was_in_handler && workgroup.waves[index].has(status::PRIV) {
                     let later =
                         self.run_handler(workgroup, index, context, bus, observation, budget);
@@ -397,7 +397,7 @@ impl Core {
                 (Exception::MemoryViolation { address }, trapsts::MEM_VIOL)
             }
             Event::Illegal(words) => {
-                let name = mnemonic(words).map(String::from);
+                let name = mnemonic(workgroup.layout.isa, words).map(String::from);
                 (
                     Exception::IllegalInstruction { words, name },
                     trapsts::ILLEGAL_INST,
@@ -413,8 +413,8 @@ impl Core {
 }
 
 /// The name to report for an instruction that cannot be executed.
-fn mnemonic(words: [u32; 2]) -> Option<&'static str> {
-    match vgpu_isa::decode(words).map(|inst| inst.op) {
+fn mnemonic(isa: Isa, words: [u32; 2]) -> Option<&'static str> {
+    match vgpu_isa::decode(isa, words).map(|inst| inst.op) {
         Ok(op) | Err(DecodeError::Field(op)) => Some(op.mnemonic()),
         Err(DecodeError::Opcode) => None,
     }
@@ -453,6 +453,9 @@ fn run_in_page(
 
         if let Some((mode, hits)) = careful.filter(|_| count != 0) {
             m.wave.trapsts |= hits;
+            if mode & mode::DEBUG_EN != 0 && m.layout.isa.has_trap_causes() {
+                m.wave.trapsts |= trapsts::TRAP_AFTER_INST;
+            }
             if mode & mode::DEBUG_EN != 0 || (hits != 0 && mode & mode::ADDR_WATCH_EN != 0) {
                 m.wave.request_trap();
             }

@@ -5,6 +5,7 @@
 use crate::vreg::{Vreg, LANES};
 use crate::wave::{self, mode, status, Layout, Wave};
 use std::fmt;
+use vgpu_isa::Isa;
 
 /// The most waves in a workgroup.
 pub(crate) const MAX_WAVES: usize = 16;
@@ -16,6 +17,8 @@ const SIMDS_PER_CU: usize = 4;
 /// The compute registers that all workgroups of a dispatch share.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Program {
+    /// What its code is in.
+    pub isa: Isa,
     /// The byte address of the first instruction.
     pub entry: u64,
     /// COMPUTE_PGM_RSRC1.
@@ -29,6 +32,8 @@ pub struct Program {
     pub user_data: [u32; 16],
     /// The scratch memory of one wave in bytes, from COMPUTE_TMPRING_SIZE.
     pub scratch_bytes_per_wave: u32,
+    /// COMPUTE_DISPATCH_SCRATCH_BASE as a byte address, where the hardware sets FLAT_SCRATCH.
+    pub scratch_base: u64,
     /// The place of the dispatch's packet in its ring, by which a debugger finds it.
     pub packet_index: u32,
     /// SPI_GDBG_PER_VMID_CNTL, as it is when a workgroup launches.
@@ -87,6 +92,8 @@ mod debug_control {
     pub const TRAP_EN: u32 = 1 << 3;
     pub const EXCP_EN_SHIFT: u32 = 4;
     pub const EXCP_REPLACE: u32 = 1 << 13;
+    pub const TRAP_ON_START: u32 = 1 << 14;
+    pub const TRAP_ON_END: u32 = 1 << 15;
 }
 
 impl Program {
@@ -112,8 +119,25 @@ impl Program {
 
     /// The scalar registers that have a value when a wave starts.
     pub fn initial_sgprs(&self) -> usize {
-        let system = rsrc2::SCRATCH_EN | (7 * rsrc2::TGID_X_EN) | rsrc2::TG_SIZE_EN;
+        let system = self.scratch_offset_enable() | (7 * rsrc2::TGID_X_EN) | rsrc2::TG_SIZE_EN;
         self.user_sgprs() + (self.rsrc2 & system).count_ones() as usize
+    }
+
+    /// The vector registers that have one.
+    pub fn initial_vgprs(&self) -> usize {
+        match self.isa.packs_work_item_ids() {
+            true => 1,
+            false => self.dimensions() as usize,
+        }
+    }
+
+    fn dimensions(&self) -> u32 {
+        ((self.rsrc2 >> 11) & 3).min(2) + 1
+    }
+
+    /// The bit of RSRC2 that gives a wave the offset of its scratch memory, if one does.
+    fn scratch_offset_enable(&self) -> u32 {
+        rsrc2::SCRATCH_EN * u32::from(!self.isa.has_architected_flat_scratch())
     }
 
     fn user_sgprs(&self) -> usize {
@@ -137,14 +161,14 @@ impl Program {
     }
 
     pub(crate) fn layout(&self) -> Layout {
-        Layout::from_granules(self.rsrc1 as u8, self.rsrc3 as u8)
+        Layout::from_granules(self.isa, self.rsrc1 as u8, self.rsrc3 as u8)
     }
 
     /// Sets up wave `index` of the `waves` in a workgroup.
     pub(crate) fn start_wave(
         &self,
         wave: &mut Wave,
-        v0: &Vreg,
+        vgprs: &[Vreg],
         at: &Placement,
         index: usize,
         waves: usize,
@@ -172,10 +196,23 @@ impl Program {
             rsrc2::TG_SIZE_EN,
             (u32::from(index == 0) << 31) | (index32 << 6) | waves as u32,
         );
-        let scratch = index32.wrapping_mul(self.scratch_bytes_per_wave);
-        push_if(rsrc2::SCRATCH_EN, at.scratch_offset.wrapping_add(scratch));
+        let scratch =
+            (index32.wrapping_mul(self.scratch_bytes_per_wave)).wrapping_add(at.scratch_offset);
+        push_if(self.scratch_offset_enable(), scratch);
+        if self.isa.has_architected_flat_scratch() && self.rsrc2 & rsrc2::SCRATCH_EN != 0 {
+            wave.set_pair(
+                wave::sgpr::FLAT_SCRATCH,
+                self.scratch_base.wrapping_add(scratch.into()),
+            );
+        }
 
-        self.number_lanes(wave, v0, at.size, index32 * LANES as u32);
+        self.number_lanes(wave, &vgprs[0], at.size, index32 * LANES as u32);
+        if !self.isa.packs_work_item_ids() {
+            let ids = vgprs[0].get();
+            for (axis, register) in vgprs[..self.initial_vgprs()].iter().enumerate() {
+                register.set(ids.map(|id| (id >> (10 * axis)) & 0x3ff));
+            }
+        }
         if self.debug_control != 0 {
             self.prepare_for_debugger(wave, at, index32);
         }
@@ -186,14 +223,24 @@ impl Program {
         let control = self.debug_control;
         if control & TRAP_EN != 0 {
             let ttmps = &mut wave.s[wave::sgpr::TTMP0.into()..];
-            ttmps[6] = self.packet_index % (1 << 25);
             ttmps[8..11].copy_from_slice(&at.id);
-            ttmps[11] = index;
+            let packet = self.packet_index % (1 << 25);
+            [ttmps[6], ttmps[11]] = match self.isa {
+                Isa::Cdna3 => [0, index | (packet << 6)],
+                _ => [packet, index],
+            };
         }
         if control & EXCP_REPLACE != 0 {
             wave.mode &= !mode::EXCP_EN;
         }
         wave.mode |= (control >> EXCP_EN_SHIFT << mode::EXCP_EN_SHIFT) & mode::EXCP_EN;
+        if self.isa.has_trap_causes() && control & TRAP_ON_START != 0 {
+            wave.trapsts |= wave::trapsts::WAVE_START;
+            wave.request_trap();
+        }
+        if self.isa.has_trap_causes() && control & TRAP_ON_END != 0 {
+            wave.mode |= mode::TRAP_ON_END;
+        }
         match control & LAUNCH_MODE {
             LAUNCH_HALTED => wave.status |= status::HALT,
             LAUNCH_STEPPING => wave.mode |= mode::DEBUG_EN,
@@ -225,8 +272,7 @@ impl Program {
         if first + LANES as u32 <= width {
             return v0.set(std::array::from_fn(|lane| first + lane as u32));
         }
-        let dimensions = ((self.rsrc2 >> 11) & 3).min(2) + 1;
-        let enabled = (1 << (10 * dimensions)) - 1;
+        let enabled = (1 << (10 * self.dimensions())) - 1;
         let mut row = first / width;
         let mut x = first % width;
         let mut ids = &v0.lanes()[..lanes as usize];
@@ -251,7 +297,7 @@ pub(crate) fn check_resources(
         Err(LaunchError::WorkgroupSize)
     } else if lds_bytes > MAX_LDS_BYTES {
         Err(LaunchError::LdsSize)
-    } else if waves.div_ceil(SIMDS_PER_CU) * layout.vgprs() > wave::MAX_VGPRS {
+    } else if waves.div_ceil(SIMDS_PER_CU) * layout.vgprs() > wave::vgprs_per_simd(layout.isa) {
         Err(LaunchError::Registers)
     } else {
         Ok(())

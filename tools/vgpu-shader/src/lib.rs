@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The gfx90a shader core of the vgpu device model.
+//! The shader core of the vgpu device model.
 //!
 //! The command processor turns a [`Program`] and a [`Placement`] into a [`Workgroup`], and lends
 //! it to a [`Core`] (one per host thread) for a budget of instructions at a time. The core reaches
@@ -40,7 +40,7 @@ pub use crate::launch::{LaunchError, Placement, Program};
 pub use crate::memory::Gws;
 pub use crate::meter::{Meter, Site, Tally, Traffic, LINE_BYTES};
 pub use crate::observe::{DataAccess, Observer, Region, WaveView};
-pub use crate::save::{RestoreError, SavedWaves, Seat, SAVE_AREA_BYTES_PER_CU};
+pub use crate::save::{save_area_bytes_per_cu, RestoreError, SavedWaves, Seat};
 pub use crate::stop::{Exception, Incident, Message, Stop};
 pub use crate::vreg::lanes_in;
 pub use crate::watchpoint::{WatchMode, Watchpoint, WATCHPOINTS};

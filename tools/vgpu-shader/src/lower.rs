@@ -25,7 +25,7 @@ use crate::step::{Src, Step, Value};
 use crate::wave::{mode, sgpr, Layout};
 use vgpu_isa::{Encoding, Inst, Op};
 
-/// Reserved bits of MODE, which stand for [`Machine::is_watched`] and [`Machine::is_metered`].
+/// Bits of MODE that no lowering depends on, which stand for [`Machine::is_watched`] and [`Machine::is_metered`].
 const WATCHED: u32 = 1 << 21;
 const METERED: u32 = 1 << 22;
 
@@ -99,7 +99,10 @@ pub fn instruction(words: [u32; 2], pc: u64, variant: Variant, avx2: Option<Avx2
         }?;
         Some(lowering.out)
     };
-    let lowered = vgpu_isa::decode(words).as_ref().ok().and_then(lower);
+    let lowered = vgpu_isa::decode(variant.layout.isa, words)
+        .as_ref()
+        .ok()
+        .and_then(lower);
     lowered.unwrap_or_else(|| Lowered {
         steps: vec![Step::of(control::illegal).reading(&[report])],
         ends_block: true,

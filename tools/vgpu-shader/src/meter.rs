@@ -11,13 +11,14 @@ mod traffic;
 pub use traffic::{Traffic, LINE_BYTES};
 
 use crate::alu::{for_avx2, Avx2};
+use crate::bus::Access;
 use crate::machine::{Flow, Machine};
 use crate::observe::{self, DataAccess};
 use crate::step::{Handler, Step};
 use crate::wave::sgpr;
 use pattern::Pattern;
 use std::ops::Range;
-use vgpu_isa::{Class, Inst, Location, Op, Operand};
+use vgpu_isa::{Class, Inst, Isa, Location, Op, Operand};
 
 /// With more than these, the core starts afresh.
 const MAX_SITES: usize = 1 << 18;
@@ -43,6 +44,8 @@ pub struct Site {
     pub inst: Option<Inst>,
     /// The executions and lanes are those of the runs of the block that ended after it.
     tally: Tally,
+    /// How it translates addresses. Asking in another way would raise another fault.
+    access: Access,
     /// For the first of a block: it is among [`Meter::used`].
     is_used: bool,
     pattern: Option<Box<Pattern>>,
@@ -99,13 +102,23 @@ impl Meter {
     }
 
     /// Adds an instruction to the block that is being decoded. Returns the step that measures it.
-    pub(crate) fn add(&mut self, pc: u64, words: [u32; 2], avx2: Option<Avx2>) -> Option<Step> {
-        let (inst, index) = (vgpu_isa::decode(words).ok(), self.sites.len());
+    pub(crate) fn add(
+        &mut self,
+        isa: Isa,
+        pc: u64,
+        words: [u32; 2],
+        avx2: Option<Avx2>,
+    ) -> Option<Step> {
+        let (inst, index) = (vgpu_isa::decode(isa, words).ok(), self.sites.len());
         self.sites.push(Site {
             pc,
             word: words[0],
             inst,
             tally: Tally::default(),
+            access: match inst.and_then(|inst| inst.operands.src[0]) {
+                Some(_) => Access::Write,
+                None => Access::Read,
+            },
             is_used: false,
             pattern: None,
         });
@@ -172,7 +185,7 @@ fn measure(m: &mut Machine<'_>, step: &Step) -> Flow {
         Some(recognised) => recognised,
         None => measure_anew(m, index),
     };
-    if global.is_some_and(|address| m.global.is_remote(address)) {
+    if global.is_some_and(|address| m.global.is_remote(address, m.meter.sites[index].access)) {
         traffic.remote_bytes = traffic.global_bytes;
     }
     m.meter.sites[index].tally.traffic.add(&traffic);

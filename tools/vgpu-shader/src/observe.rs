@@ -36,6 +36,11 @@ impl WaveView<'_, '_> {
         self.0.wave.pc
     }
 
+    /// Its instruction set.
+    pub fn isa(&self) -> vgpu_isa::Isa {
+        self.0.layout.isa
+    }
+
     /// The active lanes.
     pub fn exec(&self) -> u64 {
         self.0.wave.exec()
@@ -173,7 +178,7 @@ pub(crate) fn culprit(m: &mut Machine<'_>) -> usize {
         // Words that cannot be fetched stay zero, which accesses nothing.
         let _ = m.global.fetch(m.wave.pc + offset, word);
     }
-    if let Ok(inst) = vgpu_isa::decode(words) {
+    if let Ok(inst) = vgpu_isa::decode(m.layout.isa, words) {
         list_accesses(m, &inst, &mut accesses);
     }
     let first = m.wave.exec().trailing_zeros() as usize % vgpu_isa::LANES;

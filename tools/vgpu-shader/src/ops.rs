@@ -11,6 +11,7 @@ pub mod division;
 mod elementary;
 pub mod exception;
 pub mod float;
+pub mod fp8;
 pub mod half;
 pub mod matrix;
 pub mod modifier;
@@ -26,7 +27,13 @@ use vgpu_isa::{Op, VectorOp};
 
 /// What `op` computes, if that is a function of one lane.
 pub fn vector(op: VectorOp) -> Option<AluOp> {
-    let tables = [vop2::alu_op, vop1::alu_op, vop3::alu_op, packed::alu_op];
+    let tables = [
+        vop2::alu_op,
+        vop1::alu_op,
+        vop3::alu_op,
+        packed::alu_op,
+        fp8::alu_op,
+    ];
     let alu = match op.compare() {
         Some(comparison) => compare::alu_op(comparison),
         None => tables.iter().find_map(|table| table(op)),

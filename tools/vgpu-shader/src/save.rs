@@ -7,16 +7,19 @@
 //! a gap, its workgroup's LDS if it is the first, then its trap temporaries, hardware registers,
 //! scalar registers and vector registers. Only what is in the gap is the model's own.
 
-use crate::launch::{check_resources, LDS_GRANULE};
+use crate::launch::{check_resources, LDS_GRANULE, MAX_LDS_BYTES};
 use crate::vreg::{Vreg, LANES};
-use crate::wave::{mode, sgpr, status, Layout, Wave, PC_MASK};
+use crate::wave::{mode, sgpr, status, vgprs_per_simd, Layout, Wave, PC_MASK};
 use crate::{LaunchError, Placement, Program, Workgroup};
 use std::fmt;
+use vgpu_isa::Isa;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
 /// What user space provides in a context save area for each compute unit. Any one workgroup fits,
 /// as does any set of up to 32 waves whose registers and LDS fit a compute unit.
-pub const SAVE_AREA_BYTES_PER_CU: usize = 0x95000;
+pub const fn save_area_bytes_per_cu(isa: Isa) -> usize {
+    4 * vgprs_per_simd(isa) * size_of::<Vreg>() + MAX_LDS_BYTES + 0x5000
+}
 
 /// Every wave has all scalar registers. VCC and its like are among them, at their operand numbers.
 const SGPRS: usize = 112;
@@ -277,7 +280,7 @@ impl SavedWaves {
 
     /// The workgroups, with whatever has been changed in their waves. Their dispatches know of their
     /// scratch memory, so their seats do not.
-    pub fn restore(&self) -> Result<Vec<(Seat, Workgroup)>, RestoreError> {
+    pub fn restore(&self, isa: Isa) -> Result<Vec<(Seat, Workgroup)>, RestoreError> {
         use relaunch::*;
         let (mut groups, mut open) = (Vec::new(), None);
         let (mut state, mut state_word) = (self.state.as_slice(), 0);
@@ -288,7 +291,7 @@ impl SavedWaves {
             }
             let gap: &Gap = take_struct(&mut state)?;
             let (seat, mut group) = match (open.take(), word & FIRST_WAVE != 0) {
-                (None, true) => begin_workgroup(state_word, gap, &mut state)?,
+                (None, true) => begin_workgroup(isa, state_word, gap, &mut state)?,
                 (Some(begun), false) => begun,
                 _ => return Err(RestoreError::Order),
             };
@@ -313,12 +316,17 @@ impl SavedWaves {
 
 /// Makes a workgroup that has its LDS and no wave yet, from the words of its first wave.
 fn begin_workgroup(
+    isa: Isa,
     state_word: u32,
     gap: &Gap,
     state: &mut &[u32],
 ) -> Result<(Seat, Workgroup), RestoreError> {
     use relaunch::*;
-    let layout = Layout::from_granules(state_word as u8, (state_word >> ACCUM_OFFSET_SHIFT) as u8);
+    let layout = Layout::from_granules(
+        isa,
+        state_word as u8,
+        (state_word >> ACCUM_OFFSET_SHIFT) as u8,
+    );
     let lds_bytes = usize::from((state_word >> LDS_SHIFT) as u8) * LDS_GRANULE;
     check_resources(gap.waves as usize, layout, lds_bytes).map_err(RestoreError::Resources)?;
     let placement = Placement {

@@ -67,7 +67,7 @@ pub struct Incident {
 /// An error in shader code.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exception {
-    /// The words are no gfx90a instruction, or one that the model leaves out.
+    /// The words are no instruction of this chip, or one that the model leaves out.
     IllegalInstruction {
         /// The first two words at the program counter.
         words: [u32; 2],

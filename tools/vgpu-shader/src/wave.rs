@@ -3,8 +3,9 @@
 //! The scalar state of one wave, and how it enters the trap handler.
 
 use crate::Context;
+use vgpu_isa::Isa;
 
-/// The vector registers that the waves on one SIMD share.
+/// The most vector registers that a wave has.
 pub const MAX_VGPRS: usize = 512;
 /// The program counter has 48 bits and points at whole words.
 pub const PC_MASK: u64 = (1 << 48) - 4;
@@ -36,13 +37,15 @@ pub mod mode {
     pub const EXCP_EN: u32 = 0x1ff << EXCP_EN_SHIFT;
     pub const ARITHMETIC_EXCP_EN: u32 = super::trapsts::ARITHMETIC << EXCP_EN_SHIFT;
     pub const ADDR_WATCH_EN: u32 = super::trapsts::ADDR_WATCH[0] << EXCP_EN_SHIFT;
+    pub const TRAP_ON_END: u32 = 1 << 21;
+    pub const FP16_OVFL: u32 = 1 << 23;
     pub const GPR_IDX_EN: u32 = 1 << 27;
     pub const VSKIP: u32 = 1 << 28;
     /// Where the three bits of the branch stack's pointer start.
     pub const CSP_SHIFT: u32 = 29;
     /// The fields that change how instructions are lowered.
     pub const LOWERED: u32 =
-        0xff | DX10_CLAMP | IEEE | DEBUG_EN | ARITHMETIC_EXCP_EN | GPR_IDX_EN | VSKIP;
+        0xff | DX10_CLAMP | IEEE | DEBUG_EN | ARITHMETIC_EXCP_EN | FP16_OVFL | GPR_IDX_EN | VSKIP;
 }
 
 /// Fields of the STATUS register.
@@ -76,6 +79,10 @@ pub mod trapsts {
     pub const ADDR_WATCH: [u32; 4] = [1 << 7, 1 << 12, 1 << 13, 1 << 14];
     pub const MEM_VIOL: u32 = 1 << 8;
     pub const ILLEGAL_INST: u32 = 1 << 11;
+    pub const HOST_TRAP: u32 = 1 << 22;
+    pub const WAVE_START: u32 = 1 << 23;
+    pub const WAVE_END: u32 = 1 << 24;
+    pub const TRAP_AFTER_INST: u32 = 1 << 25;
     pub const XNACK_ERROR: u32 = 1 << 28;
 }
 
@@ -84,26 +91,41 @@ const HOST_TRAP: u16 = 1 << 8;
 
 /// How a wave's vector registers are allocated, in the granules of RSRC1 and RSRC3.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Layout([u8; 2]);
+pub struct Layout {
+    granules: [u8; 2],
+    pub isa: Isa,
+}
 
 impl Layout {
-    pub fn from_granules(vgprs: u8, accum_offset: u8) -> Self {
-        Self([vgprs & 0x3f, accum_offset & 0x3f])
+    pub fn from_granules(isa: Isa, vgprs: u8, accum_offset: u8) -> Self {
+        let accum_offset = if isa.has_agprs() { accum_offset } else { 0 };
+        Self {
+            granules: [vgprs & 0x3f, accum_offset & 0x3f],
+            isa,
+        }
     }
 
     pub fn granules(self) -> [u8; 2] {
-        self.0
+        self.granules
     }
 
     /// The number of registers, accumulation registers included.
     pub const fn vgprs(self) -> usize {
-        (self.0[0] as usize + 1) * 8
+        (self.granules[0] as usize + 1) * (vgprs_per_simd(self.isa) / 64)
     }
 
     /// The register that is accumulation register 0.
     pub fn accum_offset(self) -> usize {
-        (usize::from(self.0[1]) + 1) * 4
+        match self.isa.has_agprs() {
+            true => (usize::from(self.granules[1]) + 1) * 4,
+            false => self.vgprs(),
+        }
     }
+}
+
+/// The vector registers that the waves on one SIMD share.
+pub const fn vgprs_per_simd(isa: Isa) -> usize {
+    MAX_VGPRS >> !isa.has_agprs() as u32
 }
 
 /// Everything about a wave but its vector registers.
@@ -245,10 +267,13 @@ impl Wave {
 
     /// Enters the handler for the pending trap, if the wave can do that now.
     #[inline]
-    pub fn take_pending_trap(&mut self, context: &Context) {
+    pub fn take_pending_trap(&mut self, context: &Context, isa: Isa) {
         let is_free = |wave: &Self| wave.is_runnable() && !wave.has(status::PRIV);
         if let Some(cause) = self.pending_trap.filter(|_| is_free(self)) {
             self.pending_trap = None;
+            if cause & HOST_TRAP != 0 && isa.has_trap_causes() {
+                self.trapsts |= trapsts::HOST_TRAP;
+            }
             self.enter_trap(context, cause);
         }
     }

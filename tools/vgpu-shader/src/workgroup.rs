@@ -56,7 +56,7 @@ impl Workgroup {
         self.clear(count, program.layout(), program.lds_bytes(), *at);
         let registers = self.vgprs.chunks(self.layout.vgprs());
         for (index, (wave, vgprs)) in self.waves.iter_mut().zip(registers).enumerate() {
-            program.start_wave(wave, &vgprs[0], at, index, count);
+            program.start_wave(wave, vgprs, at, index, count);
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ mod cp;
 mod cwsr;
 mod debug;
 mod dispatch;
+mod graphics;
 mod grid;
 mod hqd;
 mod indirect;
@@ -23,19 +24,24 @@ mod sh;
 mod slice;
 mod slots;
 mod spi;
+mod sq;
+mod twins;
 mod waves;
 
-pub use cp::{Cp, Slot, SLOTS};
+pub use cp::{Cp, Slot};
 pub use dispatch::{Dispatch, TmpringSize};
 pub use grid::Grid;
 pub use hqd::{DequeueRequest, Hqd, MapQueues};
 pub use indirect::IndirectBuffer;
+pub use mmio::known_as;
 pub use perfmon::Perfmon;
 pub use queue::{Queue, DWORDS_PER_AQL_PACKET};
 pub use sdma::SdmaSlot;
 pub use slice::{Outcome, TimeSlice};
+pub use twins::{Ledger, Twins};
 pub use waves::{Completion, MAX_IN_FLIGHT};
 
+use crate::chip::MAX_XCCS;
 use crate::fabric::budget::{Activity, RoundRobin, Turn};
 use crate::fabric::{Fabric, Stall};
 use nbio::Nbio;
@@ -46,17 +52,18 @@ pub struct Engines {
     pub cp: Cp,
     pub spi: Spi,
     pub sdma: Sdma,
-    nbio: Nbio,
+    /// Each XCC has one for its own registers, and the first has all others too.
+    nbio: [Nbio; MAX_XCCS],
     sdma_turns: RoundRobin,
 }
 
 impl Engines {
     pub fn new(fabric: &Fabric) -> Self {
         Self {
-            cp: Cp::default(),
+            cp: Cp::new(fabric.shape.xccs),
             spi: Spi::default(),
-            sdma: Sdma::default(),
-            nbio: Nbio::new(fabric.memory().vram_size(), fabric.shape),
+            sdma: Sdma::new(fabric.shape.chip.sdma.engines),
+            nbio: std::array::from_fn(|_| Nbio::new(fabric.memory().vram_size(), fabric.shape)),
             sdma_turns: RoundRobin::default(),
         }
     }
@@ -69,7 +76,7 @@ impl Engines {
     /// Gives each SDMA queue that has work a turn.
     pub fn advance_sdma(&mut self, fabric: &mut Fabric) -> Activity {
         let mut activity = Activity::Idle;
-        for index in self.sdma_turns.round(SdmaSlot::COUNT) {
+        for index in self.sdma_turns.round(self.sdma.slots()) {
             let slot = SdmaSlot::nth(index);
             if !self.sdma.can_run(slot) {
                 continue;
@@ -94,7 +101,7 @@ impl Engines {
             let wanted = self.sdma.step(fabric, slot, register);
             self.deliver_posted_writes(fabric);
             match wanted? {
-                Some(index) => register = Some(self.read_register(fabric, index)),
+                Some(index) => register = Some(self.read_register(fabric, 0, index)),
                 None => return Ok(()),
             }
         }

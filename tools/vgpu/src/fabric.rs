@@ -61,9 +61,9 @@ pub struct Fabric {
 }
 
 impl Fabric {
-    pub fn new(memory: Arc<Memory>, shape: Shape, instruments: Instruments) -> Self {
+    pub fn new(memory: Arc<Memory>, instruments: Instruments) -> Self {
         Self {
-            shape,
+            shape: memory.shape,
             ih: Ih::new(memory.clone()),
             retry_cam: RetryCam::default(),
             instruments,
@@ -88,12 +88,21 @@ impl Fabric {
         &self.memory
     }
 
+    pub fn xccs(&self) -> std::ops::Range<u8> {
+        0..self.shape.xccs as u8
+    }
+
+    /// The timestamp counter.
+    pub fn clock(&self) -> u64 {
+        self.shape.chip.clock()
+    }
+
     pub fn counters(&mut self) -> &mut Counters {
         &mut self.instruments.counters
     }
 
     pub fn interrupt(&mut self, entry: IvEntry) {
-        let words = entry.encode(self.ih.pasid(entry.vm));
+        let words = self.ih.encode(&entry, self.ih.pasid(entry.vm));
         self.ih.post(&mut self.instruments, [words]);
     }
 
@@ -126,9 +135,9 @@ impl Fabric {
     }
 
     /// Follows a VMID's SH_MEM_CONFIG. Inferred: it decides for SDMA as it does for waves.
-    pub fn disable_retry(&mut self, vmid: u8, disabled: bool) {
-        for hub in [HubId::Gfx, HubId::Mm] {
-            self.memory.hub(hub).disable_retry(vmid, disabled);
+    pub fn disable_retry(&mut self, vm: VmContext, disabled: bool) {
+        for hub in [vm.hub, HubId::Mm] {
+            self.memory.hub(hub).disable_retry(vm.vmid, disabled);
         }
     }
 
@@ -144,7 +153,7 @@ impl Fabric {
             return;
         }
         self.counters().tlb_flushes += 1;
-        if hub == HubId::Gfx {
+        if hub != HubId::Mm {
             self.invalidate_code();
             self.memory.quiesce(vmids);
         }

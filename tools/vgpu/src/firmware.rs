@@ -11,7 +11,7 @@ mod signal;
 
 use crate::bits::Bits;
 use crate::chip::regs::{CP_HQD_PQ_CONTROL, CP_HQD_PQ_RPTR_REPORT_ADDR};
-use crate::engine::{Engines, Hqd, IndirectBuffer, Queue, Slot, SLOTS};
+use crate::engine::{Engines, Hqd, IndirectBuffer, Queue, Slot};
 use crate::fabric::budget::{Activity, RoundRobin, Turn};
 use crate::fabric::instruments::fault::Kind;
 use crate::fabric::memory::VmContext;
@@ -19,7 +19,7 @@ use crate::fabric::{Fabric, Stall};
 use aql::Aql;
 use hws::Hws;
 use kiq::Kiq;
-use packet::packet_dwords;
+use packet::{dwords_skipped, packet_dwords};
 use pm4::{Pm4, Reach};
 use signal::Error;
 
@@ -42,7 +42,8 @@ impl Mec {
         if fabric.instruments.faults.is_set(Kind::FreezeCp) {
             return activity;
         }
-        for index in self.turns.round(SLOTS) {
+        let slots = engines.cp.hqds().len();
+        for index in self.turns.round(slots) {
             let slot = Slot::nth(index);
             if !engines.cp.is_running(slot) {
                 continue;
@@ -102,7 +103,7 @@ impl Mec {
         queue: &mut Queue,
     ) -> Result<(), Stall> {
         let hqd = &mut engines.cp[queue.slot];
-        if queue.waves.oldest_is_done() && !hqd.is_faulted() {
+        if !hqd.is_faulted() && Aql::new(fabric, hqd, queue).can_retire() {
             // The packets before one that stopped the queue still retire.
             let retired = Aql::new(fabric, hqd, queue).retire();
             if retired.is_err_and(|why| why != Stall::Poll) {
@@ -133,10 +134,15 @@ impl Mec {
     ) -> Result<(), Stall> {
         let (vm, (base, size)) = (queue.vm, queue.ring);
         let length = packet_dwords(fabric.read_u32(vm, base + queue.rptr % size * 4)?)?;
-        if queue.available(engines.cp[queue.slot].wptr()) < length.into() {
+        let available = queue.available(engines.cp[queue.slot].wptr());
+        if available < length.into() {
             return Err(Stall::Sleep);
         }
         let packet = fabric.read_ring(vm, queue.ring, queue.rptr, length as usize)?;
+        let length = length + dwords_skipped(&packet, queue.slot.xcc);
+        if available < length.into() {
+            return Err(Stall::Sleep);
+        }
         queue.indirect = self.pm4(fabric, engines, queue, vm).execute(&packet)?;
         queue.rptr = (queue.rptr + u64::from(length)) % size;
         report_rptr(fabric, &engines.cp[queue.slot], queue)
@@ -160,6 +166,8 @@ impl Mec {
         let length = packet_dwords(fabric.read_u32(buffer.vm(), at)?)?;
         let rest = buffer.after(length).ok_or(Stall::BadPacket)?;
         let packet = fabric.read_dwords(buffer.vm(), at, length as usize)?;
+        let skipped = dwords_skipped(&packet, queue.slot.xcc);
+        let rest = rest.after(skipped).ok_or(Stall::BadPacket)?;
         let chained = self
             .pm4(fabric, engines, queue, buffer.vm())
             .execute(&packet)?;
@@ -177,7 +185,7 @@ impl Mec {
     ) -> Pm4<'a> {
         let reach = match vm.is_privileged() {
             true => Reach::Driver(Kiq::new(engines, &mut self.hws, queue.slot)),
-            false => Reach::Process(&mut engines.spi.perfmon),
+            false => Reach::Process(&mut engines.spi.sq(queue.slot.xcc).perfmon),
         };
         Pm4::new(fabric, queue, vm, reach)
     }
@@ -185,7 +193,8 @@ impl Mec {
 
 fn start_queue(fabric: &mut Fabric, engines: &mut Engines, slot: Slot) -> Result<(), Stall> {
     let hqd = &mut engines.cp[slot];
-    let (mut queue, restored) = hqd.restore_queue(fabric, engines.spi.has_gws(hqd.vm().vmid))?;
+    let has_gws = engines.spi.sq(slot.xcc).has_gws(hqd.vm().vmid);
+    let (mut queue, restored) = hqd.restore_queue(fabric, has_gws)?;
     engines.spi.admit(&mut queue);
     if queue.aql {
         Aql::new(fabric, hqd, &mut queue).start(restored)?;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A register-level model of an AMD gfx90a GPU.
+//! A register-level model of an AMD GPU of the gfx9 family.
 //!
 //! Each layer uses only those below it:
 //!
@@ -25,6 +25,7 @@ mod host;
 mod report;
 
 pub use chip::regs;
+pub use engine::known_as;
 pub use fabric::instruments::fault::Spec as FaultSpec;
 pub use fabric::irq::Line;
 pub use fabric::pci::Bar;

@@ -5,15 +5,17 @@
 #[path = "../../usage.rs"]
 mod usage;
 
+use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser};
 use std::error::Error;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use vgpu::{chip, control, peers, vfio, Config, Device, FaultSpec};
+use vgpu::chip::{self, Chip, Shape, CHIPS};
+use vgpu::{control, peers, vfio, Config, Device, FaultSpec};
 
-/// A register-level model of an AMD gfx90a GPU, for QEMU's vfio-user-pci device
+/// A register-level model of an AMD GPU, for QEMU's vfio-user-pci device
 #[derive(Parser)]
 #[command(version)]
 enum Command {
@@ -45,9 +47,16 @@ struct Serve {
     /// The size of VRAM: a power of two from 64M to 64G
     #[arg(long, value_name = "SIZE", default_value = "4G", value_parser = parse_vram_size)]
     vram: u64,
-    /// 1 to 104
+    /// Which chip to be
+    #[arg(long, value_name = "NAME", default_value = CHIPS[0].name)]
+    #[arg(value_parser = PossibleValuesParser::new(CHIPS.map(|chip| chip.name)))]
+    chip: String,
+    /// 1 or 2, if the chip is made of several dies
+    #[arg(long, value_name = "N", default_value = "1")]
+    xccs: u32,
+    /// In all XCCs, up to as many as those have
     #[arg(long, value_name = "N", default_value = "4")]
-    compute_units: chip::Shape,
+    compute_units: u32,
     /// Host threads that run workgroups [default: one for each CPU, up to the compute units]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     threads: Option<u8>,
@@ -85,10 +94,14 @@ fn serve(options: Serve) -> Result<(), Box<dyn Error>> {
     }
 
     let cpus = std::thread::available_parallelism().map_or(1, usize::from);
-    let default_threads = cpus.min(options.compute_units.compute_units() as usize) as u16;
+    let default_threads = cpus.min(options.compute_units as usize) as u16;
     let device = Arc::new(Device::new(Config {
         vram_size: options.vram,
-        shape: options.compute_units,
+        shape: Shape::new(
+            Chip::find(&options.chip).ok_or("unknown chip")?,
+            options.xccs,
+            options.compute_units,
+        )?,
         threads: options.threads.map_or(default_threads, u16::from),
         faults: options.faults,
         check: options.check,

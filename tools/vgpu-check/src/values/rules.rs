@@ -229,9 +229,8 @@ pub fn vector(op: VectorOp, inst: &Inst, [a, b, c]: [Bits; 3], condition: Bits) 
     use VectorOp::*;
     let pair = a.map(|high| high << 32) | b;
     match op {
-        v_mov_b32 | v_not_b32 | v_accvgpr_mov_b32 | v_accvgpr_read_b32 | v_accvgpr_write_b32 => {
-            Moved(a.unset)
-        }
+        v_mov_b32 | v_mov_b64 | v_not_b32 | v_accvgpr_mov_b32 | v_accvgpr_read_b32
+        | v_accvgpr_write_b32 => Moved(a.unset),
         v_cndmask_b32 => select(condition, [a, b]),
         v_and_b32 => Moved((a & b).unset),
         v_or_b32 => Moved((a | b).unset),
@@ -268,6 +267,7 @@ pub fn vector(op: VectorOp, inst: &Inst, [a, b, c]: [Bits; 3], condition: Bits) 
             Computed(carry(a.unset | b.unset | c.unset | condition.unset))
         }
         v_lshl_add_u32 => Computed(carry(a.shl(b, 32).unset | c.unset)),
+        v_lshl_add_u64 => Computed(carry(a.shl(b, 64).unset | c.unset)),
         v_add_lshl_u32 => Computed(carry((a ^ b).shl(c, 32).unset)),
         v_mul_u32_u24 | v_mul_i32_i24 | v_mad_u32_u24 | v_mad_i32_i24 => {
             Computed(carry(a.times(b, 24) | c.unset))

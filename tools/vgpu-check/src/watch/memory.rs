@@ -161,7 +161,12 @@ impl Watcher<'_> {
         let launch = &self.dispatch.launch;
         let bytes = u64::from(launch.program.scratch_bytes_per_wave);
         let start = u64::from(self.group.placement.scratch_offset) + view.index() as u64 * bytes;
-        let offset = base.wrapping_sub(launch.scratch).wrapping_sub(start) % (1 << 48);
+        let half = |nth: u8| u64::from(view.scalar(vgpu_isa::sgpr::FLAT_SCRATCH + nth));
+        let start = match view.isa().has_architected_flat_scratch() {
+            true => half(0) | half(1) << 32,
+            false => launch.scratch.wrapping_add(start),
+        };
+        let offset = base.wrapping_sub(start) % (1 << 48);
         (offset >> 32 == 0).then_some(offset / LANES as u64)
     }
 
@@ -271,13 +276,16 @@ impl Watcher<'_> {
         use Atomic::*;
         let (
             Region::Global,
-            Transfer::Atomic(AddFloat | AddFloatFlushed | PkAddF16 | MinFloat | MaxFloat, _),
+            Transfer::Atomic(
+                AddFloat | AddFloatFlushed | PkAddF16 | PkAddBf16 | MinFloat | MaxFloat,
+                _,
+            ),
             Some(lane),
         ) = (access.region, access.transfer, first_lane(access.lanes))
         else {
             return;
         };
-        if self.guest.is_fine_grained(access.addresses[lane]) {
+        if !view.isa().has_complete_floats() && self.guest.is_fine_grained(access.addresses[lane]) {
             self.report(Rule::LostAtomic, site, Spot::default(), |narrator| {
                 let (target, calls) = narrator.memory.describe(access.addresses[lane]);
                 Story {

@@ -15,7 +15,9 @@ use vgpu_shader::{lanes_in, DataAccess, Region};
 
 fn kind_of(inst: &Inst, access: &DataAccess) -> Kind {
     match access.transfer {
-        Transfer::Load(_) if inst.modifiers.cache.glc && access.region == Region::Global => {
+        Transfer::Load(_)
+            if inst.modifiers.cache.is_coherent() && access.region == Region::Global =>
+        {
             Kind::Coherent
         }
         Transfer::Load(_) | Transfer::Store(_) => Kind::Plain,

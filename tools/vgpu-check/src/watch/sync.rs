@@ -6,7 +6,7 @@ use super::{first_lane, View, Watcher};
 use crate::findings::{Spot, Story};
 use crate::history::{Kind, Record};
 use crate::sites::Site;
-use vgpu_isa::{Class, Inst, MemoryOp};
+use vgpu_isa::{Class, Inst, Isa, MemoryOp};
 use vgpu_report::Rule;
 
 /// A wave's time stops here, after days.
@@ -23,6 +23,8 @@ pub struct Knowledge {
     pub has_read: bool,
     /// and there has been a fence since.
     pub has_acquired: bool,
+    /// The barriers since its last fence.
+    barriers: u8,
 }
 
 impl Knowledge {
@@ -32,6 +34,7 @@ impl Knowledge {
             cached: known,
             has_read: false,
             has_acquired: false,
+            barriers: u8::MAX,
         }
     }
 
@@ -41,6 +44,17 @@ impl Knowledge {
 
     pub fn fence(&mut self) {
         (self.cached, self.has_acquired) = (self.coherent, self.has_read);
+        self.barriers = 0;
+    }
+
+    /// Without global wave sync, ROCm's grid barrier is a fence, a barrier, atomics in one wave and
+    /// another barrier. It counts on the cache still being empty at that.
+    fn pass_barrier(mut self, isa: Isa) -> Self {
+        if self.barriers == 1 && isa.has_cache_scopes() {
+            (self.cached, self.has_acquired) = (self.coherent, self.has_read);
+        }
+        self.barriers = self.barriers.saturating_add(1);
+        self
     }
 
     fn join(self, other: Self) -> Self {
@@ -49,6 +63,7 @@ impl Knowledge {
             cached: self.cached.max(other.cached),
             has_read: self.has_read | other.has_read,
             has_acquired: self.has_acquired | other.has_acquired,
+            barriers: self.barriers.max(other.barriers),
         }
     }
 }
@@ -82,7 +97,7 @@ impl Watcher<'_> {
             Barrier::Away => {}
             // It was saved while it waited there, and has come again.
             Barrier::At(site) if site == self.site(view) => {}
-            Barrier::At(site) => self.open(site),
+            Barrier::At(site) => self.open(view.isa(), site),
             Barrier::Global if inst.class == Class::Gws => {}
             Barrier::Global => {
                 let (now, wave) = (self.memory.history.now, self.wave(view));
@@ -94,7 +109,7 @@ impl Watcher<'_> {
         }
     }
 
-    fn open(&mut self, site: Site) {
+    fn open(&mut self, isa: Isa, site: Site) {
         let waves = &mut self.group.waves;
         let stray = waves
             .iter()
@@ -108,7 +123,7 @@ impl Watcher<'_> {
             .reduce(Knowledge::join);
         for wave in waves {
             (wave.time, wave.barrier) = (self.group.barrier, Barrier::Away);
-            wave.knowledge = knowledge.unwrap_or(wave.knowledge);
+            wave.knowledge = knowledge.unwrap_or(wave.knowledge).pass_barrier(isa);
         }
         match stray {
             Some((index, Barrier::At(other))) => {
@@ -158,20 +173,22 @@ impl Watcher<'_> {
     /// A memory instruction that has no address.
     pub(super) fn fence(&mut self, view: &View<'_, '_>, op: MemoryOp, inst: &Inst) {
         use MemoryOp::*;
+        let cache = inst.modifiers.cache;
+        let is_for_system = !view.isa().has_cache_scopes() || cache.glc && cache.scc;
         match op {
             // A release to the whole system. The CPU may poll any word for it.
-            buffer_wbl2 => {
+            buffer_wbl2 if is_for_system => {
                 self.release(view);
                 self.order.host.join(&self.dispatch.clock);
                 self.order.host.known = self.memory.history.now;
             }
-            buffer_invl2 => {
+            buffer_invl2 | buffer_inv if is_for_system => {
                 self.dispatch.clock.join(&self.order.host);
                 let (now, wave) = (self.memory.history.now, self.wave(view));
                 wave.knowledge.read(now);
                 wave.knowledge.fence();
             }
-            buffer_wbinvl1 | buffer_wbinvl1_vol | s_dcache_inv | s_dcache_inv_vol => {
+            buffer_inv | buffer_wbinvl1 | buffer_wbinvl1_vol | s_dcache_inv | s_dcache_inv_vol => {
                 self.wave(view).knowledge.fence()
             }
             _ if inst.class == Class::Gws && self.wave(view).barrier != Barrier::Global => {

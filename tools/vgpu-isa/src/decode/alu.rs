@@ -9,7 +9,7 @@ use crate::operand::{DPP, SDWA, V0};
 use crate::table::Slot;
 use crate::DataType::{PkF16, B32, B64, F16, F32, F64, I32};
 use crate::{
-    sgpr, Compare, DataType, Dpp, DppCtrl, DstUnused, Element, Encoding, Hwreg, Immediate,
+    sgpr, Compare, DataType, Dpp, DppCtrl, DstUnused, Element, Encoding, Hwreg, Immediate, Isa,
     Location, Mfma, Omod, Op, Operand, Predicate, Sel, Special, VectorOp, Waitcnt,
 };
 
@@ -66,26 +66,43 @@ impl Decoder {
     pub(super) fn mfma(&mut self, mfma: Mfma) -> Option<()> {
         let (input, output) = match mfma.element {
             Element::I8 => (B32, I32),
+            Element::Fp8 | Element::Bf8 => (B32, F32),
             Element::F16 => (PkF16, F32),
             Element::Bf16 => (DataType::PkB16, F32),
-            Element::F32 => (F32, F32),
+            Element::Xf32 | Element::F32 => (F32, F32),
             Element::F64 => (F64, F64),
         };
         let source = |at, ty, dwords, acc| match self.field(at, 9) {
             number @ V0.. => Some(vgprs(number - V0, ty, dwords, self.flag(acc))),
             number => self.source(number, ty),
         };
-        self.operands.src = [
-            source(32, input, mfma.input_dwords(), 59)?,
-            source(41, input, mfma.input_dwords(), 60)?,
-            source(50, output, mfma.output_dwords(), 15)?,
-        ]
-        .map(Some);
-        let (dst, acc) = (self.field(0, 8), self.flag(15));
-        self.operands.dst = Some(vgprs(dst, output, mfma.output_dwords(), acc));
+        let dst = vgprs(
+            self.field(0, 8),
+            output,
+            mfma.output_dwords(),
+            self.flag(15),
+        );
+        let a = source(
+            32,
+            input,
+            mfma.input_dwords() >> u32::from(mfma.is_sparse),
+            59,
+        )?;
+        let b = source(41, input, mfma.input_dwords(), 60)?;
+        let c = match mfma.is_sparse {
+            true => dst,
+            false => source(50, output, mfma.output_dwords(), 15)?,
+        };
+        if mfma.is_sparse {
+            self.operands.vaddr = Some(self.source(self.field(50, 9), B32)?);
+        } else if mfma.element == Element::F64 && self.isa == Isa::Cdna3 {
+            self.modifiers.neg = [61, 62, 63].map(|at| self.flag(at));
+        } else {
+            self.modifiers.blgp = self.field(61, 3) as u8;
+        }
+        (self.operands.dst, self.operands.src) = (Some(dst), [a, b, c].map(Some));
         self.modifiers.cbsz = self.field(8, 3) as u8;
         self.modifiers.abid = self.field(11, 4) as u8;
-        self.modifiers.blgp = self.field(61, 3) as u8;
         Some(())
     }
 
@@ -213,6 +230,13 @@ impl Decoder {
             Slot::Mask => self.operands.cc_out = Some(sgprs(fields.mask_out, B64, 2)?),
             Slot::Sgpr => self.operands.dst = Some(sgprs(fields.dst, B32, 1)?),
             Slot::Agpr => self.operands.dst = Some(vgprs(fields.dst, B32, 1, true)),
+            Slot::Byte => {
+                self.modifiers.dst_unused = DstUnused::Preserve;
+                self.operands.dst = Some(Operand {
+                    sel: Sel::from_sdwa(self.field(13, 2))?,
+                    ..self.destination(fields, B32)?
+                })
+            }
             Slot::Value(ty) => {
                 self.operands.dst = Some(Operand {
                     sel: fields.dst_sel,

@@ -6,7 +6,7 @@ use super::{sgprs, vgprs, Decoder};
 use crate::table::Field;
 use crate::DataType::{B128, B32, B64};
 use crate::{
-    AddressMode, BufferFormat, CachePolicy, Encoding, ImageModifiers, ImageOp, Immediate,
+    AddressMode, BufferFormat, CachePolicy, Encoding, ImageModifiers, ImageOp, Immediate, Isa,
     MemoryAccess, MemoryOp, Op, Operand, Transfer,
 };
 
@@ -67,6 +67,7 @@ impl Decoder {
     pub(super) fn image(&mut self, op: ImageOp) -> Option<()> {
         const ACC: u32 = 16;
 
+        self.refuse_tfe(ACC)?;
         let fields = ImageModifiers {
             dmask: self.field(8, 4) as u8,
             unorm: self.flag(12),
@@ -77,7 +78,7 @@ impl Decoder {
         };
         let (scc, glc, slc) = (self.flag(7), self.flag(13), self.flag(25));
         self.modifiers.cache = CachePolicy {
-            scc,
+            scc: scc && self.isa != Isa::Gcn5,
             glc,
             slc,
             nv: false,
@@ -129,16 +130,27 @@ impl Decoder {
                     Encoding::Flat => self.field(0, 12) as i32,
                     _ => self.signed_field(0, 13),
                 };
-                all.lds = self.flag(13);
+                all.lds = match self.isa {
+                    Isa::Cdna3 => self.op.mnemonic().contains("_load_lds_"),
+                    _ => self.flag(13),
+                };
                 (cache.glc, cache.slc, cache.scc) = (self.flag(16), self.flag(17), self.flag(25));
             }
         }
+        all.cache.scc &= self.isa != Isa::Gcn5;
         self.modifiers = all;
+    }
+
+    /// Before there were accumulation registers, their bit asked for the status of a partially
+    /// resident texture.
+    fn refuse_tfe(&self, acc: u32) -> Option<()> {
+        (self.isa.has_agprs() || !self.flag(acc)).then_some(())
     }
 
     /// The data registers in the field at `at`, in the file that the bit at `acc` picks.
     fn data(&self, at: u32, dwords: usize, acc: u32) -> Operand {
-        vgprs(self.field(at, 8), B32, dwords, self.flag(acc))
+        let is_acc = self.isa.has_agprs() && self.flag(acc);
+        vgprs(self.field(at, 8), B32, dwords, is_acc)
     }
 
     fn vaddr(&self, dwords: usize) -> Option<Operand> {
@@ -219,9 +231,13 @@ impl Decoder {
 
     fn flat(&mut self, access: MemoryAccess) -> Option<()> {
         const OFF: u32 = 0x7f;
+        const SVE: u32 = 13;
 
         let saddr = self.field(48, 7);
         let (vector_dwords, base) = match (access.mode, saddr) {
+            (AddressMode::Scratch, _) if self.isa == Isa::Cdna3 => {
+                (self.flag(SVE).into(), Some(B32).filter(|_| saddr != OFF))
+            }
             (AddressMode::Scratch, OFF) => (1, None),
             (AddressMode::Scratch, _) => (0, Some(B32)),
             (AddressMode::Global, ..OFF) => (1, Some(B64)),
@@ -236,6 +252,7 @@ impl Decoder {
     }
 
     fn buffer(&mut self, access: MemoryAccess) -> Option<()> {
+        self.refuse_tfe(ACC)?;
         let parts = usize::from(self.modifiers.idxen) + usize::from(self.modifiers.offen);
         self.operands.vaddr = self.vaddr(parts);
         self.operands.sbase = Some(sgprs(4 * self.field(48, 5), B128, 4)?);

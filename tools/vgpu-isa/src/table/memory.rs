@@ -123,6 +123,8 @@ table! {
         19  ds_max_f32             atomic(Lds, MaxFloat, 4);
         20  ds_nop                 Uses(&[]);
         21  ds_add_f32             atomic(Lds, AddFloat, 4);
+        23  ds_pk_add_f16          atomic(Lds, PkAddF16, 4), CDNA3;
+        24  ds_pk_add_bf16         atomic(Lds, PkAddBf16, 4), CDNA3;
         29  ds_write_addtid_b32    store(LdsAddTid, 4);
         30  ds_write_b8            store(Lds, 1);
         31  ds_write_b16           store(Lds, 2);
@@ -186,7 +188,7 @@ table! {
         89  ds_read_i8_d16_hi      load(Lds, 1).signed().d16_hi();
         90  ds_read_u16_d16        load(Lds, 2).d16();
         91  ds_read_u16_d16_hi     load(Lds, 2).d16_hi();
-        92  ds_add_f64             atomic(Lds, AddFloat, 8);
+        92  ds_add_f64             atomic(Lds, AddFloat, 8), CDNA;
         96  ds_add_rtn_u64         atomic(Lds, Add, 8).rtn();
         97  ds_sub_rtn_u64         atomic(Lds, Sub, 8).rtn();
         98  ds_rsub_rtn_u64        atomic(Lds, Rsub, 8).rtn();
@@ -210,9 +212,11 @@ table! {
         118 ds_read_b64            load(Lds, 8);
         119 ds_read2_b64           load(Lds2 { stride: 1 }, 8);
         120 ds_read2st64_b64       load(Lds2 { stride: 64 }, 8);
-        124 ds_add_rtn_f64         atomic(Lds, AddFloat, 8).rtn();
+        124 ds_add_rtn_f64         atomic(Lds, AddFloat, 8).rtn(), CDNA;
         126 ds_condxchg32_rtn_b64  atomic(Lds, Condxchg32, 8).rtn();
         182 ds_read_addtid_b32     load(LdsAddTid, 4);
+        183 ds_pk_add_rtn_f16      atomic(Lds, PkAddF16, 4).rtn(), CDNA3;
+        184 ds_pk_add_rtn_bf16     atomic(Lds, PkAddBf16, 4).rtn(), CDNA3;
         189 ds_consume             Uses(&[Dst(1)]);
         190 ds_append              Uses(&[Dst(1)]);
         222 ds_write_b96           store(Lds, 12);
@@ -266,9 +270,12 @@ table! {
         74  flat_atomic_xor         atomic(Flat, Xor, 4);
         75  flat_atomic_inc         atomic(Flat, Inc, 4);
         76  flat_atomic_dec         atomic(Flat, Dec, 4);
-        79  flat_atomic_add_f64     atomic(Flat, AddFloat, 8);
-        80  flat_atomic_min_f64     atomic(Flat, MinFloat, 8);
-        81  flat_atomic_max_f64     atomic(Flat, MaxFloat, 8);
+        77  flat_atomic_add_f32     atomic(Flat, AddFloat, 4), CDNA3;
+        78  flat_atomic_pk_add_f16  atomic(Flat, PkAddF16, 4), CDNA3;
+        79  flat_atomic_add_f64     atomic(Flat, AddFloat, 8), CDNA;
+        80  flat_atomic_min_f64     atomic(Flat, MinFloat, 8), CDNA;
+        81  flat_atomic_max_f64     atomic(Flat, MaxFloat, 8), CDNA;
+        82  flat_atomic_pk_add_bf16 atomic(Flat, PkAddBf16, 4), CDNA3;
         96  flat_atomic_swap_x2     atomic(Flat, Swap, 8);
         97  flat_atomic_cmpswap_x2  atomic(Flat, Cmpswap, 8);
         98  flat_atomic_add_x2      atomic(Flat, Add, 8);
@@ -307,6 +314,11 @@ table! {
         35 scratch_load_sbyte_d16_hi  load(Scratch, 1).signed().d16_hi();
         36 scratch_load_short_d16     load(Scratch, 2).d16();
         37 scratch_load_short_d16_hi  load(Scratch, 2).d16_hi();
+        38 scratch_load_lds_ubyte     load(Scratch, 1), CDNA3;
+        39 scratch_load_lds_sbyte     load(Scratch, 1).signed(), CDNA3;
+        40 scratch_load_lds_ushort    load(Scratch, 2), CDNA3;
+        41 scratch_load_lds_sshort    load(Scratch, 2).signed(), CDNA3;
+        42 scratch_load_lds_dword     load(Scratch, 4), CDNA3;
     }
 
     Global Vmem {
@@ -332,6 +344,11 @@ table! {
         35  global_load_sbyte_d16_hi  load(Global, 1).signed().d16_hi();
         36  global_load_short_d16     load(Global, 2).d16();
         37  global_load_short_d16_hi  load(Global, 2).d16_hi();
+        38  global_load_lds_ubyte     load(Global, 1), CDNA3;
+        39  global_load_lds_sbyte     load(Global, 1).signed(), CDNA3;
+        40  global_load_lds_ushort    load(Global, 2), CDNA3;
+        41  global_load_lds_sshort    load(Global, 2).signed(), CDNA3;
+        42  global_load_lds_dword     load(Global, 4), CDNA3;
         64  global_atomic_swap        atomic(Global, Swap, 4);
         65  global_atomic_cmpswap     atomic(Global, Cmpswap, 4);
         66  global_atomic_add         atomic(Global, Add, 4);
@@ -345,11 +362,12 @@ table! {
         74  global_atomic_xor         atomic(Global, Xor, 4);
         75  global_atomic_inc         atomic(Global, Inc, 4);
         76  global_atomic_dec         atomic(Global, Dec, 4);
-        77  global_atomic_add_f32     atomic(Global, AddFloatFlushed, 4);
-        78  global_atomic_pk_add_f16  atomic(Global, PkAddF16, 4);
-        79  global_atomic_add_f64     atomic(Global, AddFloat, 8);
-        80  global_atomic_min_f64     atomic(Global, MinFloat, 8);
-        81  global_atomic_max_f64     atomic(Global, MaxFloat, 8);
+        77  global_atomic_add_f32     atomic(Global, AddFloatFlushed, 4), CDNA;
+        78  global_atomic_pk_add_f16  atomic(Global, PkAddF16, 4), CDNA;
+        79  global_atomic_add_f64     atomic(Global, AddFloat, 8), CDNA;
+        80  global_atomic_min_f64     atomic(Global, MinFloat, 8), CDNA;
+        81  global_atomic_max_f64     atomic(Global, MaxFloat, 8), CDNA;
+        82  global_atomic_pk_add_bf16 atomic(Global, PkAddBf16, 4), CDNA3;
         96  global_atomic_swap_x2     atomic(Global, Swap, 8);
         97  global_atomic_cmpswap_x2  atomic(Global, Cmpswap, 8);
         98  global_atomic_add_x2      atomic(Global, Add, 8);
@@ -406,8 +424,9 @@ table! {
         37  buffer_load_short_d16_hi     load(Buffer, 2).d16_hi();
         38  buffer_load_format_d16_hi_x  load(Format, 4).d16_hi();
         39  buffer_store_format_d16_hi_x store(Format, 4).d16_hi();
-        40  buffer_wbl2                  Uses(&[]);
-        41  buffer_invl2                 Uses(&[]);
+        40  buffer_wbl2                  Uses(&[]), CDNA;
+        41  buffer_invl2                 Uses(&[]), CDNA2;
+        41  buffer_inv                   Uses(&[]), CDNA3;
         61  buffer_store_lds_dword       store(Buffer, 4);
         62  buffer_wbinvl1               Uses(&[]);
         63  buffer_wbinvl1_vol           Uses(&[]);
@@ -424,11 +443,11 @@ table! {
         74  buffer_atomic_xor            atomic(Buffer, Xor, 4);
         75  buffer_atomic_inc            atomic(Buffer, Inc, 4);
         76  buffer_atomic_dec            atomic(Buffer, Dec, 4);
-        77  buffer_atomic_add_f32        atomic(Buffer, AddFloatFlushed, 4);
-        78  buffer_atomic_pk_add_f16     atomic(Buffer, PkAddF16, 4);
-        79  buffer_atomic_add_f64        atomic(Buffer, AddFloat, 8);
-        80  buffer_atomic_min_f64        atomic(Buffer, MinFloat, 8);
-        81  buffer_atomic_max_f64        atomic(Buffer, MaxFloat, 8);
+        77  buffer_atomic_add_f32        atomic(Buffer, AddFloatFlushed, 4), CDNA;
+        78  buffer_atomic_pk_add_f16     atomic(Buffer, PkAddF16, 4), CDNA;
+        79  buffer_atomic_add_f64        atomic(Buffer, AddFloat, 8), CDNA;
+        80  buffer_atomic_min_f64        atomic(Buffer, MinFloat, 8), CDNA;
+        81  buffer_atomic_max_f64        atomic(Buffer, MaxFloat, 8), CDNA;
         96  buffer_atomic_swap_x2        atomic(Buffer, Swap, 8);
         97  buffer_atomic_cmpswap_x2     atomic(Buffer, Cmpswap, 8);
         98  buffer_atomic_add_x2         atomic(Buffer, Add, 8);
@@ -464,30 +483,31 @@ table! {
     }
 
     Mimg Vmem {
-        0  image_load             image_load(Converted, false);
-        1  image_load_mip         image_load(Converted, true);
-        2  image_load_pck         image_load(Packed, false);
-        3  image_load_pck_sgn     image_load(PackedSigned, false);
-        4  image_load_mip_pck     image_load(Packed, true);
-        5  image_load_mip_pck_sgn image_load(PackedSigned, true);
-        8  image_store            image_store(Converted, false);
-        9  image_store_mip        image_store(Converted, true);
-        10 image_store_pck        image_store(Packed, false);
-        11 image_store_mip_pck    image_store(Packed, true);
-        14 image_get_resinfo      Image(ImageOp::Resinfo);
-        16 image_atomic_swap      image_atomic(Swap);
-        17 image_atomic_cmpswap   image_atomic(Cmpswap);
-        18 image_atomic_add       image_atomic(Add);
-        19 image_atomic_sub       image_atomic(Sub);
-        20 image_atomic_smin      image_atomic(Smin);
-        21 image_atomic_umin      image_atomic(Umin);
-        22 image_atomic_smax      image_atomic(Smax);
-        23 image_atomic_umax      image_atomic(Umax);
-        24 image_atomic_and       image_atomic(And);
-        25 image_atomic_or        image_atomic(Or);
-        26 image_atomic_xor       image_atomic(Xor);
-        27 image_atomic_inc       image_atomic(Inc);
-        28 image_atomic_dec       image_atomic(Dec);
-        32 image_sample           Image(ImageOp::Sample);
+        0  image_load             image_load(Converted, false), BEFORE_CDNA3;
+        1  image_load_mip         image_load(Converted, true), BEFORE_CDNA3;
+        2  image_load_pck         image_load(Packed, false), BEFORE_CDNA3;
+        3  image_load_pck_sgn     image_load(PackedSigned, false), BEFORE_CDNA3;
+        4  image_load_mip_pck     image_load(Packed, true), BEFORE_CDNA3;
+        5  image_load_mip_pck_sgn image_load(PackedSigned, true), BEFORE_CDNA3;
+        8  image_store            image_store(Converted, false), BEFORE_CDNA3;
+        9  image_store_mip        image_store(Converted, true), BEFORE_CDNA3;
+        10 image_store_pck        image_store(Packed, false), BEFORE_CDNA3;
+        11 image_store_mip_pck    image_store(Packed, true), BEFORE_CDNA3;
+        14 image_get_resinfo      Image(ImageOp::Resinfo), BEFORE_CDNA3;
+        16 image_atomic_swap      image_atomic(Swap), BEFORE_CDNA3;
+        17 image_atomic_cmpswap   image_atomic(Cmpswap), BEFORE_CDNA3;
+        18 image_atomic_add       image_atomic(Add), BEFORE_CDNA3;
+        19 image_atomic_sub       image_atomic(Sub), BEFORE_CDNA3;
+        20 image_atomic_smin      image_atomic(Smin), BEFORE_CDNA3;
+        21 image_atomic_umin      image_atomic(Umin), BEFORE_CDNA3;
+        22 image_atomic_smax      image_atomic(Smax), BEFORE_CDNA3;
+        23 image_atomic_umax      image_atomic(Umax), BEFORE_CDNA3;
+        24 image_atomic_and       image_atomic(And), BEFORE_CDNA3;
+        25 image_atomic_or        image_atomic(Or), BEFORE_CDNA3;
+        26 image_atomic_xor       image_atomic(Xor), BEFORE_CDNA3;
+        27 image_atomic_inc       image_atomic(Inc), BEFORE_CDNA3;
+        28 image_atomic_dec       image_atomic(Dec), BEFORE_CDNA3;
+        32 image_sample           Image(ImageOp::Sample), BEFORE_CDNA3;
+        39 image_sample_lz        Image(ImageOp::Sample), GCN5;
     }
 }

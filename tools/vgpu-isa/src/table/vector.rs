@@ -3,7 +3,7 @@
 //! The rows of the vector ALU and of the matrix unit.
 
 use super::Form::Alu;
-use super::Slot::{Agpr, Mask, Mix, Sgpr, Vcc};
+use super::Slot::{Agpr, Byte, Mask, Mix, Sgpr, Vcc};
 use super::*;
 use crate::Predicate::{Eq, Ge, Gt, Le, Lg, Lt, Neq, Nge, Ngt, Nle, Nlg, Nlt, Tru, F, O, U};
 
@@ -16,7 +16,7 @@ table! {
         1  v_add_f32        Alu(&[F32], &[F32, F32]);
         2  v_sub_f32        Alu(&[F32], &[F32, F32]);
         3  v_subrev_f32     Alu(&[F32], &[F32, F32]);
-        4  v_fmac_f64       Alu(&[F64], &[F64, F64, tied(F64)]);
+        4  v_fmac_f64       Alu(&[F64], &[F64, F64, tied(F64)]), CDNA;
         5  v_mul_f32        Alu(&[F32], &[F32, F32]);
         6  v_mul_i32_i24    Alu(&[I32], &[I32, I32]);
         7  v_mul_hi_i32_i24 Alu(&[I32], &[I32, I32]);
@@ -34,9 +34,11 @@ table! {
         19 v_and_b32        Alu(&[B32], &[B32, B32]);
         20 v_or_b32         Alu(&[B32], &[B32, B32]);
         21 v_xor_b32        Alu(&[B32], &[B32, B32]);
-        22 v_mac_f32        Alu(&[F32], &[F32, F32, tied(F32)]);
-        23 v_madmk_f32      Alu(&[F32], &[F32, literal(F32), F32]);
-        24 v_madak_f32      Alu(&[F32], &[F32, F32, literal(F32)]);
+        22 v_mac_f32        Alu(&[F32], &[F32, F32, tied(F32)]), BEFORE_CDNA3;
+        23 v_madmk_f32      Alu(&[F32], &[F32, literal(F32), F32]), BEFORE_CDNA3;
+        24 v_madak_f32      Alu(&[F32], &[F32, F32, literal(F32)]), BEFORE_CDNA3;
+        23 v_fmamk_f32      Alu(&[F32], &[F32, literal(F32), F32]), CDNA3;
+        24 v_fmaak_f32      Alu(&[F32], &[F32, F32, literal(F32)]), CDNA3;
         25 v_add_co_u32     Alu(&[B32, Mask], &[B32, B32]);
         26 v_sub_co_u32     Alu(&[B32, Mask], &[B32, B32]);
         27 v_subrev_co_u32  Alu(&[B32, Mask], &[B32, B32]);
@@ -67,12 +69,12 @@ table! {
         52 v_add_u32        Alu(&[B32], &[B32, B32]);
         53 v_sub_u32        Alu(&[B32], &[B32, B32]);
         54 v_subrev_u32     Alu(&[B32], &[B32, B32]);
-        55 v_dot2c_f32_f16  Alu(&[F32], &[B32, B32, tied(F32)]);
-        56 v_dot2c_i32_i16  Alu(&[B32], &[B32, B32, tied(B32)]);
-        57 v_dot4c_i32_i8   Alu(&[B32], &[B32, B32, tied(B32)]);
-        58 v_dot8c_i32_i4   Alu(&[B32], &[B32, B32, tied(B32)]);
+        55 v_dot2c_f32_f16  Alu(&[F32], &[B32, B32, tied(F32)]), CDNA;
+        56 v_dot2c_i32_i16  Alu(&[B32], &[B32, B32, tied(B32)]), CDNA;
+        57 v_dot4c_i32_i8   Alu(&[B32], &[B32, B32, tied(B32)]), CDNA;
+        58 v_dot8c_i32_i4   Alu(&[B32], &[B32, B32, tied(B32)]), CDNA;
         59 v_fmac_f32       Alu(&[F32], &[F32, F32, tied(F32)]);
-        60 v_pk_fmac_f16    Alu(&[PK_F16], &[PK_F16, PK_F16, tied(PK_F16)]);
+        60 v_pk_fmac_f16    Alu(&[PK_F16], &[PK_F16, PK_F16, tied(PK_F16)]), CDNA;
         61 v_xnor_b32       Alu(&[B32], &[B32, B32]);
     }
 
@@ -131,6 +133,7 @@ table! {
         52 v_frexp_mant_f32           Alu(&[F32], &[F32]);
         53 v_clrexcp                  Alu(&[], &[]);
         55 v_screen_partition_4se_b32 Alu(&[B32], &[B32]);
+        56 v_mov_b64                  Alu(&[B64], &[B64]), CDNA3;
         57 v_cvt_f16_u16              Alu(&[F16], &[B16]);
         58 v_cvt_f16_i16              Alu(&[F16], &[I16]);
         59 v_cvt_u16_f16              Alu(&[B16], &[F16]);
@@ -155,7 +158,11 @@ table! {
         78 v_cvt_norm_u16_f16         Alu(&[B16], &[F16]);
         79 v_sat_pk_u8_i16            Alu(&[B32], &[B32]);
         81 v_swap_b32                 Alu(&[B32], &[B32, tied(B32)]);
-        82 v_accvgpr_mov_b32          Alu(&[Agpr], &[Agpr]);
+        82 v_accvgpr_mov_b32          Alu(&[Agpr], &[Agpr]), CDNA;
+        84 v_cvt_f32_fp8              Alu(&[F32], &[B32]), CDNA3;
+        85 v_cvt_f32_bf8              Alu(&[F32], &[B32]), CDNA3;
+        86 v_cvt_pk_f32_fp8           Alu(&[B64], &[B32]), CDNA3;
+        87 v_cvt_pk_f32_bf8           Alu(&[B64], &[B32]), CDNA3;
     }
 
     Vopc Valu {
@@ -360,8 +367,8 @@ table! {
     }
 
     Vop3 Valu {
-        448 v_mad_legacy_f32       Alu(&[F32], &[F32, F32, F32]);
-        449 v_mad_f32              Alu(&[F32], &[F32, F32, F32]);
+        448 v_mad_legacy_f32       Alu(&[F32], &[F32, F32, F32]), BEFORE_CDNA3;
+        449 v_mad_f32              Alu(&[F32], &[F32, F32, F32]), BEFORE_CDNA3;
         450 v_mad_i32_i24          Alu(&[I32], &[I32, I32, I32]);
         451 v_mad_u32_u24          Alu(&[B32], &[B32, B32, B32]);
         452 v_cubeid_f32           Alu(&[F32], &[F32, F32, F32]);
@@ -432,6 +439,7 @@ table! {
         517 v_mad_i16              Alu(&[lo(B16)], &[B16, B16, B16]);
         518 v_fma_f16              Alu(&[lo(F16)], &[F16, F16, F16]);
         519 v_div_fixup_f16        Alu(&[lo(F16)], &[F16, F16, F16]);
+        520 v_lshl_add_u64         Alu(&[B64], &[B64, B32, B64]), CDNA3;
         640 v_add_f64              Alu(&[F64], &[F64, F64]);
         641 v_mul_f64              Alu(&[F64], &[F64, F64]);
         642 v_min_f64              Alu(&[F64], &[F64, F64]);
@@ -463,7 +471,11 @@ table! {
         670 v_add_i16              Alu(&[lo(B16)], &[B16, B16]);
         671 v_sub_i16              Alu(&[lo(B16)], &[B16, B16]);
         672 v_pack_b32_f16         Alu(&[B32], &[F16, F16]);
-        673 v_mul_legacy_f32       Alu(&[F32], &[F32, F32]);
+        673 v_mul_legacy_f32       Alu(&[F32], &[F32, F32]), CDNA;
+        674 v_cvt_pk_fp8_f32       Alu(&[lo(B16)], &[F32, F32]), CDNA3;
+        675 v_cvt_pk_bf8_f32       Alu(&[lo(B16)], &[F32, F32]), CDNA3;
+        676 v_cvt_sr_fp8_f32       Alu(&[Byte], &[F32, B32]), CDNA3;
+        677 v_cvt_sr_bf8_f32       Alu(&[Byte], &[F32, B32]), CDNA3;
     }
 
     Vop3p Valu {
@@ -496,41 +508,87 @@ table! {
         41 v_dot4_u32_u8       Alu(&[B32], &[B32, B32, B32]);
         42 v_dot8_i32_i4       Alu(&[B32], &[B32, B32, B32]);
         43 v_dot8_u32_u4       Alu(&[B32], &[B32, B32, B32]);
-        48 v_pk_fma_f32        Alu(&[PK_F32], &[PK_F32, PK_F32, PK_F32]);
-        49 v_pk_mul_f32        Alu(&[PK_F32], &[PK_F32, PK_F32]);
-        50 v_pk_add_f32        Alu(&[PK_F32], &[PK_F32, PK_F32]);
-        51 v_pk_mov_b32        Alu(&[PK_F32], &[PK_F32, PK_F32]);
-        88 v_accvgpr_read_b32  Alu(&[B32], &[Agpr]);
-        89 v_accvgpr_write_b32 Alu(&[Agpr], &[B32]);
+        48 v_pk_fma_f32        Alu(&[PK_F32], &[PK_F32, PK_F32, PK_F32]), CDNA;
+        49 v_pk_mul_f32        Alu(&[PK_F32], &[PK_F32, PK_F32]), CDNA;
+        50 v_pk_add_f32        Alu(&[PK_F32], &[PK_F32, PK_F32]), CDNA;
+        51 v_pk_mov_b32        Alu(&[PK_F32], &[PK_F32, PK_F32]), CDNA;
+        88 v_accvgpr_read_b32  Alu(&[B32], &[Agpr]), CDNA;
+        89 v_accvgpr_write_b32 Alu(&[Agpr], &[B32]), CDNA;
     }
 
     Vop3p Mfma {
-        64  v_mfma_f32_32x32x1f32      mfma(Element::F32, 32, 1, 2);
-        65  v_mfma_f32_16x16x1f32      mfma(Element::F32, 16, 1, 4);
-        66  v_mfma_f32_4x4x1f32        mfma(Element::F32, 4, 1, 16);
-        68  v_mfma_f32_32x32x2f32      mfma(Element::F32, 32, 2, 1);
-        69  v_mfma_f32_16x16x4f32      mfma(Element::F32, 16, 4, 1);
-        72  v_mfma_f32_32x32x4f16      mfma(Element::F16, 32, 4, 2);
-        73  v_mfma_f32_16x16x4f16      mfma(Element::F16, 16, 4, 4);
-        74  v_mfma_f32_4x4x4f16        mfma(Element::F16, 4, 4, 16);
-        76  v_mfma_f32_32x32x8f16      mfma(Element::F16, 32, 8, 1);
-        77  v_mfma_f32_16x16x16f16     mfma(Element::F16, 16, 16, 1);
-        80  v_mfma_i32_32x32x4i8       mfma(Element::I8, 32, 4, 2);
-        81  v_mfma_i32_16x16x4i8       mfma(Element::I8, 16, 4, 4);
-        82  v_mfma_i32_4x4x4i8         mfma(Element::I8, 4, 4, 16);
-        84  v_mfma_i32_32x32x8i8       mfma(Element::I8, 32, 8, 1);
-        85  v_mfma_i32_16x16x16i8      mfma(Element::I8, 16, 16, 1);
-        99  v_mfma_f32_32x32x4bf16_1k  mfma(Element::Bf16, 32, 4, 2);
-        100 v_mfma_f32_16x16x4bf16_1k  mfma(Element::Bf16, 16, 4, 4);
-        101 v_mfma_f32_4x4x4bf16_1k    mfma(Element::Bf16, 4, 4, 16);
-        102 v_mfma_f32_32x32x8bf16_1k  mfma(Element::Bf16, 32, 8, 1);
-        103 v_mfma_f32_16x16x16bf16_1k mfma(Element::Bf16, 16, 16, 1);
-        104 v_mfma_f32_32x32x2bf16     mfma(Element::Bf16, 32, 2, 2);
-        105 v_mfma_f32_16x16x2bf16     mfma(Element::Bf16, 16, 2, 4);
-        107 v_mfma_f32_4x4x2bf16       mfma(Element::Bf16, 4, 2, 16);
-        108 v_mfma_f32_32x32x4bf16     mfma(Element::Bf16, 32, 4, 1);
-        109 v_mfma_f32_16x16x8bf16     mfma(Element::Bf16, 16, 8, 1);
-        110 v_mfma_f64_16x16x4f64      mfma(Element::F64, 16, 4, 1);
-        111 v_mfma_f64_4x4x4f64        mfma(Element::F64, 4, 4, 4);
+        64  v_mfma_f32_32x32x1f32      mfma(Element::F32, 32, 1, 2), CDNA2;
+        65  v_mfma_f32_16x16x1f32      mfma(Element::F32, 16, 1, 4), CDNA2;
+        66  v_mfma_f32_4x4x1f32        mfma(Element::F32, 4, 1, 16), CDNA2;
+        68  v_mfma_f32_32x32x2f32      mfma(Element::F32, 32, 2, 1), CDNA2;
+        69  v_mfma_f32_16x16x4f32      mfma(Element::F32, 16, 4, 1), CDNA2;
+        72  v_mfma_f32_32x32x4f16      mfma(Element::F16, 32, 4, 2), CDNA2;
+        73  v_mfma_f32_16x16x4f16      mfma(Element::F16, 16, 4, 4), CDNA2;
+        74  v_mfma_f32_4x4x4f16        mfma(Element::F16, 4, 4, 16), CDNA2;
+        76  v_mfma_f32_32x32x8f16      mfma(Element::F16, 32, 8, 1), CDNA2;
+        77  v_mfma_f32_16x16x16f16     mfma(Element::F16, 16, 16, 1), CDNA2;
+        80  v_mfma_i32_32x32x4i8       mfma(Element::I8, 32, 4, 2), CDNA2;
+        81  v_mfma_i32_16x16x4i8       mfma(Element::I8, 16, 4, 4), CDNA2;
+        82  v_mfma_i32_4x4x4i8         mfma(Element::I8, 4, 4, 16), CDNA2;
+        84  v_mfma_i32_32x32x8i8       mfma(Element::I8, 32, 8, 1), CDNA2;
+        85  v_mfma_i32_16x16x16i8      mfma(Element::I8, 16, 16, 1), CDNA2;
+        99  v_mfma_f32_32x32x4bf16_1k  mfma(Element::Bf16, 32, 4, 2), CDNA2;
+        100 v_mfma_f32_16x16x4bf16_1k  mfma(Element::Bf16, 16, 4, 4), CDNA2;
+        101 v_mfma_f32_4x4x4bf16_1k    mfma(Element::Bf16, 4, 4, 16), CDNA2;
+        102 v_mfma_f32_32x32x8bf16_1k  mfma(Element::Bf16, 32, 8, 1), CDNA2;
+        103 v_mfma_f32_16x16x16bf16_1k mfma(Element::Bf16, 16, 16, 1), CDNA2;
+        104 v_mfma_f32_32x32x2bf16     mfma(Element::Bf16, 32, 2, 2), CDNA2;
+        105 v_mfma_f32_16x16x2bf16     mfma(Element::Bf16, 16, 2, 4), CDNA2;
+        107 v_mfma_f32_4x4x2bf16       mfma(Element::Bf16, 4, 2, 16), CDNA2;
+        108 v_mfma_f32_32x32x4bf16     mfma(Element::Bf16, 32, 4, 1), CDNA2;
+        109 v_mfma_f32_16x16x8bf16     mfma(Element::Bf16, 16, 8, 1), CDNA2;
+        110 v_mfma_f64_16x16x4f64      mfma(Element::F64, 16, 4, 1), CDNA2;
+        111 v_mfma_f64_4x4x4f64        mfma(Element::F64, 4, 4, 4), CDNA2;
+         62 v_mfma_f32_16x16x8_xf32    mfma(Element::Xf32, 16, 8, 1), CDNA3;
+         63 v_mfma_f32_32x32x4_xf32    mfma(Element::Xf32, 32, 4, 1), CDNA3;
+         64 v_mfma_f32_32x32x1_2b_f32  mfma(Element::F32, 32, 1, 2), CDNA3;
+         65 v_mfma_f32_16x16x1_4b_f32  mfma(Element::F32, 16, 1, 4), CDNA3;
+         66 v_mfma_f32_4x4x1_16b_f32   mfma(Element::F32, 4, 1, 16), CDNA3;
+         68 v_mfma_f32_32x32x2_f32     mfma(Element::F32, 32, 2, 1), CDNA3;
+         69 v_mfma_f32_16x16x4_f32     mfma(Element::F32, 16, 4, 1), CDNA3;
+         72 v_mfma_f32_32x32x4_2b_f16  mfma(Element::F16, 32, 4, 2), CDNA3;
+         73 v_mfma_f32_16x16x4_4b_f16  mfma(Element::F16, 16, 4, 4), CDNA3;
+         74 v_mfma_f32_4x4x4_16b_f16   mfma(Element::F16, 4, 4, 16), CDNA3;
+         76 v_mfma_f32_32x32x8_f16     mfma(Element::F16, 32, 8, 1), CDNA3;
+         77 v_mfma_f32_16x16x16_f16    mfma(Element::F16, 16, 16, 1), CDNA3;
+         80 v_mfma_i32_32x32x4_2b_i8   mfma(Element::I8, 32, 4, 2), CDNA3;
+         81 v_mfma_i32_16x16x4_4b_i8   mfma(Element::I8, 16, 4, 4), CDNA3;
+         82 v_mfma_i32_4x4x4_16b_i8    mfma(Element::I8, 4, 4, 16), CDNA3;
+         86 v_mfma_i32_32x32x16_i8     mfma(Element::I8, 32, 16, 1), CDNA3;
+         87 v_mfma_i32_16x16x32_i8     mfma(Element::I8, 16, 32, 1), CDNA3;
+         93 v_mfma_f32_32x32x4_2b_bf16 mfma(Element::Bf16, 32, 4, 2), CDNA3;
+         94 v_mfma_f32_16x16x4_4b_bf16 mfma(Element::Bf16, 16, 4, 4), CDNA3;
+         95 v_mfma_f32_4x4x4_16b_bf16  mfma(Element::Bf16, 4, 4, 16), CDNA3;
+         96 v_mfma_f32_32x32x8_bf16    mfma(Element::Bf16, 32, 8, 1), CDNA3;
+         97 v_mfma_f32_16x16x16_bf16   mfma(Element::Bf16, 16, 16, 1), CDNA3;
+         98 v_smfmac_f32_16x16x32_f16  sparse([Element::F16; 2], 16, 32), CDNA3;
+        100 v_smfmac_f32_32x32x16_f16  sparse([Element::F16; 2], 32, 16), CDNA3;
+        102 v_smfmac_f32_16x16x32_bf16 sparse([Element::Bf16; 2], 16, 32), CDNA3;
+        104 v_smfmac_f32_32x32x16_bf16 sparse([Element::Bf16; 2], 32, 16), CDNA3;
+        106 v_smfmac_i32_16x16x64_i8   sparse([Element::I8; 2], 16, 64), CDNA3;
+        108 v_smfmac_i32_32x32x32_i8   sparse([Element::I8; 2], 32, 32), CDNA3;
+        110 v_mfma_f64_16x16x4_f64     mfma(Element::F64, 16, 4, 1), CDNA3;
+        111 v_mfma_f64_4x4x4_4b_f64    mfma(Element::F64, 4, 4, 4), CDNA3;
+        112 v_mfma_f32_16x16x32_bf8_bf8 dense([Element::Bf8; 2], 16, 32), CDNA3;
+        113 v_mfma_f32_16x16x32_bf8_fp8 dense([Element::Bf8, Element::Fp8], 16, 32), CDNA3;
+        114 v_mfma_f32_16x16x32_fp8_bf8 dense([Element::Fp8, Element::Bf8], 16, 32), CDNA3;
+        115 v_mfma_f32_16x16x32_fp8_fp8 dense([Element::Fp8; 2], 16, 32), CDNA3;
+        116 v_mfma_f32_32x32x16_bf8_bf8 dense([Element::Bf8; 2], 32, 16), CDNA3;
+        117 v_mfma_f32_32x32x16_bf8_fp8 dense([Element::Bf8, Element::Fp8], 32, 16), CDNA3;
+        118 v_mfma_f32_32x32x16_fp8_bf8 dense([Element::Fp8, Element::Bf8], 32, 16), CDNA3;
+        119 v_mfma_f32_32x32x16_fp8_fp8 dense([Element::Fp8; 2], 32, 16), CDNA3;
+        120 v_smfmac_f32_16x16x64_bf8_bf8 sparse([Element::Bf8; 2], 16, 64), CDNA3;
+        121 v_smfmac_f32_16x16x64_bf8_fp8 sparse([Element::Bf8, Element::Fp8], 16, 64), CDNA3;
+        122 v_smfmac_f32_16x16x64_fp8_bf8 sparse([Element::Fp8, Element::Bf8], 16, 64), CDNA3;
+        123 v_smfmac_f32_16x16x64_fp8_fp8 sparse([Element::Fp8; 2], 16, 64), CDNA3;
+        124 v_smfmac_f32_32x32x32_bf8_bf8 sparse([Element::Bf8; 2], 32, 32), CDNA3;
+        125 v_smfmac_f32_32x32x32_bf8_fp8 sparse([Element::Bf8, Element::Fp8], 32, 32), CDNA3;
+        126 v_smfmac_f32_32x32x32_fp8_bf8 sparse([Element::Fp8, Element::Bf8], 32, 32), CDNA3;
+        127 v_smfmac_f32_32x32x32_fp8_fp8 sparse([Element::Fp8; 2], 32, 32), CDNA3;
     }
 }

@@ -3,11 +3,12 @@
 //! Instructions as LLVM's disassembler sees them.
 
 use crate::candidates::candidates;
+use crate::target::{isa, mcpu};
 use fastrand::Rng;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufWriter, Write};
 use std::process::{Command, Stdio};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 /// An instruction that LLVM knows.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,6 +18,8 @@ pub struct Sample {
     pub words: [u32; 2],
     pub dwords: usize,
 }
+
+type Samples = BTreeSet<Sample>;
 
 impl Sample {
     /// The mnemonic, with the suffix for the encoding.
@@ -60,7 +63,7 @@ fn has_reserved_sdwa_field(bits: u64) -> bool {
 }
 
 /// The instructions that LLVM recognises among `inputs`.
-fn disassemble(inputs: impl Iterator<Item = u64>) -> BTreeSet<Sample> {
+fn disassemble(inputs: impl Iterator<Item = u64>) -> Samples {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut writer = BufWriter::new(&file);
     for bits in inputs.filter(|&bits| !has_reserved_sdwa_field(bits)) {
@@ -68,12 +71,7 @@ fn disassemble(inputs: impl Iterator<Item = u64>) -> BTreeSet<Sample> {
     }
     writer.flush().unwrap();
     let output = Command::new("llvm-mc")
-        .args([
-            "-arch=amdgcn",
-            "-mcpu=gfx90a",
-            "-disassemble",
-            "-show-encoding",
-        ])
+        .args(["-arch=amdgcn", mcpu(), "-disassemble", "-show-encoding"])
         .arg(file.path())
         .stderr(Stdio::null())
         .output()
@@ -101,14 +99,17 @@ fn join([low, high]: [u32; 2]) -> u64 {
 }
 
 /// Every operation in every encoding that it has, with plain operands.
-pub static PLAIN: LazyLock<BTreeSet<Sample>> =
-    LazyLock::new(|| disassemble(candidates().into_iter().map(join)));
+pub fn plain() -> &'static Samples {
+    static PLAIN: [OnceLock<Samples>; 3] = [const { OnceLock::new() }; 3];
+    PLAIN[isa() as usize].get_or_init(|| disassemble(candidates().into_iter().map(join)))
+}
 
-/// One of [`PLAIN`] for each operation and encoding, and each instruction that is one bit from it.
+/// One of [`plain`] for each operation and encoding, and each instruction that is one bit from it.
 /// Then the same again from one of those, picked at random, so that modifiers meet each other.
-pub static VARIED: LazyLock<BTreeSet<Sample>> = LazyLock::new(|| {
+pub fn varied() -> &'static Samples {
+    static VARIED: [OnceLock<Samples>; 3] = [const { OnceLock::new() }; 3];
     let mut random = Rng::with_seed(1);
-    let mut neighbours = |samples: &BTreeSet<Sample>| {
+    let mut neighbours = |samples: &Samples| {
         let mut by_head = BTreeMap::<_, Vec<_>>::new();
         for sample in samples {
             by_head.entry(sample.head()).or_default().push(sample);
@@ -121,7 +122,9 @@ pub static VARIED: LazyLock<BTreeSet<Sample>> = LazyLock::new(|| {
                 .chain([bits])
         }))
     };
-    let mut all = neighbours(&PLAIN);
-    all.extend(neighbours(&all));
-    all
-});
+    VARIED[isa() as usize].get_or_init(|| {
+        let mut all = neighbours(plain());
+        all.extend(neighbours(&all));
+        all
+    })
+}

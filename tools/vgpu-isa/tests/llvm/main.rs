@@ -4,19 +4,25 @@
 
 mod candidates;
 mod disassembler;
+mod target;
 
-use disassembler::{Sample, PLAIN, VARIED};
+use disassembler::{plain, varied, Sample};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use target::{isa, on_each_isa};
 use vgpu_isa::{
-    decode, length, sgpr, Immediate, Inst, Location, MemoryOp, Omod, Op, Operand, ScalarOp,
+    decode, length, sgpr, Immediate, Inst, Isa, Location, MemoryOp, Omod, Op, Operand, ScalarOp,
     VectorOp,
 };
 
 /// Fails with the first few things that `check` objects to, one for each mnemonic.
 fn check_all(mut check: impl FnMut(&'static Sample, Inst) -> Option<String>) {
+    on_each_isa(|| check_each(&mut check));
+}
+
+fn check_each(mut check: impl FnMut(&'static Sample, Inst) -> Option<String>) {
     let (mut complaints, mut checked) = (BTreeMap::new(), 0);
-    for sample in VARIED.iter().filter(|sample| is_valid(sample)) {
-        let complaint = match decode(sample.words) {
+    for sample in varied().iter().filter(|sample| is_valid(sample)) {
+        let complaint = match decode(isa(), sample.words) {
             Ok(inst) => check(sample, inst),
             Err(error) => Some(format!("{error:?}")),
         };
@@ -41,19 +47,49 @@ fn is_valid(Sample { text, words, .. }: &Sample) -> bool {
     };
     let has_odd_size =
         text.starts_with("image_atomic") && !sizes.contains(&((words[0] >> 8) & 0xf));
-    !has_long_offset && !has_odd_size && !["lds_direct", "null"].iter().any(|it| text.contains(it))
+    !has_long_offset
+        && !has_odd_size
+        && !is_for_graphics(text)
+        && !text.contains(" tfe")
+        && !["lds_direct", "null"].iter().any(|it| text.contains(it))
+}
+
+/// What `isa.rst` lists as unknown to the decoder.
+fn is_for_graphics(text: &str) -> bool {
+    let name = text.split(' ').next().unwrap();
+    let stems = [
+        "exp",
+        "v_interp",
+        "image_gather4",
+        "image_get_lod",
+        "ds_ordered_count",
+    ];
+    isa() == Isa::Gcn5
+        && (stems.iter().any(|stem| name.starts_with(stem))
+            || name.starts_with("ds_") && name.contains("_src2_")
+            || name.starts_with("image_sample_") && name != "image_sample_lz")
 }
 
 #[test]
 fn the_table_has_the_mnemonics_and_lengths_that_llvm_has() {
     let mut known = BTreeSet::new();
-    for sample in PLAIN.iter() {
-        let Sample { text, words, .. } = sample;
-        assert_eq!(length(words[0]), sample.dwords, "{text}");
-        let ours = decode(*words).map(|inst| (inst.op.mnemonic(), inst.dwords));
-        assert_eq!(ours, Ok((sample.mnemonic(), sample.dwords)), "{text}");
-        known.insert(sample.mnemonic());
-    }
+    on_each_isa(|| {
+        let mut here = BTreeSet::new();
+        for sample in plain() {
+            let Sample { text, words, .. } = sample;
+            assert_eq!(length(words[0]), sample.dwords, "{text}");
+            let ours = decode(isa(), *words).map(|inst| (inst.op.mnemonic(), inst.dwords));
+            let theirs = (!is_for_graphics(text)).then_some((sample.mnemonic(), sample.dwords));
+            assert_eq!(ours.ok(), theirs, "{text}");
+            here.insert(sample.mnemonic());
+        }
+        // Nor does a generation take the operations of another.
+        let decoded = candidates::candidates().into_iter();
+        for inst in decoded.filter_map(|words| decode(isa(), words).ok()) {
+            assert!(here.contains(inst.op.mnemonic()), "{:?}", inst.op);
+        }
+        known.append(&mut here);
+    });
     let scalar = ScalarOp::ALL.iter().copied().map(Op::Scalar);
     let vector = VectorOp::ALL.iter().copied().map(Op::Vector);
     let memory = MemoryOp::ALL.iter().copied().map(Op::Memory);
@@ -69,7 +105,7 @@ fn instructions_that_differ_never_decode_alike() {
     check_all(|sample, inst| {
         // SMEM has two ways to add nothing to its scalar offset.
         let text = sample.text.replace(" offset:0x0", "");
-        let other = seen.entry(inst).or_insert_with(|| text.clone());
+        let other = seen.entry((isa(), inst)).or_insert_with(|| text.clone());
         (*other != text).then(|| format!("decodes like {other}"))
     });
 }
@@ -170,11 +206,15 @@ fn modifiers_have_the_values_that_llvm_prints() {
             return None;
         }
         let it = inst.modifiers;
+        let [glc, slc, scc] = match isa().has_cache_scopes() && !text.starts_with("s_") {
+            true => ["sc0", "nt", "sc1"],
+            false => ["glc", "slc", "scc"],
+        };
         let flags = [
-            ("glc", it.cache.glc),
-            ("slc", it.cache.slc),
-            ("scc", it.cache.scc),
-            ("lds", it.lds),
+            (glc, it.cache.glc),
+            (slc, it.cache.slc),
+            (scc, it.cache.scc),
+            ("lds", it.lds && !text.contains("_load_lds_")),
             ("gds", it.gds),
             ("idxen", it.idxen),
             ("offen", it.offen),
@@ -226,9 +266,10 @@ fn any_words_are_decoded_or_refused() {
     let mut random = fastrand::Rng::with_seed(2);
     for _ in 0..1_000_000 {
         let words = [random.u32(..), random.u32(..)];
-        let outcome = decode(words);
+        let isa = Isa::ALL[random.usize(..Isa::ALL.len())];
+        let outcome = decode(isa, words);
         if length(words[0]) == 1 {
-            assert_eq!(outcome, decode([words[0], !words[1]]), "{words:08x?}");
+            assert_eq!(outcome, decode(isa, [words[0], !words[1]]), "{words:08x?}");
         }
     }
 }

@@ -99,6 +99,8 @@ fn wide(op: VectorOp, Sources { values, bit }: Sources<'_>) -> Option<Results<'_
         v_subb_co_u32 => subtract(a, b, bit),
         v_subbrev_co_u32 => subtract(b, a, bit),
         v_lshlrev_b64 => shift_left(pair, a & 63).into(),
+        v_mov_b64 => values[0].into(),
+        v_lshl_add_u64 => add_pairs(shift_left(values[0], b & 7), c),
         v_lshrrev_b64 => shift_right(pair, a & 63).into(),
         v_ashrrev_i64 => {
             let sign = pair[1].signed_shr(31);

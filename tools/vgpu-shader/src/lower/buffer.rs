@@ -14,7 +14,7 @@ impl Lowering<'_> {
     pub(super) fn buffer(&mut self, op: MemoryOp) -> Option<()> {
         if matches!(
             op,
-            buffer_wbl2 | buffer_invl2 | buffer_wbinvl1 | buffer_wbinvl1_vol
+            buffer_wbl2 | buffer_inv | buffer_invl2 | buffer_wbinvl1 | buffer_wbinvl1_vol
         ) {
             return self.emit_plain(scalar::order);
         }

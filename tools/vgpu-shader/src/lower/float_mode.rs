@@ -6,7 +6,7 @@ use super::operand::{constant, registers};
 use super::Lowering;
 use crate::alu::AluOp;
 use crate::lane::Type;
-use crate::ops::{self, modifier, rounding};
+use crate::ops::{self, fp8, modifier, rounding};
 use crate::step::{Step, Value};
 use crate::wave::mode;
 use vgpu_isa::VectorOp::{self, *};
@@ -58,6 +58,9 @@ impl Lowering<'_> {
         let (clamp, omod) = (self.inst.modifiers.clamp, self.inst.modifiers.omod);
         let result = alu.signature.dst;
         if !result.is_float() {
+            if self.variant.mode & mode::FP16_OVFL != 0 {
+                alu = fp8::narrowing::<true>(op).unwrap_or(alu);
+            }
             alu = modifier::saturating(op).filter(|_| clamp).unwrap_or(alu);
             return Some(Operation {
                 op,

@@ -8,7 +8,9 @@ use crate::machine::temp;
 use crate::memory::{flat, scalar, Segment};
 use crate::ops::control;
 use crate::step::{Src, Step, Value};
-use vgpu_isa::{AddressMode, Class, DstUnused, Encoding, MemoryAccess, MemoryOp, Sel, Transfer};
+use vgpu_isa::{
+    AddressMode, Atomic, Class, DstUnused, Encoding, MemoryAccess, MemoryOp, Sel, Transfer,
+};
 
 impl Lowering<'_> {
     pub(super) fn memory(&mut self, op: MemoryOp) -> Option<()> {
@@ -46,17 +48,17 @@ impl Lowering<'_> {
         self.coherent_access(step, access)
     }
 
-    /// An access to global memory. With GLC a load is ordered after earlier stores.
+    /// An access to global memory. A coherent load is ordered after earlier stores.
     pub(super) fn coherent_access(&mut self, step: Step, access: MemoryAccess) -> Option<()> {
         if self.inst.modifiers.lds {
             return self.load_to_lds(step, access);
         }
-        let glc = self.inst.modifiers.cache.glc;
-        if glc && matches!(access.transfer, Transfer::Load(_)) {
+        let is_coherent = self.inst.modifiers.cache.is_coherent();
+        if is_coherent && matches!(access.transfer, Transfer::Load(_)) {
             self.emit_plain(scalar::order)?;
         }
         self.access(step, access)?;
-        if glc && !matches!(access.transfer, Transfer::Store(_)) {
+        if is_coherent && !matches!(access.transfer, Transfer::Store(_)) {
             self.emit_plain(control::detect_spin)?;
         }
         Some(())
@@ -66,7 +68,14 @@ impl Lowering<'_> {
     /// not overwrite what it needs in order to run again.
     pub(super) fn access(&mut self, mut step: Step, access: MemoryAccess) -> Option<()> {
         let (operands, words) = (&self.inst.operands, access.dwords());
-        step.transfer = access.transfer;
+        step.transfer = match access.transfer {
+            Transfer::Atomic(Atomic::AddFloatFlushed, bytes)
+                if self.variant.layout.isa.has_complete_floats() =>
+            {
+                Transfer::Atomic(Atomic::AddFloat, bytes)
+            }
+            transfer => transfer,
+        };
         match access.transfer {
             Transfer::Load(_) => {}
             Transfer::Store(_) => {
@@ -104,7 +113,7 @@ impl Lowering<'_> {
 
     /// The first register of each operand, with the value that a compare-and-swap stores first.
     fn atomic_operands(&self, access: MemoryAccess) -> Option<Value> {
-        use vgpu_isa::Atomic::{Cmpswap, CmpswapFloat};
+        use Atomic::{Cmpswap, CmpswapFloat};
 
         let [data0, data1, _] = self.inst.operands.src;
         let first = self.first_vgpr(data0)?;

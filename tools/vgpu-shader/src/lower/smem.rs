@@ -10,9 +10,6 @@ use crate::step::Step;
 use vgpu_isa::MemoryOp::{self, *};
 use vgpu_isa::{AddressMode, MemoryAccess, Transfer};
 
-/// How much faster than the constant-rate clock the shader clock of `s_memtime` runs.
-const SHADER_CLOCK_RATIO: i32 = 68;
-
 impl Lowering<'_> {
     pub(super) fn smem(&mut self, op: MemoryOp) -> Option<()> {
         match op {
@@ -20,8 +17,8 @@ impl Lowering<'_> {
                 self.emit_plain(scalar::order)
             }
             s_atc_probe | s_atc_probe_buffer | s_dcache_discard | s_dcache_discard_x2 => Some(()),
-            s_memtime => self.memtime(SHADER_CLOCK_RATIO),
-            s_memrealtime => self.memtime(1),
+            s_memtime => self.memtime(true),
+            s_memrealtime => self.memtime(false),
             _ => self.scalar_access(op.access()?),
         }
     }
@@ -52,10 +49,10 @@ impl Lowering<'_> {
         Some(())
     }
 
-    fn memtime(&mut self, ratio: i32) -> Option<()> {
+    fn memtime(&mut self, is_shader_clock: bool) -> Option<()> {
         self.emit(Step {
             scalar_dst: first_sgpr(self.inst.operands.dst)?,
-            immediate: ratio,
+            immediate: is_shader_clock.into(),
             ..Step::of(scalar::memtime)
         })
     }

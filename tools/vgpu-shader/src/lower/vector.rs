@@ -11,7 +11,7 @@ use crate::step::{Step, Value};
 use crate::vreg::mask_where;
 use crate::wave::sgpr;
 use vgpu_isa::VectorOp::{self, *};
-use vgpu_isa::{Class, DataType, Dpp, Element, Encoding, Location, Modifiers, Sel};
+use vgpu_isa::{Class, DataType, Dpp, Encoding, Location, Sel};
 
 impl Lowering<'_> {
     pub(super) fn vector(&mut self, op: VectorOp) -> Option<()> {
@@ -52,6 +52,7 @@ impl Lowering<'_> {
                 let value = self.source(0)?;
                 self.copy(self.indexed_dst()?, value)
             }
+            v_fmamk_f32 | v_fmaak_f32 => self.per_lane(v_fma_f32),
             v_mqsad_u32_u8 => self.mqsad(),
             _ if self.inst.class == Class::Mfma => self.mfma(op),
             _ if self.inst.encoding == Encoding::Vop3p || op == v_pk_fmac_f16 => self.packed(op),
@@ -149,19 +150,20 @@ impl Lowering<'_> {
     fn mfma(&mut self, op: VectorOp) -> Option<()> {
         let [a, b, c] = self.inst.operands.src;
         let first = |operand| Some(registers(self.first_vgpr(operand)?, 1));
-        let (a, b) = (first(a)?, first(b)?);
+        let (a, b, indices) = (
+            first(a)?,
+            first(b)?,
+            self.inst.operands.vaddr.map(|it| first(Some(it))),
+        );
         let c = match c?.location {
             Location::Vgpr(_) | Location::Agpr(_) => first(c)?,
             _ => self.scalar_value(c?)?,
         };
-        // Double precision has no broadcasts.
-        let broadcasts = match op.mfma()?.element {
-            Element::F64 => Modifiers::default(),
-            _ => self.inst.modifiers,
-        };
+        // The sums of a sparse product start from D, so its indices can take C's place.
+        let c = indices.unwrap_or(Some(c))?;
         self.emit(Step {
             dst: self.first_vgpr(self.inst.operands.dst)?,
-            immediate: matrix::immediate(op, &broadcasts),
+            immediate: matrix::immediate(self.variant.layout.isa, op, &self.inst.modifiers),
             ..Step::of(matrix::multiply).reading(&[a, b, c])
         })
     }

@@ -52,6 +52,11 @@ pub fn apply(operation: Atomic, bytes: usize, old: u64, data: u64, second: u64) 
             let sum = |shift| half::narrow(widen(old, shift) + widen(data, shift));
             bits::pack(sum(0), sum(16)).into()
         }
+        Atomic::PkAddBf16 => {
+            let widen = |value: u64, shift: u32| f32::from_bits(((value >> shift) as u32) << 16);
+            let sum = |shift| half::narrow_bf16(widen(old, shift) + widen(data, shift));
+            bits::pack(sum(0), sum(16)).into()
+        }
         Atomic::MinFloat => float(f32::min_num, f64::min_num),
         Atomic::MaxFloat => float(f32::max_num, f64::max_num),
     }

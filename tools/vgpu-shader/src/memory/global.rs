@@ -173,8 +173,8 @@ impl<'a> Global<'a> {
 
     /// Whether `address` leads to the host's memory, or another GPU's.
     #[inline(always)]
-    pub fn is_remote(&mut self, address: u64) -> bool {
-        (self.window(address, Access::Read)).is_some_and(|window| !self.bus.is_vram(window.host))
+    pub fn is_remote(&mut self, address: u64, access: Access) -> bool {
+        (self.window(address, access)).is_some_and(|window| !self.bus.is_vram(window.host))
     }
 
     fn translate(&mut self, address: u64, access: Access) -> Result<Translation, AccessError> {

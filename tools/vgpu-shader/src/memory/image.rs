@@ -59,7 +59,7 @@ fn perform(m: &mut Machine<'_>, step: &Step) -> Option<Result<(), AccessError>> 
         operands,
         modifiers,
         ..
-    } = vgpu_isa::decode(step.src[0].map(|word| word.constant)).ok()?
+    } = vgpu_isa::decode(m.layout.isa, step.src[0].map(|word| word.constant)).ok()?
     else {
         return None;
     };

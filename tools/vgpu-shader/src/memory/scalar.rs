@@ -89,9 +89,12 @@ fn access(
     Ok(())
 }
 
-/// Reads the clock, multiplied by `immediate`.
+/// Reads the constant-rate clock, or if `immediate` is set the shaders' own.
 pub fn memtime(m: &mut Machine<'_>, step: &Step) -> Flow {
-    let time = m.global.bus.clock().wrapping_mul(step.immediate as u64);
+    let time = match step.immediate {
+        0 => m.global.bus.clock(),
+        _ => m.global.bus.shader_clock(),
+    };
     m.wave.set_pair(step.scalar_dst, time);
     Flow::Next
 }

@@ -5,7 +5,7 @@
 use super::bits;
 use crate::machine::{Event, Flow, Machine};
 use crate::step::Step;
-use crate::wave::{mode, sgpr, status, Wave};
+use crate::wave::{mode, sgpr, status, trapsts, Wave};
 use crate::Message;
 use rustc_hash::FxHasher;
 use std::hash::{Hash, Hasher};
@@ -87,6 +87,15 @@ pub fn expose_flags(m: &mut Machine<'_>, _: &Step) -> Flow {
 }
 
 pub fn endpgm(m: &mut Machine<'_>, _: &Step) -> Flow {
+    let traps = m.wave.mode & mode::TRAP_ON_END != 0 && m.layout.isa.has_trap_causes();
+    if traps
+        && m.wave.trapsts & trapsts::WAVE_END == 0
+        && m.context.tba.is_some()
+        && !m.wave.has(status::PRIV)
+    {
+        m.wave.trapsts |= trapsts::WAVE_END;
+        return m.abort(Event::Trap(0));
+    }
     m.wave.status &= !status::VALID;
     m.pause(Event::Yield)
 }
@@ -223,6 +232,7 @@ mod hwreg {
     pub const TBA_HI: u32 = 17;
     pub const TMA_LO: u32 = 18;
     pub const TMA_HI: u32 = 19;
+    pub const XCC_ID: u32 = 20;
 }
 
 /// The register, offset and mask of `s_getreg` and `s_setreg`: `immediate`, and the second source.
@@ -243,6 +253,7 @@ pub fn getreg(m: &mut Machine<'_>, step: &Step) -> Flow {
         hwreg::STATUS => m.wave.read_status() | m.context.tba.map_or(0, |_| status::TRAP_EN),
         hwreg::TRAPSTS => m.wave.trapsts,
         hwreg::HW_ID => m.hw_id,
+        hwreg::GPR_ALLOC if !m.layout.isa.has_agprs() => (vgprs << 8) | (SGPR_SIZE << 24),
         hwreg::GPR_ALLOC => (vgprs << 6) | (accum_offset << 12) | (SGPR_SIZE << 24),
         hwreg::LDS_ALLOC => (m.lds.0.len() as u32 / 256) << 12,
         hwreg::IB_STS => m.wave.ib_sts,
@@ -251,6 +262,7 @@ pub fn getreg(m: &mut Machine<'_>, step: &Step) -> Flow {
         hwreg::TBA_HI => (tba >> 32) as u8 as u32,
         hwreg::TMA_LO => tma as u32,
         hwreg::TMA_HI => (tma >> 32) as u8 as u32,
+        hwreg::XCC_ID => m.context.xcc.into(),
         _ => 0,
     };
     m.wave.set(step.scalar_dst, (value & mask) >> offset);

@@ -77,3 +77,12 @@ pub fn mad(F16(a): F16, F16(b): F16, F16(c): F16) -> F16 {
     let settle = |value: f32| unpack_flushed(narrow(value).into())[0];
     F16(settle(settle(settle(a) * settle(b)) + settle(c)))
 }
+
+/// Rounds to the nearest bfloat16, and a tie to the even one.
+pub fn narrow_bf16(value: f32) -> u16 {
+    let bits = f32::to_bits(value);
+    match value.is_nan() {
+        true => (bits >> 16) as u16 | 0x40,
+        false => ((bits + 0x7fff + ((bits >> 16) & 1)) >> 16) as u16,
+    }
+}

@@ -14,6 +14,7 @@ use vgpu_isa::VectorOp::{self, *};
 pub fn alu_op(op: VectorOp) -> Option<AluOp> {
     Some(match op {
         v_mov_b32 => fast(identity::<u32>),
+        v_mov_b64 => fast(identity::<u64>),
         v_cvt_i32_f64 => fast(float::f64_to_i32),
         v_cvt_f64_i32 => fast(|a: i32| f64::from(a)),
         v_cvt_f32_i32 => fast(|a: i32| a as f32),

@@ -73,6 +73,7 @@ pub fn alu_op(op: VectorOp) -> Option<AluOp> {
         v_med3_f16 => slow(|a: F16, b: F16, c: F16| F16(a.0.median(b.0, c.0))),
         v_med3_i16 => slow(bits::median::<i16>),
         v_med3_u16 => slow(bits::median::<u16>),
+        v_lshl_add_u64 => fast(|a: u64, shift: u32, c: u64| (a << (shift % 8)).wrapping_add(c)),
         v_lshl_add_u32 => fast(|a: u32, b: u32, c: u32| a.wrapping_shl(b).wrapping_add(c)),
         v_add_lshl_u32 => fast(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_shl(c)),
         v_add3_u32 => fast(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c)),

@@ -3,14 +3,24 @@
 //! Known answers for what compiled C does not reach: modifiers, modes and rare instructions.
 
 use crate::assembly::execute;
+use crate::support::target::choose;
 use std::fmt::Write;
+use vgpu_isa::Isa;
 
-/// Checks the cases of `arithmetic.txt`, whose top describes them.
 #[test]
 fn known_answers() {
-    let lines = include_str!("arithmetic.txt")
-        .lines()
-        .filter(|line| !line.is_empty() && !line.starts_with('#'));
+    check(include_str!("arithmetic.txt"));
+}
+
+#[test]
+fn known_answers_of_cdna3() {
+    choose(Isa::Cdna3);
+    check(include_str!("cdna3.txt"));
+}
+
+/// The top of `arithmetic.txt` describes the cases.
+fn check(text: &str) {
+    let lines = (text.lines()).filter(|line| !line.is_empty() && !line.starts_with('#'));
     let cases: Vec<_> = lines
         .map(|line| line.split('|').collect::<Vec<_>>())
         .collect();

@@ -3,6 +3,7 @@
 //! Runs pieces of assembly.
 
 use crate::support::memory::{Memory, Port};
+use crate::support::target::{isa, mcpu};
 use crate::support::{settle, tools, CONTEXT};
 use elf::endian::LittleEndian;
 use elf::ElfBytes;
@@ -23,7 +24,7 @@ pub fn lanes(value: impl Fn(u32) -> u32) -> Lanes {
 
 pub fn assemble(source: &str) -> Vec<u8> {
     let object = tools::build(
-        &["llvm-mc", "-arch=amdgcn", "-mcpu=gfx90a", "-filetype=obj"],
+        &["llvm-mc", "-arch=amdgcn", mcpu(), "-filetype=obj"],
         source,
     );
     let file = ElfBytes::<LittleEndian>::minimal_parse(&object).unwrap();
@@ -31,12 +32,14 @@ pub fn assemble(source: &str) -> Vec<u8> {
     file.section_data(&text).unwrap().0.to_vec()
 }
 
-/// A program with 128 vector and 64 accumulation registers, 4 KiB of LDS, the float mode that
-/// compilers ask for, and `pointers` in its first scalar registers.
+/// A program with 128 vector and, if it can, 64 accumulation registers, 4 KiB of LDS, the float
+/// mode that compilers ask for, and `pointers` in its first scalar registers.
 pub fn program(entry: u64, pointers: &[u64]) -> Program {
+    let granules = if isa().has_agprs() { 23 } else { 31 };
     let mut program = Program {
+        isa: isa(),
         entry,
-        rsrc1: 23 | (0xf0 << 12) | (1 << 21) | (1 << 23),
+        rsrc1: granules | (0xf0 << 12) | (1 << 21) | (1 << 23),
         rsrc2: (2 * pointers.len() as u32) << 1,
         rsrc3: 31,
         ..Program::default()
@@ -78,11 +81,11 @@ impl Probe {
         }
     }
 
-    /// Whether a wave that has all 512 vector registers can execute the instruction in `words`.
+    /// Whether a wave that has all vector registers can execute the instruction in `words`.
     pub fn executes(&mut self, words: [u32; 2]) -> bool {
         const S_ENDPGM: u32 = 0xbf81_0000;
 
-        let Ok(inst) = vgpu_isa::decode(words) else {
+        let Ok(inst) = vgpu_isa::decode(isa(), words) else {
             return false;
         };
         let code = [&words[..inst.dwords], &[S_ENDPGM]].concat();

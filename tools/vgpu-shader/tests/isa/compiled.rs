@@ -4,6 +4,7 @@
 
 use crate::support::memory::{Memory, Port};
 use crate::support::saved::Saved;
+use crate::support::target::{isa, on_each_isa};
 use crate::support::{module, tools, Dispatch, CONTEXT};
 use fastrand::Rng;
 use std::fmt::Write;
@@ -331,12 +332,12 @@ fn random_kernels(first_seed: u64, count: usize, optimisation: &str) {
 
 #[test]
 fn optimised_kernels() {
-    random_kernels(1, 8, "-O2");
+    on_each_isa(|| random_kernels(1 + 1000 * isa() as u64, 4, "-O2"));
 }
 
 #[test]
 fn unoptimised_kernels() {
-    random_kernels(1_000_000, 2, "-O0");
+    on_each_isa(|| random_kernels(1_000_000 + 1000 * isa() as u64, 1, "-O0"));
 }
 
 /// Division has instructions of its own for extreme operands, which need many samples to reach.

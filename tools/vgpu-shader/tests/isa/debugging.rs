@@ -5,7 +5,9 @@
 use crate::assembly::launch;
 use crate::support::amdgpu_handler::Handler;
 use crate::support::saved::{Saved, MODE, PC, STATUS, TRAPSTS};
+use crate::support::target::{isa, on_each_isa};
 use crate::waves::{Rig, HALT};
+use vgpu_isa::Isa;
 use vgpu_shader::*;
 
 const HALTED: u32 = 1 << 13;
@@ -32,7 +34,7 @@ fn preserved(mut saved: Saved) -> Vec<u32> {
         [0, 1, 2, 3, 12, 14, 15]
             .iter()
             .for_each(|&at| ttmps[at] = 0);
-        ttmps[11] %= 1 << 26;
+        ttmps[if isa() == Isa::Cdna3 { 13 } else { 11 }] %= 1 << 26;
     }
     saved.0.state
 }
@@ -46,6 +48,10 @@ fn assert_alike(a: Saved, b: Saved) {
 
 #[test]
 fn amdgpus_handler_writes_and_reads_the_same_as_the_model() {
+    on_each_isa(compare_with_amdgpus_handler);
+}
+
+fn compare_with_amdgpus_handler() {
     let mut rig = Rig::new("s_cmp_eq_u32 0, 0\ns_mov_b32 exec_hi, 0x1234\ns_sethalt 1\ns_endpgm");
     let mut group = launch(&rig.program, 192);
     let blank = Saved::of(&group);

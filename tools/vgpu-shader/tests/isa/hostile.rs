@@ -5,6 +5,7 @@
 use crate::assembly::{assemble, launch, program, Probe};
 use crate::support::memory::{Memory, Port};
 use crate::support::saved::{Saved, EXEC, MODE};
+use crate::support::target::on_each_isa;
 use crate::support::CONTEXT;
 use crate::twins::{Twins, END};
 use fastrand::Rng;
@@ -65,6 +66,10 @@ fn executable_instruction(random: &mut Rng, probe: &mut Probe) -> [u32; 2] {
 /// Each instruction runs on the same random state in both kinds of core, which must agree.
 #[test]
 fn random_instructions_on_random_state() {
+    on_each_isa(random_instructions);
+}
+
+fn random_instructions() {
     let (mut random, mut probe) = (Rng::with_seed(1), Probe::new());
     let mut twins = Twins::interpreters();
     let (entry, data) = (twins.entry, twins.data);
@@ -77,7 +82,7 @@ fn random_instructions_on_random_state() {
         64,
     ));
 
-    for epoch in 0..1500 * crate::rounds() {
+    for epoch in 0..1000 * crate::rounds() {
         if epoch % 50 == 0 {
             saved.fill(|| value(&mut random, data));
         }

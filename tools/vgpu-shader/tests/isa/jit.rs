@@ -5,6 +5,7 @@
 use crate::assembly::{assemble, launch, program, Probe};
 use crate::support::memory::{Memory, Port, CONTEXT};
 use crate::support::saved::{Saved, EXEC, MODE};
+use crate::support::target::{isa, on_each_isa};
 use crate::twins::{Twins, END};
 use fastrand::Rng;
 use std::iter;
@@ -113,7 +114,7 @@ impl Writer {
         };
         let words = [format.0 | (opcode << format.1) | first, second];
         let length = vgpu_isa::length(words[0]);
-        let inst = vgpu_isa::decode(words).ok()?;
+        let inst = vgpu_isa::decode(isa(), words).ok()?;
         let stays = inst.class != Class::Branch && !inst.op.mnemonic().contains("gpr_idx");
         let probed = [words[0], if length == 2 { second } else { END }];
         (stays && !matches!(inst.op, Op::Memory(_)) && self.probe.executes(probed))
@@ -167,7 +168,7 @@ impl Trial {
     fn new(seed: u64) -> Self {
         let tiers = Twins::tiers();
         let launched = Program {
-            rsrc1: 5,
+            rsrc1: if isa().has_agprs() { 5 } else { 11 },
             rsrc3: 11,
             ..program(tiers.entry, &[])
         };
@@ -209,7 +210,7 @@ impl Trial {
             }
         }
         let name = |words: &Vec<u32>| {
-            let inst = vgpu_isa::decode([words[0], words[words.len() - 1]]).unwrap();
+            let inst = vgpu_isa::decode(isa(), [words[0], words[words.len() - 1]]).unwrap();
             format!("{} {words:08x?}", inst.op.mnemonic())
         };
         let names: Vec<_> = program.iter().map(name).collect();
@@ -219,6 +220,10 @@ impl Trial {
 
 #[test]
 fn each_operation() {
+    on_each_isa(each_operation_of_one);
+}
+
+fn each_operation_of_one() {
     let mut trial = Trial::new(1);
     for opcode in trial.opcodes() {
         for _ in 0..3 * crate::rounds() {

@@ -3,7 +3,7 @@
 //! What a profiler sees: counts, traffic and samples.
 
 use crate::assembly::launch;
-use crate::support::memory::Port;
+use crate::support::{memory::Port, settle};
 use crate::waves::{Rig, HALT};
 use fastrand::Rng;
 use std::collections::{BTreeMap, BTreeSet};
@@ -204,4 +204,15 @@ fn a_sample_falls_on_its_very_instruction() {
             "after {after}"
         );
     }
+}
+
+/// A driver maps a page for what its first fault asks.
+#[test]
+fn measuring_a_store_raises_no_read_fault() {
+    let mut rig = Rig::new("v_mov_b32 v2, 0\nv_mov_b32 v3, 0\nglobal_store_dword v[2:3], v0, off");
+    let (mut group, mut port) = (launch(&rig.program, 64), Port::new(&rig.memory));
+    rig.core.set_metered(true);
+    settle(&mut rig.core, &mut group, &rig.context, &mut port);
+    port.refused.dedup();
+    assert_eq!(port.refused, [Access::Write]);
 }

@@ -4,6 +4,7 @@
 
 use crate::support::memory::{Memory, Port, CONTEXT};
 use crate::support::saved::{Saved, MODE};
+use crate::support::target::isa;
 use vgpu_shader::{Context, Core, Stop};
 
 pub const END: u32 = 0xbf81_0000;
@@ -65,7 +66,7 @@ impl Twins {
     /// Runs the instruction in `words` from the state `saved`, and returns the state after it.
     pub fn step(&mut self, saved: &Saved, words: [u32; 2]) -> Saved {
         let is_long = vgpu_isa::length(words[0]) == 2;
-        let name = vgpu_isa::decode(words).map_or("", |inst| inst.op.mnemonic());
+        let name = vgpu_isa::decode(isa(), words).map_or("", |inst| inst.op.mnemonic());
         let context = self.next_context();
         let [fast, portable] = self.sides.each_mut().map(|(memory, core)| {
             memory.write(

@@ -152,7 +152,7 @@ fn the_fullest_compute_unit_fits_its_save_area() {
     program.set_lds_bytes(2048).unwrap();
     let bytes = 4 * Saved::of(&launch(&program, 64)).0.state.len();
     assert_eq!(program.saved_bytes([64, 1, 1]), Ok(bytes));
-    assert_eq!(32 * bytes, SAVE_AREA_BYTES_PER_CU);
+    assert_eq!(32 * bytes, save_area_bytes_per_cu(program.isa));
 }
 
 #[test]

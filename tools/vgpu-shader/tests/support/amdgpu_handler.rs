@@ -4,7 +4,9 @@
 
 use super::memory::{Memory, Port};
 use super::saved::{Saved, EXEC, PC, TRAPSTS};
+use super::target::isa;
 use super::{settle, CONTEXT};
+use vgpu_isa::Isa;
 use vgpu_shader::{Context, Core, Stop, Workgroup};
 
 const SAVECTX: u32 = 1 << 10;
@@ -24,7 +26,12 @@ impl<'a> Handler<'a> {
         let source = std::env::var("RKFD_KERNEL_SOURCE").expect("run this through scripts/env");
         let path = format!("{source}/drivers/gpu/drm/amd/amdkfd/cwsr_trap_handler.h");
         let text = std::fs::read_to_string(&path).expect(&path);
-        let (_, list) = text.split_once("cwsr_trap_aldebaran_hex[] = {").unwrap();
+        let name = match isa() {
+            Isa::Gcn5 => "gfx9",
+            Isa::Cdna2 => "aldebaran",
+            Isa::Cdna3 => "gfx9_4_3",
+        };
+        let (_, list) = (text.split_once(&format!("cwsr_trap_{name}_hex[] = {{"))).unwrap();
         let word = |text: &str| u32::from_str_radix(text.trim().strip_prefix("0x")?, 16).ok();
         let code: Vec<u32> = list.split(',').map_while(word).collect();
         Self {

@@ -19,6 +19,7 @@ pub const CONTEXT: Context = Context {
     sh_mem_bases: 0x0001_0002,
     tba: None,
     tma: 0,
+    xcc: 0,
     doorbell_id: 0,
     code_epoch: 0,
     watchpoints: [None; 4],
@@ -98,6 +99,8 @@ pub struct Port<'a> {
     memory: &'a Memory,
     /// Addresses that fault although they are allocated.
     pub hole: Range<u64>,
+    /// How each address that faulted was asked for.
+    pub refused: Vec<Access>,
     pub device_writes: Vec<(u64, Vec<u8>)>,
     pub messages: Vec<Message>,
     ticks: u64,
@@ -108,6 +111,7 @@ impl<'a> Port<'a> {
         Self {
             memory,
             hole: 0..0,
+            refused: Vec::new(),
             device_writes: Vec::new(),
             messages: Vec::new(),
             ticks: 0,
@@ -116,11 +120,12 @@ impl<'a> Port<'a> {
 }
 
 impl Bus for Port<'_> {
-    fn translate(&mut self, page: u64, _: Access) -> Page {
+    fn translate(&mut self, page: u64, access: Access) -> Page {
         let allocated = BASE..BASE + self.memory.used.load(Ordering::Relaxed);
         if page == DEVICE {
             return Page::Device;
         } else if !allocated.contains(&page) || self.hole.contains(&page) {
+            self.refused.push(access);
             return Page::Fault;
         }
         // As in VRAM, the extent is a large page.

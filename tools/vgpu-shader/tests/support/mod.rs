@@ -6,6 +6,8 @@ pub mod amdgpu_handler;
 pub mod memory;
 pub mod module;
 pub mod saved;
+#[path = "../../../vgpu-isa/tests/llvm/target.rs"]
+pub mod target;
 pub mod tools;
 
 pub use memory::CONTEXT;
@@ -51,6 +53,7 @@ impl Dispatch {
             .filter(|(bit, _)| (kernel.user_sgprs >> bit) & 1 != 0);
         let mut program = Program {
             scratch_bytes_per_wave,
+            scratch_base: scratch,
             ..kernel.program
         };
         for (slot, value) in program

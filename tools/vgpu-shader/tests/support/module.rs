@@ -3,6 +3,7 @@
 //! Loads a code object into GPU memory.
 
 use super::memory::Memory;
+use super::target::isa;
 use elf::abi::PT_LOAD;
 use elf::endian::LittleEndian;
 use elf::ElfBytes;
@@ -49,6 +50,7 @@ pub fn load(memory: &Memory, code_object: &[u8]) -> HashMap<String, Kernel> {
 fn describe(memory: &Memory, descriptor: u64) -> Kernel {
     let words = memory.read::<u32>(descriptor, 16);
     let mut program = Program {
+        isa: isa(),
         entry: descriptor.wrapping_add(memory.read::<u64>(descriptor + 16, 1)[0]),
         rsrc3: words[11],
         rsrc1: words[12],

@@ -2,6 +2,7 @@
 
 //! Finds registers in saved waves as a debugger does, from the control stack alone.
 
+use super::target::isa;
 use std::ops::Range;
 use vgpu_shader::{SavedWaves, Seat, Workgroup};
 
@@ -32,11 +33,12 @@ impl Saved {
     }
 
     pub fn restore(&self) -> Option<Workgroup> {
-        Some(self.0.restore().ok()?.pop()?.1)
+        Some(self.0.restore(isa()).ok()?.pop()?.1)
     }
 
     pub fn waves(&self) -> Vec<Parts> {
         let (mut top, mut state, mut waves) = (self.0.state.len(), 0, Vec::new());
+        let granule = if isa().has_agprs() { 8 } else { 4 };
         for &word in &self.0.stack {
             if word >> 31 != 0 {
                 state = word as usize;
@@ -52,7 +54,7 @@ impl Saved {
                 ttmps: take(16),
                 hardware: take(16),
                 sgprs: take(((state >> 6) & 7) * 16),
-                vgprs: take(((state & 0x3f) + 1) * 8 * 64),
+                vgprs: take(((state & 0x3f) + 1) * granule * 64),
             });
         }
         assert_eq!(top, 0, "the sizes do not add up");

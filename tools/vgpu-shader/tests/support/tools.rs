@@ -2,6 +2,7 @@
 
 //! Runs the compilers, which `scripts/env` provides.
 
+use super::target::mcpu;
 use libloading::Library;
 use std::fs;
 use std::process::{Command, Output};
@@ -34,11 +35,11 @@ pub fn build(command: &[&str], source: &str) -> Vec<u8> {
     fs::read(build_in(command, source).path().join("out")).unwrap()
 }
 
-/// Compiles OpenCL C that needs no library into a gfx90a code object.
+/// Compiles OpenCL C that needs no library into a code object.
 pub fn for_gpu(source: &str, options: &[&str]) -> Vec<u8> {
     let target = [
         "--target=amdgcn-amd-amdhsa",
-        "-mcpu=gfx90a",
+        mcpu(),
         "-nogpulib",
         "-cl-std=CL2.0",
         "-cl-no-stdinc",

@@ -3,12 +3,13 @@
 //! The registers that the model gives a meaning, as dword indices into BAR5.
 //!
 //! Names and offsets are those of the kernel's AMD headers, which a test compares with [`TABLE`].
+//! Each chip says where it has them elsewhere.
 
 /// One register, or the first of a run.
 pub struct Register {
     /// The header under `asic_reg/` that defines it, without `_offset.h`.
     pub header: &'static str,
-    /// The name of its block in `aldebaran_ip_offset.h`.
+    /// The name of its block in AMD's lists of bases.
     pub block: &'static str,
     /// Its name in the header.
     pub name: &'static str,
@@ -59,6 +60,11 @@ registers! {
         REMAP_HDP_MEM_FLUSH_CNTL = 0x12d,
         REMAP_HDP_REG_FLUSH_CNTL = 0x12e,
     }
+    "nbio/nbio_7_9_0" "NBIO" 0xd20 {
+        RCC_STRAP0_RCC_DEV0_EPF0_STRAP0 = 0x16,
+        BIF_BX_PF0_PARTITION_MEM_CAP = 0x162,
+        BIF_BX_PF0_PARTITION_MEM_STATUS = 0x164,
+    }
     "athub/athub_1_0" "ATHUB" 0xc20 {
         ATC_VMID_PASID_MAPPING_UPDATE_STATUS = 0xb,
         ATC_VMID0_PASID_MAPPING = 0xc * 16,
@@ -78,7 +84,7 @@ registers! {
         IH_RB_WPTR_ADDR_LO = 0x86,
         IH_DOORBELL_RPTR = 0x87,
         IH_DOORBELL_RETRY_CAM = 0x88,
-        IH_RETRY_INT_CAM_CNTL = 0xe9 * 2,
+        IH_RETRY_INT_CAM_CNTL = 0xe9,
     }
     "sdma0/sdma0_4_2_2" "SDMA0" 0x1260 {
         SDMA0_UCODE_ADDR = 0x0 * 2,
@@ -112,6 +118,7 @@ registers! {
     "gc/gc_9_0" "GC" 0x2000 {
         GRBM_GFX_CNTL = 0x22,
         CP_MEC_CNTL = 0x8d,
+        CP_ME_CNTL = 0x1b6,
         CC_GC_SHADER_ARRAY_CONFIG = 0x26f,
         SH_MEM_BASES = 0x30a,
         SH_MEM_CONFIG = 0x30d,
@@ -126,6 +133,7 @@ registers! {
         VM_L2_PROTECTION_FAULT_STATUS = 0x84b,
         VM_L2_PROTECTION_FAULT_ADDR_LO32 = 0x84c * 2,
         VM_CONTEXT0_CNTL = 0x880 * 16,
+        VM_INVALIDATE_ENG0_SEM = 0x891 * 18,
         VM_INVALIDATE_ENG0_REQ = 0x8a3 * 18,
         VM_INVALIDATE_ENG0_ACK = 0x8b5 * 18,
         VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32 = 0x8eb * 32,
@@ -143,13 +151,22 @@ registers! {
         COMPUTE_NUM_THREAD_X = 0xe07,
         COMPUTE_PERFCOUNT_ENABLE = 0xe0b,
         COMPUTE_PGM_LO = 0xe0c,
+        COMPUTE_DISPATCH_SCRATCH_BASE_LO = 0xe10,
         COMPUTE_PGM_RSRC1 = 0xe12,
         COMPUTE_PGM_RSRC2 = 0xe13,
         COMPUTE_STATIC_THREAD_MGMT_SE0 = 0xe16,
         COMPUTE_TMPRING_SIZE = 0xe18,
         COMPUTE_STATIC_THREAD_MGMT_SE2 = 0xe19,
         COMPUTE_USER_DATA_0 = 0xe40,
+        CP_RB0_BASE = 0x1040,
+        CP_RB0_CNTL = 0x1041,
+        CP_RB0_RPTR_ADDR = 0x1043 * 2,
+        CP_RB_DOORBELL_CONTROL = 0x1059,
         CP_PQ_WPTR_POLL_CNTL1 = 0x1084,
+        CP_RB0_BASE_HI = 0x10b1,
+        SPI_GDBG_TRAP_CONFIG = 0x11d2,
+        SPI_GDBG_TRAP_MASK = 0x11d3,
+        SPI_GDBG_WAVE_CNTL2 = 0x11d4,
         SPI_COMPUTE_QUEUE_RESET = 0x11db,
         CP_MQD_BASE_ADDR = 0x1245 * 56,
         CP_HQD_ACTIVE = 0x1247,
@@ -225,6 +242,9 @@ registers! {
         RLC_CAPTURE_GPU_CLOCK_COUNT = 0x4c26,
         RLC_SPM_MC_CNTL = 0x4c71,
     }
+    "gc/gc_9_4_3" "GC" 0xa000 {
+        CP_HYP_XCP_CTL = 0x5828,
+    }
     "mp/mp_13_0_2" "MP0" 0x16000 {
         MP0_SMN_C2PMSG_33 = 0x61,
     }
@@ -236,9 +256,6 @@ registers! {
 
 /// MMHUB repeats GFXHUB's `VM_` and `MC_VM_` registers this far above them.
 pub const MMHUB_DISTANCE: u32 = 0x1a000 + 0xb80 - VM_L2_CNTL;
-
-/// Where this chip has moved IH_RETRY_INT_CAM_CNTL. No header lists it.
-pub const IH_RETRY_INT_CAM_CNTL_ALDEBARAN: u32 = IH_RETRY_INT_CAM_CNTL + 1;
 
 /// The first register of each SDMA engine. All are laid out like the first.
 pub const SDMA_ENGINES: [u32; 5] = [

@@ -31,18 +31,33 @@ fn image(header_major: u32, version: u32, header: &[u32]) -> Vec<u8> {
     bytes
 }
 
-/// Writes the three files under `directory/amdgpu`.
+/// One file: its name, the major version of its header, its version, and its header's own part.
+pub(crate) struct Ucode(&'static str, u32, u32, &'static [u32]);
+
+impl Ucode {
+    pub const fn rlc(name: &'static str) -> Self {
+        Self(name, 2, 1, &[0; 18])
+    }
+
+    /// For a micro engine of the command processor.
+    pub const fn cp(name: &'static str, version: u32) -> Self {
+        Self(name, 1, version, &[48, 0, 0])
+    }
+
+    pub const fn sdma(name: &'static str) -> Self {
+        Self(name, 1, 8, &[44, 0, 0, 0])
+    }
+}
+
+/// Writes the files of all chips under `directory/amdgpu`.
 pub fn write(directory: &Path) -> io::Result<()> {
-    // From version 88 on, amdgpu would run a cleaner shader.
-    const MEC_VERSION: u32 = 80;
-    let files = [
-        ("aldebaran_rlc.bin", image(2, 1, &[0; 18])),
-        ("aldebaran_mec.bin", image(1, MEC_VERSION, &[48, 0, 0])),
-        ("aldebaran_sdma.bin", image(1, 8, &[44, 0, 0, 0])),
-    ];
     let directory = directory.join("amdgpu");
     fs::create_dir_all(&directory)?;
-    files
-        .iter()
-        .try_for_each(|(name, bytes)| fs::write(directory.join(name), bytes))
+    for &Ucode(name, major, version, header) in super::CHIPS.iter().flat_map(|chip| chip.firmware) {
+        fs::write(
+            directory.join(format!("{name}.bin")),
+            image(major, version, header),
+        )?;
+    }
+    Ok(())
 }

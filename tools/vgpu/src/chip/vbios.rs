@@ -6,7 +6,7 @@
 
 use crate::bits::dwords;
 use crate::chip::regs::BIOS_SCRATCH_0;
-use crate::chip::{Shape, CLOCK_HZ, WAVES_PER_CU};
+use crate::chip::Shape;
 
 const SIZE: usize = 2048;
 const PART_NUMBER: usize = 0x80;
@@ -57,7 +57,10 @@ pub fn build(shape: Shape) -> Image {
     rom.bytes(0x30, b" 761295520");
     rom.u16(0x48, ROM_HEADER);
     rom.u16(0x6e, PART_NUMBER);
-    rom.bytes(PART_NUMBER, b"113-VGPU-001\0\r\nvgpu gfx90a model\0");
+    rom.bytes(
+        PART_NUMBER,
+        format!("113-VGPU-001\0\r\nvgpu {} model\0", shape.chip.name).as_bytes(),
+    );
 
     rom.table(ROM_HEADER, 0x28, [2, 2]);
     rom.bytes(ROM_HEADER + 4, b"ATOM");
@@ -73,20 +76,20 @@ pub fn build(shape: Shape) -> Image {
     rom.table(DATA_LIST, 4 + 2 * 35, [2, 1]);
 
     rom.data_table(4, FIRMWARE_INFO, 72, [3, 1]);
-    rom.u32(FIRMWARE_INFO + 8, 170_000); // engine clock, in 10 kHz
+    rom.u32(FIRMWARE_INFO + 8, 100 * shape.chip.engine_clock_mhz); // engine clock, in 10 kHz
     rom.u32(FIRMWARE_INFO + 12, 160_000); // memory clock
     rom.u32(FIRMWARE_INFO + 24, BIOS_SCRATCH_0);
 
     rom.data_table(8, SMU_INFO, 28, [3, 1]);
-    rom.u32(SMU_INFO + 16, (CLOCK_HZ / 10_000) as u32);
+    rom.u32(SMU_INFO + 16, 100 * shape.chip.clock_mhz);
 
     rom.data_table(14, GFX_INFO, 72, [2, 4]);
     // Engines, a reserved byte, CUs in an array, arrays in an engine, back ends, cache channels.
     let (engines, units) = (shape.engines() as u8, shape.units_in(0) as u8);
     rom.bytes(GFX_INFO + 6, &[engines, 0, units, 1, 1, 16]);
     rom.u16(GFX_INFO + 54, 64); // wave size
-    rom.u16(GFX_INFO + 56, WAVES_PER_CU as usize / 4); // waves in a SIMD
+    rom.u16(GFX_INFO + 56, shape.chip.waves_per_cu as usize / 4); // waves in a SIMD
     rom.u16(GFX_INFO + 58, 64); // LDS in KiB
-    rom.bytes(GFX_INFO + 63, &[WAVES_PER_CU as u8]); // scratch slots in a CU
+    rom.bytes(GFX_INFO + 63, &[32]); // scratch slots in a CU
     rom
 }

@@ -1,98 +1,110 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The command processor's 64 hardware queue slots.
+//! The command processors. Each XCC has 64 slots for compute queues, and one for a graphics ring.
 
 use super::debug::HostTrap;
 use super::hqd::Hqd;
 use crate::bits::Bits;
+use crate::chip::MAX_XCCS;
 use crate::fabric::memory::VmContext;
 use std::ops::{Index, IndexMut};
 
-pub const SLOTS: usize = 64;
+const SLOTS: u8 = 65;
 /// In CP_MEC_CNTL, for ME 1 and ME 2.
 const MEC_HALT: [u32; 2] = [30, 28];
 
 /// A place for a queue: one of eight in each of four pipes of ME 1 and ME 2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Slot(u8);
+pub struct Slot {
+    pub xcc: u8,
+    index: u8,
+}
 
 impl Slot {
-    pub fn new(me: u32, pipe: u32, queue: u32) -> Option<Self> {
+    /// That of ME 0.
+    pub const GRAPHICS: Self = Self::nth(SLOTS as usize - 1);
+
+    pub fn new(xcc: u8, me: u32, pipe: u32, queue: u32) -> Option<Self> {
         let exists = (1..=2).contains(&me) && pipe < 4 && queue < 8;
-        exists.then(|| Self(((me - 1) << 5 | pipe << 3 | queue) as u8))
+        let index = || ((me - 1) << 5 | pipe << 3 | queue) as u8;
+        exists.then(index).map(|index| Self { xcc, index })
     }
 
-    /// In the order of the bits of a queue mask.
-    pub fn all() -> impl Iterator<Item = Self> {
-        (0..SLOTS as u8).map(Self)
+    /// Those of `xcc` for compute, in the order of the bits of a queue mask.
+    pub fn all(xcc: u8) -> impl Iterator<Item = Self> {
+        (0..Self::GRAPHICS.index).map(move |index| Self { xcc, index })
     }
 
-    /// The slot of bit `index` of a queue mask.
-    pub fn nth(index: usize) -> Self {
-        assert!(index < SLOTS);
-        Self(index as u8)
+    /// Counts through one XCC after the other.
+    pub const fn nth(number: usize) -> Self {
+        Self {
+            xcc: (number / SLOTS as usize) as u8,
+            index: (number % SLOTS as usize) as u8,
+        }
+    }
+
+    fn number(self) -> usize {
+        usize::from(self.xcc) * usize::from(SLOTS) + usize::from(self.index)
+    }
+
+    /// The same slot of another XCC.
+    pub fn twin(self, xcc: u8) -> Self {
+        Self { xcc, ..self }
     }
 
     /// Whether a queue mask has the slot's bit set.
     pub fn is_in(self, mask: u64) -> bool {
-        mask.bit(self.0.into())
+        mask.bit(self.index.into())
     }
 
     fn me(self) -> u32 {
-        u32::from(self.0 >> 5) + 1
+        (u32::from(self.index >> 5) + 1) % 3
     }
 
     /// The slot as an interrupt entry names it.
     pub fn ring_id(self) -> u8 {
-        self.0 >> 3 & 3 | (self.me() as u8) << 2 | (self.0 & 7) << 4
+        self.index >> 3 & 3 | (self.me() as u8) << 2 | (self.index & 7) << 4
     }
 }
 
 pub struct Cp {
     hqds: Vec<Hqd>,
-    mec_control: u32,
-}
-
-impl Default for Cp {
-    fn default() -> Self {
-        Self {
-            hqds: Slot::all().map(Hqd::new).collect(),
-            mec_control: MEC_HALT.iter().map(|bit| 1 << bit).sum(),
-        }
-    }
+    /// Each XCC's CP_MEC_CNTL.
+    pub(super) mec_control: [u32; MAX_XCCS],
 }
 
 impl Index<Slot> for Cp {
     type Output = Hqd;
 
     fn index(&self, slot: Slot) -> &Hqd {
-        &self.hqds[usize::from(slot.0)]
+        &self.hqds[slot.number()]
     }
 }
 
 impl IndexMut<Slot> for Cp {
     fn index_mut(&mut self, slot: Slot) -> &mut Hqd {
-        &mut self.hqds[usize::from(slot.0)]
+        &mut self.hqds[slot.number()]
     }
 }
 
 impl Cp {
-    pub fn hqds(&self) -> impl Iterator<Item = &Hqd> {
+    pub(super) fn new(xccs: u32) -> Self {
+        let slots = (0..xccs as usize * usize::from(SLOTS)).map(Slot::nth);
+        Self {
+            hqds: slots.map(Hqd::new).collect(),
+            mec_control: [MEC_HALT.iter().map(|bit| 1 << bit).sum(); MAX_XCCS],
+        }
+    }
+
+    pub fn hqds(&self) -> impl ExactSizeIterator<Item = &Hqd> {
         self.hqds.iter()
-    }
-
-    /// CP_MEC_CNTL.
-    pub fn mec_control(&self) -> u32 {
-        self.mec_control
-    }
-
-    pub fn set_mec_control(&mut self, value: u32) {
-        self.mec_control = value;
     }
 
     /// Whether `slot` holds a queue, and its micro engine is not halted.
     pub fn is_running(&self, slot: Slot) -> bool {
-        self[slot].active() && !self.mec_control.bit(MEC_HALT[slot.me() as usize - 1])
+        let halt = MEC_HALT.get(usize::from(slot.index >> 5));
+        let control = self.mec_control[usize::from(slot.xcc)];
+        self[slot].active() && halt.is_none_or(|&bit| !control.bit(bit))
     }
 
     pub fn ring_doorbell(&mut self, index: u32, value: u64) {
@@ -101,9 +113,9 @@ impl Cp {
     }
 
     /// Makes the queues of `me` in the mask read their write pointers from memory, once.
-    pub fn poll_write_pointers(&mut self, me: u32, mask: u32) {
-        for slot in Slot::all().filter(|slot| slot.me() == me) {
-            if mask.bit(u32::from(slot.0) % 32) {
+    pub fn poll_write_pointers(&mut self, xcc: u8, me: u32, mask: u32) {
+        for slot in Slot::all(xcc).filter(|slot| slot.me() == me) {
+            if mask.bit(u32::from(slot.index) % 32) {
                 self[slot].request_wptr_poll();
             }
         }
@@ -116,9 +128,10 @@ impl Cp {
         }
     }
 
-    /// Has the waves that `trap` is for take it.
-    pub(super) fn host_trap(&mut self, trap: HostTrap) {
+    /// Has the waves of `xcc` that `trap` is for take it.
+    pub(super) fn host_trap(&mut self, xcc: u8, trap: HostTrap) {
         let queues = self.hqds.iter_mut().filter_map(Hqd::queue_mut);
+        let queues = queues.filter(|queue| queue.slot.xcc == xcc);
         for queue in queues.filter(|queue| trap.is_for_vmid(queue.wave_vm().vmid)) {
             queue.waves.host_trap(trap, queue.sh.cu_mask());
         }

@@ -15,7 +15,7 @@ use crate::chip::{Shape, PAGE_SIZE};
 use crate::fabric::memory::VmContext;
 use crate::fabric::{Fabric, Stall};
 use crate::report::report;
-use vgpu_shader::{SavedWaves, Seat, Workgroup, SAVE_AREA_BYTES_PER_CU};
+use vgpu_shader::{SavedWaves, Seat, Workgroup};
 use zerocopy::IntoBytes;
 
 /// The stack starts with two words that debuggers skip: this, and the dwords of the packets.
@@ -43,7 +43,7 @@ impl CwsrArea {
     pub fn new(shape: Shape, mqd: u64, base: u64, size: u32, stack_size: u32) -> Self {
         let needed = max_stack_bytes(shape) + 4 * packets::MAX_DWORDS;
         let exists = mqd != 0 && base != 0 && stack_size >= needed;
-        let most = shape.compute_units() * SAVE_AREA_BYTES_PER_CU as u32;
+        let most = shape.units * shape.chip.save_area_bytes_per_cu() as u32;
         let capacity = size.saturating_sub(stack_size).min(most);
         Self {
             stack: mqd + PAGE_SIZE,
@@ -113,8 +113,9 @@ impl CwsrArea {
         };
         fabric.read(vm, self.state, saved.state.as_mut_bytes())?;
 
-        packets::decode(waves, &packets).ok_or_else(|| corrupt(&"a packet is bad"))?;
-        for (seat, workgroup) in saved.restore().map_err(|why| corrupt(&why))? {
+        let isa = fabric.shape.chip.isa;
+        packets::decode(isa, waves, &packets).ok_or_else(|| corrupt(&"a packet is bad"))?;
+        for (seat, workgroup) in saved.restore(isa).map_err(|why| corrupt(&why))? {
             (waves.restore(allocation(seat, &workgroup), workgroup))
                 .ok_or_else(|| corrupt(&"a workgroup has no packet or no slots"))?;
         }

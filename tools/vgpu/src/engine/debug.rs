@@ -31,17 +31,30 @@ impl TcpWatch {
         }
     }
 
-    pub fn of(&self, vmid: u8) -> [Option<Watchpoint>; WATCHPOINTS] {
+    /// Their masks have 24 bits of an address from `shift` on. Higher ones always count.
+    pub fn of(&self, vmid: u8, shift: u32) -> [Option<Watchpoint>; WATCHPOINTS] {
         use WatchMode::*;
         self.0.map(|[high, low, control]| {
             (control.bit(VALID) && control.bits(27, 24) == u32::from(vmid)).then(|| Watchpoint {
                 address: join(low, high.bits(15, 0)),
-                // The mask has address bits 29:6. Higher ones always count.
-                mask: (u64::MAX << 6).with_bits(29, 6, control.bits(23, 0)) % (1 << 48),
+                mask: (u64::MAX << shift).with_bits(shift + 23, shift, control.bits(23, 0))
+                    % (1 << 48),
                 mode: [Read, NonRead, Atomic, All][control.bits(30, 29) as usize],
             })
         })
     }
+}
+
+/// What SPI_GDBG_TRAP_CONFIG, TRAP_MASK and WAVE_CNTL2 mean for `vmid`, as SPI_GDBG_PER_VMID_CNTL.
+pub fn control_of(vmid: u8, [config, mask, launch]: [u32; 3]) -> u32 {
+    const TRAP_EN: u32 = 15;
+    let traps = config.bit(TRAP_EN) && config.bit(16 + u32::from(vmid));
+    let mode = u32::from(launch.bit(vmid.into())) * launch.bits(17, 16);
+    0u32.with_bits(2, 1, mode).with_bit(3, traps).with_bits(
+        13,
+        4,
+        u32::from(traps) * mask.bits(9, 0),
+    )
 }
 
 /// A write to SQ_CMD that has waves enter their trap handler.

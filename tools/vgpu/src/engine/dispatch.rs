@@ -7,6 +7,7 @@ use super::sh::ShRegisters;
 use crate::bits::Bits;
 use crate::chip::regs::*;
 use std::array;
+use vgpu_isa::Isa;
 use vgpu_shader::{LaunchError, Program};
 
 /// COMPUTE_TMPRING_SIZE.
@@ -35,7 +36,11 @@ pub struct Dispatch {
 
 impl Dispatch {
     /// The dispatch that DISPATCH_DIRECT starts.
-    pub fn direct(sh: &ShRegisters, &[x, y, z, initiator]: &[u32; 4]) -> Result<Self, LaunchError> {
+    pub fn direct(
+        isa: Isa,
+        sh: &ShRegisters,
+        &[x, y, z, initiator]: &[u32; 4],
+    ) -> Result<Self, LaunchError> {
         const PARTIAL_TG_EN: u32 = 1;
         const FORCE_START_AT_000: u32 = 2;
         const USE_THREAD_DIMENSIONS: u32 = 5;
@@ -57,6 +62,8 @@ impl Dispatch {
 
         let scratch = TmpringSize(sh.get(COMPUTE_TMPRING_SIZE));
         let program = Program {
+            isa,
+            scratch_base: sh.get_pair(COMPUTE_DISPATCH_SCRATCH_BASE_LO).bits(39, 0) << 8,
             entry: sh.get_pair(COMPUTE_PGM_LO).bits(39, 0) << 8,
             rsrc1: sh.get(COMPUTE_PGM_RSRC1),
             rsrc2: sh.get(COMPUTE_PGM_RSRC2),

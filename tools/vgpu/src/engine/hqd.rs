@@ -135,7 +135,7 @@ impl Hqd {
     }
 
     pub fn vm(&self) -> VmContext {
-        VmContext::new(HubId::Gfx, self.get(CP_HQD_VMID).bits(3, 0))
+        VmContext::new(HubId::Gfx(self.slot.xcc), self.get(CP_HQD_VMID).bits(3, 0))
     }
 
     pub fn is_aql(&self) -> bool {
@@ -367,7 +367,12 @@ impl Hqd {
         let fault = fabric.instruments.faults.get(Kind::IgnorePreempt);
         let ignores = fault.is_some_and(|fault| fault.pasid().is_none_or(|only| only == pasid));
 
-        if let Some(Queue { waves, .. }) = self.queue.as_deref_mut() {
+        if let Some(Queue { waves, twins, .. }) = self.queue.as_deref_mut() {
+            // One twin could not drain without the others, which may have left already.
+            let how = match how {
+                DequeueRequest::DrainPipe if twins.is_some() => DequeueRequest::SaveWaves,
+                _ => how,
+            };
             let stuck = ignores && !self.killed && waves.has_work();
             let drains = match how {
                 DequeueRequest::DrainPipe => true,

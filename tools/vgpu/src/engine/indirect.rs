@@ -3,7 +3,7 @@
 //! Indirect buffers of PM4 packets. A compute queue has one level of them.
 
 use crate::bits::{pair, split, Bits};
-use crate::fabric::memory::{HubId, VmContext};
+use crate::fabric::memory::VmContext;
 
 const VALID: u32 = 23;
 
@@ -20,7 +20,7 @@ pub struct IndirectBuffer {
 impl IndirectBuffer {
     /// Decodes the body of INDIRECT_BUFFER. Only the driver's packets can name another VMID.
     pub fn new(body: &[u32; 3], from: VmContext) -> Self {
-        let named = VmContext::new(HubId::Gfx, body[2].bits(27, 24));
+        let named = VmContext::new(from.hub, body[2].bits(27, 24));
         Self {
             vm: if from.is_privileged() { named } else { from },
             address: pair(body, 0).bits(47, 2) << 2,

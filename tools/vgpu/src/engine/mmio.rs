@@ -3,11 +3,11 @@
 //! The register bus: which block each access to a BAR goes to.
 
 use super::cp::Slot;
-use super::debug::{HostTrap, TcpWatch};
-use super::{sdma, Engines, Perfmon};
+use super::debug::{self, HostTrap, TcpWatch};
+use super::{graphics, sdma, Engines, Perfmon};
 use crate::bits::{dwords, Bits};
 use crate::chip::regs::{self, *};
-use crate::chip::VMIDS;
+use crate::chip::{Chip, UNMODELLED, VMIDS};
 use crate::fabric::ih::Ih;
 use crate::fabric::instruments::fault::Kind;
 use crate::fabric::memory::{hub, HubId, VmContext};
@@ -28,12 +28,19 @@ enum Block {
     /// The slot that GRBM_GFX_CNTL selects, if that exists.
     Hqd(Option<Slot>),
     /// The VMID that GRBM_GFX_CNTL selects.
-    Spi(u8),
-    Gws(u8),
+    Sq(VmContext),
+    Gws(usize),
     TcpWatch,
     Ih,
     RetryCam,
     Other,
+}
+
+/// The number in [`regs`] of the register that `chip` has at dword `index` of its BAR.
+pub fn known_as(chip: &Chip, index: u32) -> u32 {
+    let index = chip.register(index);
+    let in_sdma = |(engine, like): (usize, u32)| SDMA_ENGINES[engine] + (like - SDMA_ENGINES[0]);
+    sdma::decode(&chip.sdma, index).map_or(index, in_sdma)
 }
 
 impl Engines {
@@ -44,7 +51,7 @@ impl Engines {
             Bar::Doorbells => {}
             Bar::Registers => {
                 for (index, bytes) in (offset / 4..).zip(data.chunks_mut(4)) {
-                    let value = self.read_register(fabric, index as u32) >> (offset % 4 * 8);
+                    let value = self.read_register(fabric, 0, index as u32) >> (offset % 4 * 8);
                     bytes.copy_from_slice(&value.to_le_bytes()[..bytes.len()]);
                 }
             }
@@ -63,7 +70,7 @@ impl Engines {
         }
         if bar == Bar::Registers {
             for (index, value) in (offset / 4..).zip(dwords(data)) {
-                self.write_register(fabric, index as u32, value);
+                self.write_register(fabric, 0, index as u32, value);
             }
         } else {
             for (index, bytes) in (offset / 4..).step_by(2).zip(data.chunks(8)) {
@@ -84,7 +91,7 @@ impl Engines {
     /// `index` counts dwords. A doorbell that nothing listens to is lost.
     fn ring_doorbell(&mut self, fabric: &mut Fabric, index: u32, value: u64) {
         fabric.counters().doorbells += 1;
-        if !self.nbio.get(RCC_DOORBELL_APER_EN).bit(0) {
+        if !self.nbio[0].get(RCC_DOORBELL_APER_EN).bit(0) {
             report!("a doorbell was rung while RCC_DOORBELL_APER_EN is off");
         } else if fabric.ih.doorbell() == Some(index) {
             fabric
@@ -100,24 +107,24 @@ impl Engines {
     }
 
     /// Finds the block of a register, and reports one that the model gives no meaning.
-    fn decode(&self, fabric: &mut Fabric, index: u32) -> Block {
+    fn decode(&self, fabric: &mut Fabric, xcc: u8, index: u32) -> Block {
+        let chip = fabric.shape.chip;
         let in_mmhub = index.wrapping_sub(MMHUB_DISTANCE);
         let (block, like) = if hub::REGISTERS.contains(&index) {
-            (Block::Hub(HubId::Gfx, index), index)
+            (Block::Hub(HubId::Gfx(xcc), index), index)
         } else if hub::REGISTERS.contains(&in_mmhub) {
             (Block::Hub(HubId::Mm, in_mmhub), in_mmhub)
-        } else if let Some((engine, like)) = sdma::decode(index) {
+        } else if let Some((engine, like)) = sdma::decode(&chip.sdma, index) {
             (Block::Sdma(engine, like), like)
         } else {
             let block = match index {
-                CP_MQD_BASE_ADDR..=CP_HQD_PQ_WPTR_HI => Block::Hqd(self.selected_slot()),
+                CP_MQD_BASE_ADDR..=CP_HQD_PQ_WPTR_HI => Block::Hqd(self.selected_slot(xcc)),
+                SPI_GDBG_TRAP_MASK if chip.has_global_debug => Block::Other,
                 SH_MEM_BASES
                 | SH_MEM_CONFIG
                 | SQ_SHADER_TBA_LO..=SQ_SHADER_TMA_HI
-                | SPI_GDBG_PER_VMID_CNTL => {
-                    Block::Spi(self.nbio.get(GRBM_GFX_CNTL).bits(7, 4) as u8)
-                }
-                _ if GWS_REGISTERS.contains(&index) => Block::Gws((index - GDS_GWS_VMID0) as u8),
+                | SPI_GDBG_PER_VMID_CNTL => Block::Sq(self.selected_vm(xcc)),
+                _ if GWS_REGISTERS.contains(&index) => Block::Gws((index - GDS_GWS_VMID0) as usize),
                 _ if TcpWatch::REGISTERS.contains(&index) => Block::TcpWatch,
                 _ if Ih::has_register(index) => Block::Ih,
                 _ if RetryCam::has_register(index) => Block::RetryCam,
@@ -126,78 +133,113 @@ impl Engines {
             (block, index)
         };
         if !regs::is_known(like) && !HDP_PAGE.contains(&index) {
+            let index = index & !UNMODELLED;
             fabric.counters().note_unknown_register(index);
             note!("register {index:#x} is not modelled: it only keeps its value");
         }
         block
     }
 
-    fn selected_slot(&self) -> Option<Slot> {
-        let select = self.nbio.get(GRBM_GFX_CNTL);
-        Slot::new(select.bits(3, 2), select.bits(1, 0), select.bits(10, 8))
+    fn selected_slot(&self, xcc: u8) -> Option<Slot> {
+        let select = self.nbio[usize::from(xcc)].get(GRBM_GFX_CNTL);
+        Slot::new(
+            xcc,
+            select.bits(3, 2),
+            select.bits(1, 0),
+            select.bits(10, 8),
+        )
     }
 
-    pub fn read_register(&mut self, fabric: &mut Fabric, index: u32) -> u32 {
-        let value = match self.decode(fabric, index) {
-            Block::Hub(hub, index) => fabric.memory().hub(hub).read(index),
+    fn selected_vm(&self, xcc: u8) -> VmContext {
+        let select = self.nbio[usize::from(xcc)].get(GRBM_GFX_CNTL);
+        VmContext::new(HubId::Gfx(xcc), select.bits(7, 4))
+    }
+
+    /// To the XCC `own`, the first one's registers are its own.
+    pub fn read_register(&mut self, fabric: &mut Fabric, own: u8, index: u32) -> u32 {
+        let (xcc, index) = fabric.shape.locate(own, index);
+        let index = fabric.shape.chip.register(index);
+        let block = self.decode(fabric, xcc, index);
+        let (sq, nbio) = (self.spi.sq(xcc), &mut self.nbio[usize::from(xcc)]);
+        let value = match block {
+            Block::Hub(hub, index) => fabric.memory().hub(hub).read_register(index),
             Block::Sdma(engine, index) => self.sdma.read(engine, index),
             Block::Hqd(slot) => slot.map_or(0, |slot| self.cp[slot].read(index)),
-            Block::Spi(vmid) => self.spi.read(vmid, index),
-            Block::Gws(vmid) => *self.spi.gws_register(vmid),
-            Block::TcpWatch => *self.spi.watch.register(index),
+            Block::Sq(vm) => sq.read(vm.vmid, index),
+            Block::Gws(vmid) => sq.gws[vmid],
+            Block::TcpWatch => *sq.watch.register(index),
             Block::Ih => fabric.ih.read(index),
             Block::RetryCam => fabric.retry_cam.read(index),
             Block::Other => match index {
-                CP_MEC_CNTL => self.cp.mec_control(),
-                PCIE_DATA2 => (self.nbio.indirect_register())
-                    .map_or(0, |index| self.read_register(fabric, index)),
-                _ => self.nbio.read(fabric, index),
+                CP_MEC_CNTL => self.cp.mec_control[usize::from(xcc)],
+                PCIE_DATA2 => (nbio.indirect_register())
+                    .map_or(0, |index| self.read_register(fabric, 0, index)),
+                _ => nbio.read(fabric, index),
             },
         };
         fabric.instruments.garble(Kind::GarbageRegisters, value)
     }
 
-    pub fn write_register(&mut self, fabric: &mut Fabric, index: u32, value: u32) {
-        match self.decode(fabric, index) {
+    pub fn write_register(&mut self, fabric: &mut Fabric, own: u8, index: u32, value: u32) {
+        let (xcc, index) = fabric.shape.locate(own, index);
+        self.write_common(fabric, xcc, fabric.shape.chip.register(index), value);
+    }
+
+    /// Takes a register by its number in [`regs`], wherever this chip has it.
+    pub fn write_common(&mut self, fabric: &mut Fabric, xcc: u8, index: u32, value: u32) {
+        let block = self.decode(fabric, xcc, index);
+        let sq = self.spi.sq(xcc);
+        match block {
             Block::Hub(hub, index) => fabric.write_hub_register(hub, index, value),
             Block::Sdma(engine, index) => self.sdma.write(fabric, engine, index, value),
             Block::Hqd(Some(slot)) => self.cp[slot].write(fabric, index, value),
             Block::Hqd(None) => {}
-            Block::Spi(vmid) => self.spi.write(fabric, vmid, index, value),
-            Block::Gws(vmid) => *self.spi.gws_register(vmid) = value,
-            Block::TcpWatch => *self.spi.watch.register(index) = value,
+            Block::Sq(vm) => sq.write(fabric, vm, index, value),
+            Block::Gws(vmid) => sq.gws[vmid] = value,
+            Block::TcpWatch => *sq.watch.register(index) = value,
             Block::Ih => fabric.ih.write(&mut fabric.instruments, index, value),
             Block::RetryCam => fabric.retry_cam.write(index, value),
-            Block::Other => self.write_other(fabric, index, value),
+            Block::Other => self.write_other(fabric, xcc, index, value),
         }
     }
 
-    fn write_other(&mut self, fabric: &mut Fabric, index: u32, value: u32) {
+    fn write_other(&mut self, fabric: &mut Fabric, xcc: u8, index: u32, value: u32) {
+        let (vm, slot) = (self.selected_vm(xcc), self.selected_slot(xcc));
+        let (sq, nbio) = (self.spi.sq(xcc), &mut self.nbio[usize::from(xcc)]);
         match index {
-            CP_MEC_CNTL => self.cp.set_mec_control(value),
+            CP_MEC_CNTL => self.cp.mec_control[usize::from(xcc)] = value,
+            CP_ME_CNTL if fabric.shape.chip.has_graphics_ring => {
+                nbio.write(fabric, index, value);
+                graphics::follow_registers(fabric, nbio, &mut self.cp[Slot::GRAPHICS]);
+            }
+            SPI_GDBG_TRAP_CONFIG..=SPI_GDBG_WAVE_CNTL2 if fabric.shape.chip.has_global_debug => {
+                nbio.write(fabric, index, value);
+                let global = [0, 1, 2].map(|nth| nbio.get(SPI_GDBG_TRAP_CONFIG + nth));
+                for vm in (0..VMIDS as u32).map(|vmid| VmContext::new(vm.hub, vmid)) {
+                    let control = debug::control_of(vm.vmid, global);
+                    sq.write(fabric, vm, SPI_GDBG_PER_VMID_CNTL, control);
+                }
+            }
             CP_PQ_WPTR_POLL_CNTL1 => {
-                let me = self.nbio.get(GRBM_GFX_CNTL).bits(3, 2);
-                self.cp.poll_write_pointers(me, value);
+                let me = nbio.get(GRBM_GFX_CNTL).bits(3, 2);
+                self.cp.poll_write_pointers(xcc, me, value);
             }
             SQ_CMD => match HostTrap::new(value) {
-                Some(trap) => self.cp.host_trap(trap),
+                Some(trap) => self.cp.host_trap(xcc, trap),
                 None => report!("SQ_CMD {value:#x} is not modelled"),
             },
             SPI_COMPUTE_QUEUE_RESET => {
-                if let (true, Some(slot)) = (value.bit(0), self.selected_slot()) {
+                if let (true, Some(slot)) = (value.bit(0), slot) {
                     self.cp[slot].reset_waves(fabric);
                 }
             }
-            _ if Perfmon::is_drivers(index) => {
-                let vm = VmContext::new(HubId::Gfx, self.nbio.get(GRBM_GFX_CNTL).bits(7, 4));
-                self.spi.perfmon.configure(fabric, vm, index, value);
-            }
+            _ if Perfmon::is_drivers(index) => sq.perfmon.configure(fabric, vm, index, value),
             PCIE_DATA2 => {
-                if let Some(index) = self.nbio.indirect_register() {
-                    self.write_register(fabric, index, value);
+                if let Some(index) = nbio.indirect_register() {
+                    self.write_register(fabric, 0, index, value);
                 }
             }
-            _ => self.nbio.write(fabric, index, value),
+            _ => nbio.write(fabric, index, value),
         }
     }
 }

@@ -5,9 +5,10 @@
 
 use crate::bits::{join, split, Bits};
 use crate::chip::regs::{self, *};
-use crate::chip::{self, vbios, Shape};
+use crate::chip::{vbios, Shape};
 use crate::fabric::memory::HubId;
 use crate::fabric::Fabric;
+use crate::report::report;
 use std::collections::BTreeMap;
 
 /// Bounds what a guest can make the model store through the indirect window.
@@ -29,7 +30,11 @@ impl Nbio {
             (GB_ADDR_CONFIG, 0x2201_4042),
         ];
         Self {
-            values: values.into(),
+            values: values
+                .iter()
+                .chain(shape.chip.reset_values)
+                .copied()
+                .collect(),
             rom: vbios::build(shape),
         }
     }
@@ -93,15 +98,23 @@ impl Nbio {
             GPU_HDP_FLUSH_REQ => self.set_bits(GPU_HDP_FLUSH_DONE, value),
             ATC_VMID_PASID_MAPPING_UPDATE_STATUS => self.set(index, self.get(index) & !value),
             ATC_VMID0_PASID_MAPPING..=ATC_VMID15_PASID_MAPPING => {
-                self.map_pasid(fabric, HubId::Gfx, index - ATC_VMID0_PASID_MAPPING, value);
+                for hub in fabric.xccs().map(HubId::Gfx) {
+                    self.map_pasid(fabric, hub, index - ATC_VMID0_PASID_MAPPING, value);
+                }
             }
             ATC_VMID16_PASID_MAPPING..=ATC_VMID31_PASID_MAPPING => {
                 self.map_pasid(fabric, HubId::Mm, index - ATC_VMID16_PASID_MAPPING, value);
             }
+            CP_HYP_XCP_CTL => {
+                if value.bits(6, 3) != fabric.shape.xccs {
+                    report!("partitions are not modelled: all XCCs still work as one");
+                }
+                self.set(index, value);
+            }
             // The command bit clears itself.
             RLC_SAFE_MODE => self.set(index, value & !1),
             RLC_CAPTURE_GPU_CLOCK_COUNT => {
-                let [low, high] = split(chip::clock());
+                let [low, high] = split(fabric.clock());
                 self.set(RLC_GPU_CLOCK_COUNT_LSB, low);
                 self.set(RLC_GPU_CLOCK_COUNT_MSB, high);
             }
@@ -113,7 +126,7 @@ impl Nbio {
     fn map_pasid(&mut self, fabric: &mut Fabric, hub: HubId, vmid: u32, mapping: u32) {
         const NO_INVALIDATION: u32 = 30;
         let (first, first_status) = match hub {
-            HubId::Gfx => (ATC_VMID0_PASID_MAPPING, 0),
+            HubId::Gfx(_) => (ATC_VMID0_PASID_MAPPING, 0),
             HubId::Mm => (ATC_VMID16_PASID_MAPPING, 16),
         };
         self.set(first + vmid, mapping);

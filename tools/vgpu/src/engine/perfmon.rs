@@ -182,7 +182,9 @@ impl Perfmon {
             if enable.by_driver || (enable.by_queue && is_own) {
                 set.counters.count(vm.vmid, record, is_own);
                 if is_own && set.spm.is_running && self.ring.serves(vm) {
-                    let sample = set.spm.sample(&set.counters, vm.vmid, record);
+                    let sample = set
+                        .spm
+                        .sample(&set.counters, vm.vmid, record, fabric.clock());
                     self.ring.append(fabric, &sample);
                 }
             }

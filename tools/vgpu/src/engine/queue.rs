@@ -6,6 +6,7 @@ use super::cp::Slot;
 use super::dispatch::Dispatch;
 use super::indirect::IndirectBuffer;
 use super::sh::ShRegisters;
+use super::twins::Twins;
 use super::waves::{Completion, Waves};
 use crate::bits::{pair, split};
 use crate::fabric::instruments::journal::{Origin, Step};
@@ -63,6 +64,10 @@ pub struct Queue {
     pub progress: Progress,
     pub sh: ShRegisters,
     pub waves: Waves,
+    /// Set for an AQL queue that runs in several XCCs.
+    pub twins: Option<Twins>,
+    /// It is a PM4 queue that another XCC runs.
+    stands_by: bool,
     /// Where they run. On a ring of the driver's, that is in the VMID of the buffer that began them.
     wave_vm: VmContext,
     gws: Option<Arc<Gws>>,
@@ -78,6 +83,11 @@ impl Queue {
         cwsr_bytes: usize,
     ) -> Result<Self, Stall> {
         let (seed, shape) = (fabric.instruments.seed, fabric.shape);
+        let twins = Twins::load(fabric, setup.slot.xcc, setup.mqd, setup.aql)?;
+        if twins.is_some() && setup.aql && cwsr_bytes == 0 {
+            report!("a queue cannot run in several XCCs without a context save area");
+            return Err(Stall::BadPacket);
+        }
         let mut read = |offset, dwords| match setup.mqd {
             0 => Ok(vec![0; dwords]),
             mqd => fabric.read_dwords(VmContext::KERNEL, mqd + offset, dwords),
@@ -101,6 +111,8 @@ impl Queue {
                 false => None,
             },
             waves: Waves::new(shape, cwsr_bytes, seed),
+            twins: twins.filter(|_| setup.aql),
+            stands_by: twins.is_some_and(|it| !setup.aql && it.target != u32::from(setup.slot.xcc)),
             wave_vm: setup.vm,
             activation: setup.activation,
             doorbell: setup.doorbell,
@@ -109,6 +121,9 @@ impl Queue {
 
     /// Puts all but the waves into the MQD.
     pub(super) fn store(&self, fabric: &mut Fabric, mqd: u64) -> Result<(), Stall> {
+        if let Some(twins) = self.twins.filter(|_| !self.follows()) {
+            twins.update(fabric, |ledger| ledger.is_open = 0)?;
+        }
         let mut write = |offset, words: &[u32]| match mqd {
             0 => Ok(()),
             _ => fabric.write_dwords(VmContext::KERNEL, mqd + offset, words),
@@ -125,6 +140,11 @@ impl Queue {
             MQD_INDIRECT,
             &self.indirect.map_or([0; 4], IndirectBuffer::save),
         )
+    }
+
+    /// Whether it only does a share of what its twin in the first XCC starts.
+    pub fn follows(&self) -> bool {
+        self.twins.is_some() && self.slot.xcc != 0
     }
 
     /// Names it, whichever slot it is in.
@@ -145,6 +165,8 @@ impl Queue {
     pub fn available(&self, wptr: u64) -> u64 {
         if self.aql {
             wptr.saturating_sub(self.rptr)
+        } else if self.stands_by {
+            0
         } else {
             wptr.wrapping_sub(self.rptr) % self.ring.1
         }

@@ -22,6 +22,7 @@ pub struct Relaunch {
     program: Program,
     cu_mask: CuMask,
     reserved: Span,
+    stride: u32,
     /// The grid has room for what is left of that.
     has_room: bool,
     /// The more workgroups end in a slice, the shorter they are.
@@ -30,13 +31,14 @@ pub struct Relaunch {
 
 impl Relaunch {
     pub fn new(dispatch: SharedDispatch, cu_mask: CuMask, debug_control: u32) -> Self {
-        let program = Program {
-            debug_control,
-            ..dispatch.lock().program
-        };
+        let Dispatch { program, grid, .. } = *dispatch.lock();
         Self {
             dispatch,
-            program,
+            program: Program {
+                debug_control,
+                ..program
+            },
+            stride: grid.stride,
             cu_mask,
             reserved: Span::default(),
             has_room: false,
@@ -58,7 +60,7 @@ impl Relaunch {
             }
         }
         let placement = Placement {
-            id: self.reserved.take(1).first,
+            id: self.reserved.take(1, self.stride).first,
             compute_unit: next_compute_unit(self.cu_mask, before.compute_unit),
             ..before
         };

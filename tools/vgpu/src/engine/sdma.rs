@@ -12,6 +12,7 @@ mod transfer;
 use super::hqd::MapQueues;
 use crate::bits::Bits;
 use crate::chip::regs::*;
+use crate::chip::{translate, SdmaLayout};
 use crate::fabric::memory::VmContext;
 use crate::fabric::{Fabric, Stall};
 use packets::{Packet, Status, INDIRECT_DWORDS};
@@ -20,15 +21,38 @@ use queue::{Queue, MQD_DWORDS, USER_QUEUES, USER_QUEUE_STRIDE};
 
 const ENGINE_REGISTERS: u32 = 0x400;
 
-/// The engine that register `index` belongs to, and the number of its twin in engine 0.
-pub fn decode(index: u32) -> Option<(usize, u32)> {
-    SDMA_ENGINES
+/// The engine that register `index` belongs to, and the number by which the model knows its twin in
+/// engine 0.
+pub fn decode(layout: &SdmaLayout, index: u32) -> Option<(usize, u32)> {
+    const FIRST: u32 = SDMA_ENGINES[0];
+    const KERNEL_RING: u32 = SDMA0_GFX_RB_CNTL - FIRST;
+    const MIDCMD_CNTL: u32 = SDMA0_GFX_MIDCMD_CNTL - SDMA0_GFX_RB_CNTL;
+
+    let offsets = SDMA_ENGINES[..layout.engines]
         .iter()
-        .enumerate()
-        .find_map(|(engine, &first)| {
-            let offset = index.wrapping_sub(first);
-            (offset < ENGINE_REGISTERS).then(|| (engine, SDMA_ENGINES[0] + offset))
-        })
+        .map(|first| index.wrapping_sub(*first));
+    let end =
+        ENGINE_REGISTERS.max(layout.first_user_queue + USER_QUEUES as u32 * layout.queue_stride);
+    let (engine, offset) = offsets.enumerate().find(|&(_, offset)| offset < end)?;
+    let in_queues = offset.wrapping_sub(layout.first_user_queue);
+    let (ring, within) = match (
+        offset.wrapping_sub(KERNEL_RING),
+        in_queues / layout.queue_stride,
+    ) {
+        (within @ ..USER_QUEUE_STRIDE, _) => (SDMA0_GFX_RB_CNTL, within),
+        (_, queue) if queue < USER_QUEUES as u32 => (
+            SDMA0_RLC0_RB_CNTL + queue * USER_QUEUE_STRIDE,
+            in_queues % layout.queue_stride,
+        ),
+        _ => {
+            let like = translate(layout.moved, offset);
+            return (like < KERNEL_RING).then(|| (engine, FIRST + like));
+        }
+    };
+    match within.checked_sub(MIDCMD_CNTL) {
+        None => Some((engine, ring + within)),
+        Some(shift) => (shift == layout.midcmd_shift).then_some((engine, ring + MIDCMD_CNTL)),
+    }
 }
 
 /// The ring that register `index` belongs to, and the number of its twin in the kernel ring.
@@ -58,8 +82,8 @@ impl Engine {
 
 pub struct Sdma(Vec<Engine>);
 
-impl Default for Sdma {
-    fn default() -> Self {
+impl Sdma {
+    pub fn new(engines: usize) -> Self {
         const HALT: u32 = 1;
         let halted = |engine| {
             let slots = (0..=USER_QUEUES).map(|ring| SdmaSlot { engine, ring });
@@ -70,11 +94,13 @@ impl Default for Sdma {
             engine.set(SDMA0_F32_CNTL, HALT);
             engine
         };
-        Self((0..SDMA_ENGINES.len()).map(halted).collect())
+        Self((0..engines).map(halted).collect())
     }
-}
 
-impl Sdma {
+    pub(super) fn slots(&self) -> usize {
+        self.0.len() * SdmaSlot::RINGS
+    }
+
     fn queue(&mut self, slot: SdmaSlot) -> &mut Queue {
         &mut self.0[slot.engine].queues[slot.ring]
     }
@@ -124,7 +150,7 @@ impl Sdma {
         let image = fabric.read_dwords(VmContext::KERNEL, mapping.mqd, MQD_DWORDS)?;
         // An MQD ends with the engine and the queue that it is for.
         let [engine, queue] = [2, 1].map(|back| image[MQD_DWORDS - back] as usize);
-        if engine >= SDMA_ENGINES.len() || queue >= USER_QUEUES {
+        if engine >= self.0.len() || queue >= USER_QUEUES {
             return Err(Stall::BadPacket);
         }
         let slot = SdmaSlot {

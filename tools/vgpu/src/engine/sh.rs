@@ -16,8 +16,8 @@ const FIRST: u32 = COMPUTE_DISPATCH_INITIATOR;
 pub struct ShRegisters {
     image: Vec<u32>,
     changed: bool,
-    present: CuMask,
-    /// What the image allows of those.
+    shape: Shape,
+    /// The compute units that the image allows.
     cu_mask: CuMask,
 }
 
@@ -42,7 +42,7 @@ impl ShRegisters {
         let mut this = Self {
             image,
             changed: false,
-            present: shape.present(),
+            shape,
             cu_mask: 0,
         };
         this.gather_cu_mask();
@@ -58,7 +58,12 @@ impl ShRegisters {
             };
             CuMask::from(self.get(index) as u16) << (16 * engine)
         };
-        self.cu_mask = self.present & (0..MAX_ENGINES).map(of_engine).sum::<CuMask>();
+        let present = self.shape.present();
+        self.cu_mask = match present & (0..MAX_ENGINES).map(of_engine).sum::<CuMask>() {
+            // Inferred: an XCC has to do its share, even if a mask has only others' units.
+            0 if self.shape.xccs > 1 => present,
+            mask => mask,
+        };
     }
 
     /// The start of the MQD, if that is out of date.

@@ -8,7 +8,6 @@ use super::perfmon::sqtt::{Issue, Tracer};
 use super::perfmon::PerfcountEnable;
 use super::relaunch::Relaunch;
 use super::waves::Allocation;
-use crate::chip;
 use crate::fabric::instruments::inspector::Inspector;
 use crate::fabric::instruments::record::Record;
 use crate::fabric::memory::{AccessError, HostSlice, Memory, Target, VmContext, LARGE_SHIFT};
@@ -211,7 +210,12 @@ impl Bus for SliceBus<'_> {
     }
 
     fn clock(&mut self) -> u64 {
-        chip::clock()
+        self.memory.shape.chip.clock()
+    }
+
+    fn shader_clock(&mut self) -> u64 {
+        let chip = self.memory.shape.chip;
+        chip.clock() * u64::from(chip.engine_clock_mhz / chip.clock_mhz)
     }
 
     fn is_vram(&self, host: *const u8) -> bool {

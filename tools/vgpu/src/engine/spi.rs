@@ -3,14 +3,14 @@
 //! Launches waves: shares the worker threads among the queues, in proportion to their weights.
 
 use super::cp::Cp;
-use super::debug::TcpWatch;
 use super::hqd::Hqd;
-use super::perfmon::{sqtt::Activity, Perfmon};
+use super::perfmon::sqtt::Activity;
 use super::queue::Queue;
 use super::slice::{Outcome, Probes, TimeSlice};
-use crate::bits::{join, Bits};
+use super::sq::Sq;
+use crate::bits::Bits;
 use crate::chip::regs::*;
-use crate::chip::{CuMask, PAGE_SIZE, VMIDS};
+use crate::chip::{CuMask, MAX_XCCS, PAGE_SIZE};
 use crate::fabric::ih::{client, source, IvEntry};
 use crate::fabric::instruments::record::Record;
 use crate::fabric::memory::{AccessError, ProtectionFault, VmContext};
@@ -18,18 +18,11 @@ use crate::fabric::Fabric;
 use crate::report::report;
 use std::time::Instant;
 use vgpu_check::Guest;
-use vgpu_shader::{Context, Message, Stop, WaveState, Workgroup};
+use vgpu_shader::{Message, Stop, WaveState, Workgroup};
 
 #[derive(Default)]
 pub struct Spi {
-    /// SH_MEM_BASES to SQ_SHADER_TMA_HI, for each VMID.
-    per_vmid: [[u32; (SQ_SHADER_TMA_HI - SH_MEM_BASES + 1) as usize]; VMIDS],
-    /// SPI_GDBG_PER_VMID_CNTL.
-    debug_control: [u32; VMIDS],
-    pub watch: TcpWatch,
-    pub perfmon: Perfmon,
-    /// GDS_GWS_VMIDn.
-    gws: [u32; VMIDS],
+    sqs: [Sq; MAX_XCCS],
     /// The service that the queue which ran last had received.
     virtual_time: u64,
 }
@@ -51,33 +44,8 @@ fn priority(hqd: &Hqd) -> u32 {
 }
 
 impl Spi {
-    /// One of the registers that GRBM_GFX_CNTL selects by VMID.
-    pub fn read(&self, vmid: u8, index: u32) -> u32 {
-        match index {
-            SPI_GDBG_PER_VMID_CNTL => self.debug_control[usize::from(vmid)],
-            _ => self.per_vmid[usize::from(vmid)][(index - SH_MEM_BASES) as usize],
-        }
-    }
-
-    pub fn write(&mut self, fabric: &mut Fabric, vmid: u8, index: u32, value: u32) {
-        const RETRY_DISABLE: u32 = 12;
-        match index {
-            SPI_GDBG_PER_VMID_CNTL => self.debug_control[usize::from(vmid)] = value,
-            _ => self.per_vmid[usize::from(vmid)][(index - SH_MEM_BASES) as usize] = value,
-        }
-        if index == SH_MEM_CONFIG {
-            fabric.disable_retry(vmid, value.bit(RETRY_DISABLE));
-        }
-    }
-
-    /// GDS_GWS_VMIDn.
-    pub fn gws_register(&mut self, vmid: u8) -> &mut u32 {
-        &mut self.gws[usize::from(vmid)]
-    }
-
-    /// Whether `vmid` has been given global wave sync resources.
-    pub fn has_gws(&self, vmid: u8) -> bool {
-        self.gws[usize::from(vmid)].bits(22, 16) != 0
+    pub fn sq(&mut self, xcc: u8) -> &mut Sq {
+        &mut self.sqs[usize::from(xcc)]
     }
 
     /// Gives a queue that starts neither a claim nor a debt.
@@ -137,7 +105,9 @@ impl Spi {
             .slot;
         let doorbell_id = cp[slot].doorbell_id();
         let queue = cp[slot].queue_mut()?;
-        queue.waves.debug_control = self.read(queue.wave_vm().vmid, SPI_GDBG_PER_VMID_CNTL);
+        queue.waves.debug_control = self
+            .sq(slot.xcc)
+            .read(queue.wave_vm().vmid, SPI_GDBG_PER_VMID_CNTL);
         let (allocation, workgroup) = queue.waves.take(queue.sh.cu_mask())?;
         let most = &mut fabric.counters().most_workers_on_a_queue;
         *most = u64::max(*most, queue.waves.running().into());
@@ -167,7 +137,9 @@ impl Spi {
             activation: queue.activation(),
             allocation,
             vm: queue.wave_vm(),
-            context: self.shader_context(queue.wave_vm().vmid, doorbell_id, fabric.code_epoch()),
+            context: self
+                .sq(slot.xcc)
+                .context(queue.wave_vm(), doorbell_id, fabric),
             workgroup,
             relaunch,
             gws: queue.gws(),
@@ -182,13 +154,14 @@ impl Spi {
             fabric.ih.pasid(queue.wave_vm()),
             queue.sh.perfcount_enable(),
         );
-        let perfcount = self.perfmon.counts(pasid, enable).then_some(enable);
+        let perfmon = &mut self.sq(queue.slot.xcc).perfmon;
+        let perfcount = perfmon.counts(pasid, enable).then_some(enable);
         let record = Record {
             pasid,
             compute_unit: workgroup.placement().compute_unit,
             ..Record::default()
         };
-        let trace = self.perfmon.trace(pasid);
+        let trace = perfmon.trace(pasid);
         Probes {
             is_metered: fabric.instruments.profiler.wants(pasid) || perfcount.is_some(),
             perfcount,
@@ -215,10 +188,11 @@ impl Spi {
             let (profiler, guest) = fabric.profiler(slice.vm);
             profiler.count(guest, &slice.program, record);
         }
+        let perfmon = &mut self.sq(slice.slot.xcc).perfmon;
         if let Some(enable) = probes.perfcount {
-            self.perfmon.count(fabric, slice.vm, enable, record);
+            perfmon.count(fabric, slice.vm, enable, record);
         }
-        if let Some((is_new, trace)) = probes.traced.zip(self.perfmon.trace(record.pasid)) {
+        if let Some((is_new, trace)) = probes.traced.zip(perfmon.trace(record.pasid)) {
             let activity = Activity {
                 name: (queue.doorbell(), slice.allocation.slots.first),
                 pipe: slice.slot.ring_id() % 16,
@@ -229,21 +203,6 @@ impl Spi {
                 issues: probes.issues.as_deref().unwrap_or_default(),
             };
             trace.add(fabric.inspector(slice.vm), record, &activity);
-        }
-    }
-
-    fn shader_context(&self, vmid: u8, doorbell_id: u32, code_epoch: u64) -> Context {
-        let get = |index| self.read(vmid, index);
-        let sh_mem_bases = get(SH_MEM_BASES);
-        let address = |low| join(get(low), get(low + 1)).bits(39, 0) << 8;
-        Context {
-            vmid,
-            sh_mem_bases,
-            tba: Some(address(SQ_SHADER_TBA_LO)).filter(|&tba| tba != 0),
-            tma: address(SQ_SHADER_TMA_LO),
-            doorbell_id,
-            code_epoch,
-            watchpoints: self.watch.of(vmid),
         }
     }
 

@@ -9,14 +9,14 @@ use super::debug::{HostTrap, PendingTraps};
 use super::dispatch::Dispatch;
 use super::relaunch::{next_compute_unit, Relaunch, SharedDispatch};
 use super::slots::{SlotRun, WaveSlots};
-use crate::chip::{CuMask, Shape, WAVES_PER_CU};
+use crate::chip::{CuMask, Shape};
 use crate::fabric::Stall;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use vgpu_shader::{Placement, Program, Seat, Stop, WaveState, Workgroup, SAVE_AREA_BYTES_PER_CU};
+use vgpu_shader::{Placement, Program, Seat, Stop, WaveState, Workgroup};
 
 pub const MAX_IN_FLIGHT: usize = 8;
 /// How long a queue rests when each of its workgroups only waits.
@@ -28,7 +28,7 @@ const REST_FOR_PAGES: Duration = Duration::from_millis(2);
 const HOLD_MS: std::ops::Range<u64> = 5..15;
 
 /// What remains to be done when an AQL packet retires.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Completion {
     pub signal: u64,
     /// The clock when the packet started, if the queue is being profiled, else zero.
@@ -370,7 +370,7 @@ impl Waves {
 
         let cus = cu_mask.count_ones();
         let save_bytes = dispatch.program.saved_bytes(placement.size).ok()?;
-        let mut room = cus as usize * SAVE_AREA_BYTES_PER_CU;
+        let mut room = cus as usize * self.shape.chip.save_area_bytes_per_cu();
         if self.save_capacity > 0 {
             room = room.min(self.save_capacity);
         }
@@ -379,7 +379,7 @@ impl Waves {
         }
 
         let waves = dispatch.program.waves(placement.size).ok()? as u32;
-        let mut limit = cus * WAVES_PER_CU;
+        let mut limit = cus * self.shape.chip.waves_per_cu;
         if dispatch.scratch_waves > 0 {
             limit = limit.min(dispatch.scratch_waves.max(waves));
         }

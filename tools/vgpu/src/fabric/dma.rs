@@ -188,7 +188,7 @@ fn fault_entry(
     let high = high.with_bits(6, 4, kind).with_bit(7, cam_index.is_some());
     IvEntry {
         client: match vm.hub {
-            HubId::Gfx => client::UTCL2,
+            HubId::Gfx(_) => client::UTCL2,
             HubId::Mm => client::VMC,
         },
         source: source::VM_FAULT,

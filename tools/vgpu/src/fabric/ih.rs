@@ -8,7 +8,7 @@ use super::irq::{Line, Lines};
 use super::memory::{HubId, Memory, Physical, Target, VmContext};
 use crate::bits::{join, split, Bits};
 use crate::chip::regs::*;
-use crate::chip::{self, VMIDS};
+use crate::chip::{Chip, VMIDS};
 use std::collections::VecDeque;
 use std::fs::File;
 use std::sync::Arc;
@@ -61,13 +61,27 @@ impl IvEntry {
         }
     }
 
-    pub fn encode(&self, pasid: u16) -> Words {
+    fn encode(&self, chip: &Chip, pasid: u16) -> Words {
         let first = u32::from_le_bytes([self.client, self.source, self.ring, 0])
             .with_bits(27, 24, self.vm.vmid)
             .with_bit(31, self.vm.hub == HubId::Mm);
-        let [low, high] = split(chip::clock().bits(47, 0));
+        let [low, high] = split(chip.clock().bits(47, 0));
         let [id0, id1, id2] = self.context;
-        [first, low, high, pasid.into(), id0, id1, id2, 0]
+        // Node 0 is the die with the memory hub and SDMA, and the XCCs on it follow.
+        let node = match self.vm.hub {
+            HubId::Gfx(xcc) if chip.xccs > 1 => 1 + xcc,
+            _ => 0,
+        };
+        [
+            first,
+            low,
+            high,
+            u32::from(pasid).with_bits(23, 16, node),
+            id0,
+            id1,
+            id2,
+            0,
+        ]
     }
 }
 
@@ -189,6 +203,11 @@ impl Ih {
         }
     }
 
+    /// The entry as it is now, for the process with `pasid`.
+    pub fn encode(&self, entry: &IvEntry, pasid: u16) -> Words {
+        entry.encode(self.memory.shape.chip, pasid)
+    }
+
     pub fn enabled(&self) -> bool {
         self.ring.enabled()
     }
@@ -202,7 +221,7 @@ impl Ih {
     /// The process that the driver says is in `vm`.
     pub fn pasid(&self, vm: VmContext) -> u16 {
         let table = match vm.hub {
-            HubId::Gfx => IH_VMID_0_LUT,
+            HubId::Gfx(_) => IH_VMID_0_LUT,
             HubId::Mm => IH_VMID_0_LUT_MM,
         };
         self.read(table + u32::from(vm.vmid)) as u16
@@ -249,7 +268,8 @@ impl Ih {
 
     /// Overwrites the whole ring with entries that concern nobody.
     fn flood(&mut self, instruments: &mut Instruments) {
-        let filler = IvEntry::end_of_pipe(VmContext::KERNEL, 0, 0).encode(0);
+        let filler =
+            IvEntry::end_of_pipe(VmContext::KERNEL, 0, 0).encode(self.memory.shape.chip, 0);
         for _ in 0..self.ring.bytes() / ENTRY_BYTES {
             self.append(instruments, filler);
         }

@@ -81,15 +81,15 @@ fn post_storm(
         return;
     };
     let (due, wanted) = (fault.due(now, MAX_ENTRIES_PER_TICK), fault.pasid());
-    let mut contexts = (1..VMIDS as u32).map(|vmid| VmContext::new(HubId::Gfx, vmid));
+    let mut contexts = (1..VMIDS as u32).map(|vmid| VmContext::new(HubId::Gfx(0), vmid));
     let vm = match wanted {
         Some(pasid) => contexts.find(|&vm| ih.pasid(vm) == pasid),
         None => contexts.find(|&vm| has_queue(vm)),
     };
-    let vm = vm.unwrap_or(VmContext::new(HubId::Gfx, VMIDS as u32 - 1));
+    let vm = vm.unwrap_or(VmContext::new(HubId::Gfx(0), VMIDS as u32 - 1));
     let pasid = wanted.unwrap_or(ih.pasid(vm));
     if due > 0 {
-        let entry = IvEntry::end_of_pipe(vm, 0, STORM_EVENT).encode(pasid);
+        let entry = ih.encode(&IvEntry::end_of_pipe(vm, 0, STORM_EVENT), pasid);
         ih.post(instruments, (0..due).map(|_| entry));
     }
 }

@@ -15,7 +15,7 @@ pub use host::HostSlice;
 pub use hub::ProtectionFault;
 pub use walk::LARGE_SHIFT;
 
-use crate::chip::{PAGE_SIZE, VMIDS};
+use crate::chip::{discovery, Shape, MAX_XCCS, PAGE_SIZE, VMIDS};
 use crate::fabric::pci::{Bar, BarDecode};
 use bus::Bus;
 use hub::VmHub;
@@ -42,11 +42,20 @@ pub fn pages(address: u64, len: usize) -> impl Iterator<Item = (u64, Range<usize
     })
 }
 
-/// The command processor and the shaders use GFXHUB, and SDMA uses MMHUB.
+/// The command processor and the shaders use their XCC's GFXHUB, and SDMA uses MMHUB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HubId {
-    Gfx,
+    Gfx(u8),
     Mm,
+}
+
+impl HubId {
+    fn index(self) -> usize {
+        match self {
+            Self::Gfx(xcc) => 1 + usize::from(xcc),
+            Self::Mm => 0,
+        }
+    }
 }
 
 /// A GPU address space.
@@ -58,13 +67,21 @@ pub struct VmContext {
 
 impl VmContext {
     /// The command processor's view of the driver's memory.
-    pub const KERNEL: Self = Self::new(HubId::Gfx, 0);
+    pub const KERNEL: Self = Self::new(HubId::Gfx(0), 0);
 
     /// `vmid` comes from a field of four bits.
     pub const fn new(hub: HubId, vmid: u32) -> Self {
         assert!(vmid < VMIDS as u32);
         let vmid = vmid as u8;
         Self { hub, vmid }
+    }
+
+    /// The XCC that uses it. SDMA counts as part of the first.
+    pub fn xcc(self) -> u8 {
+        match self.hub {
+            HubId::Gfx(xcc) => xcc,
+            HubId::Mm => 0,
+        }
     }
 
     /// Only packets fetched through the driver's VMID may touch registers and other queues.
@@ -114,29 +131,39 @@ pub enum AccessError {
 }
 
 pub struct Memory {
+    pub shape: Shape,
     vram_file: File,
     vram: HostSlice,
     beacon_file: File,
     pub beacon: Beacon,
-    hubs: [Mutex<VmHub>; 2],
+    hubs: [Mutex<VmHub>; 1 + MAX_XCCS],
     bus: RwLock<Bus>,
     /// A worker holds its VMID's lock for as long as it keeps translations.
     vmid_locks: [RwLock<()>; VMIDS],
 }
 
 impl Memory {
-    pub fn new(vram_size: u64) -> io::Result<Self> {
+    pub fn new(shape: Shape, vram_size: u64) -> io::Result<Self> {
         let vram_file = host::memory_file(c"vgpu-vram", vram_size)?;
         let (beacon, beacon_file) = Beacon::create()?;
-        Ok(Self {
+        let memory = Self {
+            shape,
             beacon,
             beacon_file,
             vram: HostSlice::map(&vram_file)?,
             vram_file,
-            hubs: [(); 2].map(|()| Mutex::new(VmHub::new(vram_size))),
+            hubs: std::array::from_fn(|_| Mutex::new(VmHub::new(vram_size))),
             bus: RwLock::default(),
             vmid_locks: Default::default(),
-        })
+        };
+        memory.boot();
+        Ok(memory)
+    }
+
+    /// Leaves in VRAM what the chip's firmware does when it starts.
+    fn boot(&self) {
+        let offset = self.vram_size() - discovery::OFFSET_FROM_TOP;
+        self.write_vram(offset, &discovery::build(self.shape));
     }
 
     pub fn vram_file(&self) -> &File {
@@ -182,7 +209,7 @@ impl Memory {
     }
 
     pub fn hub(&self, hub: HubId) -> MutexGuard<'_, VmHub> {
-        self.hubs[hub as usize].lock()
+        self.hubs[hub.index()].lock()
     }
 
     /// Lets a worker keep translations of `vmid` until the guard is dropped.
@@ -203,6 +230,7 @@ impl Memory {
     pub fn reset(&self) {
         self.quiesce(u16::MAX);
         self.vram().discard();
+        self.boot();
         for hub in &self.hubs {
             *hub.lock() = VmHub::new(self.vram_size());
         }

@@ -3,10 +3,12 @@
 //! PCI configuration space.
 
 use crate::bits::{join, Bits};
+use crate::chip::Chip;
 use std::ops::Range;
 
 pub const CONFIG_SIZE: usize = 4096;
 
+const AMD: u32 = 0x1002;
 const COMMAND: usize = 0x04;
 const STATUS: usize = 0x06;
 const STATUS_INTERRUPT: u8 = 1 << 3;
@@ -56,15 +58,15 @@ pub struct ConfigSpace {
 }
 
 impl ConfigSpace {
-    pub fn new(vram_size: u64, msi: bool) -> Self {
+    pub fn new(chip: &Chip, vram_size: u64, msi: bool) -> Self {
         let mut config = Self {
             bytes: vec![0; CONFIG_SIZE],
             writable: vec![0; CONFIG_SIZE],
             vram_size,
         };
-        config.define(0x00, 0x740f_1002, 0); // Instinct MI210
+        config.define(0x00, u32::from(chip.device_id) << 16 | AMD, 0);
         config.define(COMMAND, 0x0010_0000, 0x0546); // has capabilities
-        config.define(0x08, 0x0380_0002, 0); // display controller, revision 2
+        config.define(0x08, chip.class, 0);
         config.define(0x0c, 0, 0xff);
         config.define(0x2c, 0x1100_1af4, 0); // a subsystem that no real board has
         config.define(0x34, POWER as u32, 0);

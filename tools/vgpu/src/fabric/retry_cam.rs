@@ -24,10 +24,7 @@ pub struct RetryCam {
 impl RetryCam {
     /// Whether `index` is a register for [`Self::read`] and [`Self::write`].
     pub fn has_register(index: u32) -> bool {
-        matches!(
-            index,
-            IH_DOORBELL_RETRY_CAM | IH_RETRY_INT_CAM_CNTL_ALDEBARAN
-        )
+        matches!(index, IH_DOORBELL_RETRY_CAM | IH_RETRY_INT_CAM_CNTL)
     }
 
     pub fn read(&self, index: u32) -> u32 {

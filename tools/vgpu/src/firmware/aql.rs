@@ -5,19 +5,20 @@
 //! Packets retire in order. Only then is a header invalidated and the read index moved, so the
 //! packets from `read_dispatch_id` up to CP_HQD_PQ_RPTR are exactly those in flight.
 
+mod dispatch;
+mod follower;
+
 use super::packet::{opcode, opcode_of};
 use super::signal::{self, AmdQueue, Error, Signal};
-use crate::bits::{pair, split, Bits};
-use crate::chip;
-use crate::chip::regs::{CP_HQD_HQ_STATUS0, CP_HQD_PQ_RPTR_REPORT_ADDR};
-use crate::engine::{Completion, Dispatch, Grid, Hqd, IndirectBuffer, Queue, TmpringSize};
+use crate::bits::{pair, Bits};
+use crate::chip::regs::CP_HQD_PQ_RPTR_REPORT_ADDR;
+use crate::engine::{Completion, Hqd, IndirectBuffer, Ledger, Queue};
 use crate::engine::{DWORDS_PER_AQL_PACKET, MAX_IN_FLIGHT};
 use crate::fabric::instruments::journal::Step;
 use crate::fabric::{Fabric, Stall};
 use crate::report::report;
 use std::sync::atomic::Ordering;
 use vgpu_check::{Launch, Session};
-use vgpu_shader::Program;
 
 const VENDOR: u32 = 0;
 const INVALID: u32 = 1;
@@ -33,12 +34,7 @@ const VENDOR_BARRIER_VALUE: u32 = 2;
 const NEED_SCRATCH: u64 = 1;
 const RECLAIM_SCRATCH: u64 = 512;
 
-/// In CP_HQD_HQ_STATUS0: waves learn their packet's index, for a debugger.
-const TELLS_PACKET: u32 = 14;
-
 const COMPLETION_SIGNAL: usize = 14;
-/// A kernel that preloads arguments starts with this much code for firmware that cannot.
-const PRELOAD_PROLOGUE_BYTES: u64 = 256;
 
 fn packet_address(queue: &Queue, index: u64) -> u64 {
     let (base, size) = queue.ring;
@@ -60,7 +56,11 @@ impl<'a> Aql<'a> {
     /// Widens the read pointer to a packet index. Packets whose work was not saved are skipped.
     pub fn start(&mut self, restored: bool) -> Result<(), Stall> {
         let address = self.hqd.address(CP_HQD_PQ_RPTR_REPORT_ADDR);
-        self.queue.read_index = self.fabric.read_u64(self.queue.vm, address)?;
+        self.queue.read_index = match self.leader()? {
+            Some(ledger) if ledger.is_open == 0 => return Err(Stall::Poll),
+            Some(ledger) => ledger.done[usize::from(self.queue.slot.xcc)],
+            None => self.fabric.read_u64(self.queue.vm, address)?,
+        };
 
         let packets = self
             .queue
@@ -69,7 +69,7 @@ impl<'a> Aql<'a> {
             .iter()
             .filter(|packet| packet.completion.is_some());
         let in_flight = packets.count() as u64;
-        if !restored {
+        if !restored && !self.queue.follows() {
             let capacity = self.queue.ring.1 / DWORDS_PER_AQL_PACKET;
             let lost = self.queue.next_index().wrapping_sub(self.queue.read_index) % capacity;
             // A longer gap is no work of ours: the read index was written by someone else.
@@ -79,7 +79,25 @@ impl<'a> Aql<'a> {
         }
         let next = self.queue.read_index.wrapping_add(in_flight);
         self.queue.rptr = next.wrapping_mul(DWORDS_PER_AQL_PACKET);
-        Ok(())
+        let is_afresh = !restored && self.queue.indirect.is_none();
+        self.tell_followers(|ledger| {
+            ledger.is_open = 1;
+            if is_afresh {
+                ledger.done.fill(next);
+            }
+        })
+    }
+
+    /// Lets the followers go as far as this queue has, if it leads any.
+    fn tell_followers(&mut self, more: impl FnOnce(&mut Ledger)) -> Result<(), Stall> {
+        let Some(twins) = self.queue.twins.filter(|_| !self.queue.follows()) else {
+            return Ok(());
+        };
+        let started = self.queue.next_index() + u64::from(self.queue.indirect.is_some());
+        twins.update(self.fabric, |ledger| {
+            ledger.started = started;
+            more(ledger);
+        })
     }
 
     /// Starts the packet at the head of the ring.
@@ -96,6 +114,9 @@ impl<'a> Aql<'a> {
             return Err(Stall::Sleep);
         }
         self.queue.waves.wait_for_room()?;
+        if let Some(ledger) = self.leader()? {
+            return self.follow(&ledger);
+        }
 
         let address = packet_address(self.queue, self.queue.next_index());
         let header = self.fabric.read_u32(self.queue.vm, address)?;
@@ -105,9 +126,7 @@ impl<'a> Aql<'a> {
         if header.bit(BARRIER_BIT) {
             self.queue.wait_for_idle()?;
         }
-        let packet =
-            self.fabric
-                .read_dwords(self.queue.vm, address, DWORDS_PER_AQL_PACKET as usize)?;
+        let packet = self.next_packet()?;
         match (header.bits(7, 0), header.bits(23, 16)) {
             (KERNEL_DISPATCH, _) => return self.start_kernel(&packet),
             (BARRIER_AND, _) => {
@@ -117,10 +136,7 @@ impl<'a> Aql<'a> {
             (BARRIER_OR, _) => self.await_signals(&packet, false)?,
             (VENDOR, VENDOR_BARRIER_VALUE) => self.await_value(&packet)?,
             (VENDOR, VENDOR_PM4_BUFFER) if opcode_of(packet[1]) == opcode::INDIRECT_BUFFER => {
-                self.queue.wait_for_idle()?;
-                let body = [packet[2], packet[3], packet[4]];
-                self.queue.indirect = Some(IndirectBuffer::new(&body, self.queue.vm));
-                return Ok(());
+                return self.start_buffer(&packet)
             }
             (VENDOR, format) => {
                 report!("unknown AQL vendor packet, format {format}");
@@ -131,32 +147,42 @@ impl<'a> Aql<'a> {
                 return Err(Stall::BadPacket);
             }
         }
-        self.pass_packet(&packet);
-        Ok(())
+        self.pass_packet(&packet)
+    }
+
+    fn next_packet(&mut self) -> Result<Vec<u32>, Stall> {
+        let address = packet_address(self.queue, self.queue.next_index());
+        (self.fabric).read_dwords(self.queue.vm, address, DWORDS_PER_AQL_PACKET as usize)
+    }
+
+    fn start_buffer(&mut self, packet: &[u32]) -> Result<(), Stall> {
+        self.queue.wait_for_idle()?;
+        let body = [packet[2], packet[3], packet[4]];
+        self.queue.indirect = Some(IndirectBuffer::new(&body, self.queue.vm));
+        self.tell_followers(|_| ())
     }
 
     /// Moves past a packet that has no work left but to retire.
-    fn pass_packet(&mut self, packet: &[u32]) {
+    fn pass_packet(&mut self, packet: &[u32]) -> Result<(), Stall> {
         self.check(|session, doorbell| session.start(doorbell, packet[0].bit(BARRIER_BIT)));
-        let completion = completion(packet, &AmdQueue::read(self.fabric, self.hqd));
+        let amd_queue = AmdQueue::read(self.fabric, self.hqd);
+        let completion = completion(self.fabric, packet, &amd_queue);
         self.queue.waves.begin(None, Some(completion));
         self.queue.rptr = self.queue.rptr.wrapping_add(DWORDS_PER_AQL_PACKET);
+        self.tell_followers(|_| ())
     }
 
     /// Moves past the packet whose PM4 buffer has ended.
     pub fn finish_vendor_packet(&mut self) -> Result<(), Stall> {
         self.queue.wait_for_idle()?;
-        let address = packet_address(self.queue, self.queue.next_index());
-        let packet =
-            self.fabric
-                .read_dwords(self.queue.vm, address, DWORDS_PER_AQL_PACKET as usize)?;
-        self.pass_packet(&packet);
+        let packet = self.next_packet()?;
         self.queue.indirect = None;
-        Ok(())
+        self.pass_packet(&packet)
     }
 
-    /// Has `tell` talk to the checker about this queue, if there is one.
+    /// Has `tell` talk to the checker about this queue, if there is one. It knows nothing of twins.
     fn check<T>(&self, tell: impl FnOnce(&mut Session<'_>, u32) -> T) -> Option<T> {
+        (!self.queue.follows()).then_some(())?;
         (self.fabric).check(self.queue.vm, |session| {
             tell(session, self.queue.doorbell())
         })
@@ -220,20 +246,7 @@ impl<'a> Aql<'a> {
             }
         }
         let amd_queue = AmdQueue::read(self.fabric, self.hqd);
-        let descriptor = self.fabric.read_dwords(self.queue.vm, kernel, 16)?;
-        // KERNARG_PRELOAD_SPEC, in dwords.
-        let (length, offset) = (descriptor[14].bits(22, 16), descriptor[14].bits(31, 23));
-        let arguments = pair(packet, 10).wrapping_add(4 * u64::from(offset));
-        let preloaded = self
-            .fabric
-            .read_dwords(self.queue.vm, arguments, length as usize)?;
-        let dispatch = decode_dispatch(self.queue, packet, &descriptor, &preloaded, &amd_queue);
-        let mut dispatch = dispatch.map_err(|error| self.refuse(error))?;
-        if self.hqd.get(CP_HQD_HQ_STATUS0).bit(TELLS_PACKET) {
-            let packets = self.queue.ring.1 / DWORDS_PER_AQL_PACKET;
-            dispatch.program.packet_index = (self.queue.next_index() % packets) as u32;
-        }
-
+        let mut dispatch = self.read_dispatch(packet, &amd_queue)?;
         if private_bytes > 0 {
             let waves = dispatch.program.waves(dispatch.grid.full).unwrap_or(0) as u32;
             if private_bytes > amd_queue.scratch_bytes_per_lane() || waves > dispatch.scratch_waves
@@ -254,16 +267,38 @@ impl<'a> Aql<'a> {
         let checked =
             self.check(|session, doorbell| session.dispatch(doorbell, is_barrier, launch));
         dispatch.checked = checked.unwrap_or(0);
-        let mut completion = completion(packet, &amd_queue);
+        let mut completion = completion(self.fabric, packet, &amd_queue);
         completion.reclaims_scratch = private_bytes > 0 && amd_queue.uses_scratch_once();
+        let place = self.queue.next_index() as usize % MAX_IN_FLIGHT;
         self.queue
             .begin_dispatch(self.fabric, dispatch, private_bytes, Some(completion));
         self.queue.rptr = self.queue.rptr.wrapping_add(DWORDS_PER_AQL_PACKET);
-        Ok(())
+        self.tell_followers(|ledger| ledger.checked[place] = dispatch.checked)
+    }
+
+    /// Whether the oldest packet in flight is done, in each XCC that this queue speaks for.
+    pub fn can_retire(&mut self) -> bool {
+        if !self.queue.waves.oldest_is_done() {
+            return false;
+        }
+        let is_packet = self.queue.waves.in_flight()[0].completion.is_some();
+        let Some(twins) = self
+            .queue
+            .twins
+            .filter(|_| is_packet && !self.queue.follows())
+        else {
+            return true;
+        };
+        let followers = 1..self.fabric.shape.xccs as usize;
+        let has_passed = |done: &u64| done.wrapping_sub(self.queue.read_index) as i64 > 0;
+        (twins.read(self.fabric)).is_ok_and(|ledger| ledger.done[followers].iter().all(has_passed))
     }
 
     /// Retires the oldest packet in flight, which is done.
     pub fn retire(&mut self) -> Result<(), Stall> {
+        if self.queue.follows() {
+            return self.finish_share();
+        }
         let oldest = self.queue.waves.in_flight().front();
         let completion = oldest.and_then(|packet| packet.completion);
         let address = completion.map_or(0, |completion| completion.signal);
@@ -311,85 +346,14 @@ impl<'a> Aql<'a> {
     }
 }
 
-fn completion(packet: &[u32], amd_queue: &AmdQueue) -> Completion {
+fn completion(fabric: &Fabric, packet: &[u32], amd_queue: &AmdQueue) -> Completion {
     Completion {
         signal: pair(packet, COMPLETION_SIGNAL),
         started: if amd_queue.is_profiled() {
-            chip::clock()
+            fabric.clock()
         } else {
             0
         },
         reclaims_scratch: false,
     }
-}
-
-fn decode_dispatch(
-    queue: &Queue,
-    packet: &[u32],
-    descriptor: &[u32],
-    preloaded: &[u32],
-    amd_queue: &AmdQueue,
-) -> Result<Dispatch, Error> {
-    let group = [
-        packet[1].bits(15, 0),
-        packet[1].bits(31, 16),
-        packet[2].bits(15, 0),
-    ];
-    if packet[0].bits(17, 16) == 0 || group.contains(&0) {
-        return Err(Error::Dimensions);
-    }
-    let grid = Grid::of_items([packet[3], packet[4], packet[5]], group);
-    let (private_bytes, lds_bytes, kernel) = (packet[6], packet[7], pair(packet, 8));
-
-    // In the order of their enable bits in the kernel descriptor.
-    let user_sgprs: [&[u32]; 7] = [
-        &amd_queue.scratch_descriptor(),
-        &split(packet_address(queue, queue.next_index())),
-        &split(amd_queue.address),
-        &packet[10..12],
-        &split(queue.next_index()),
-        &split(amd_queue.scratch_address()),
-        &[private_bytes.wrapping_add(3) & !3],
-    ];
-    let enabled = (0..)
-        .zip(user_sgprs)
-        .filter(|&(bit, _)| descriptor[14].bit(bit));
-    let mut values = enabled
-        .flat_map(|(_, values)| values)
-        .chain(preloaded)
-        .copied();
-    let prologue = if preloaded.is_empty() {
-        0
-    } else {
-        PRELOAD_PROLOGUE_BYTES
-    };
-
-    let scratch = TmpringSize(amd_queue.tmpring_size());
-    let mut program = Program {
-        entry: kernel
-            .wrapping_add(pair(descriptor, 4))
-            .wrapping_add(prologue),
-        rsrc1: descriptor[12],
-        rsrc2: descriptor[13],
-        rsrc3: descriptor[11],
-        user_data: [(); 16].map(|()| values.next().unwrap_or(0)),
-        scratch_bytes_per_wave: scratch.bytes_per_wave(),
-        ..Program::default()
-    };
-    if values.next().is_some() {
-        report!("a kernel preloads more arguments than its user SGPRs hold");
-        return Err(Error::BadPacket);
-    }
-    program.set_lds_bytes(lds_bytes).map_err(Error::Launch)?;
-    program.waves(group).map_err(Error::Launch)?;
-    Ok(Dispatch {
-        program,
-        scratch_waves: if private_bytes > 0 {
-            scratch.waves()
-        } else {
-            0
-        },
-        grid,
-        checked: 0,
-    })
 }

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The hardware scheduler, which gives VMIDs and slots to the queues of a run list.
+//!
+//! One serves all XCCs, and gives a queue the same slot and VMID in each.
 
 use super::packet::{map_queues, opcode, opcode_of, operands, packet_dwords};
 use crate::bits::{join, Bits};
 use crate::chip::regs::*;
-use crate::chip::VMIDS;
-use crate::engine::{DequeueRequest, Engines, MapQueues, SdmaSlot, Slot};
+use crate::chip::{Chip, VMIDS};
+use crate::engine::{DequeueRequest, Engines, MapQueues, SdmaSlot, Slot, Twins};
 use crate::fabric::budget::Activity;
 use crate::fabric::memory::{HubId, VmContext};
 use crate::fabric::{Fabric, Stall};
@@ -19,13 +21,33 @@ const PREEMPTION_TIMEOUT: Duration = Duration::from_secs(4);
 /// `queue_doorbell_id0` in the HIQ's MQD.
 const MQD_HUNG_DOORBELL: u64 = 240 * 4;
 
-/// The body of MAP_PROCESS, up to its watchpoints.
+/// The body of MAP_PROCESS.
 #[derive(Clone, Copy)]
-struct MapProcess([u32; 18]);
+struct MapProcess {
+    common: [u32; 13],
+    /// SPI_GDBG_PER_VMID_CNTL and the watchpoints' controls, on a chip that has them for each VMID.
+    debug: Option<[u32; 5]>,
+}
 
 impl MapProcess {
+    fn new(chip: &Chip, body: &[u32]) -> Result<Self, Stall> {
+        let common = *operands(body)?;
+        let debug = (!chip.has_global_debug).then(|| operands(&body[common.len()..]).copied());
+        Ok(Self {
+            common,
+            debug: debug.transpose()?,
+        })
+    }
+
     fn pasid(&self) -> u16 {
-        self.0[0] as u16
+        self.common[0] as u16
+    }
+
+    /// The VMID that the driver has kept for it, and has set the debugger's registers up for.
+    fn debug_vmid(&self) -> Option<usize> {
+        const NEW_DEBUG: u32 = 22;
+        let control = self.common[0];
+        (self.debug.is_none() && control.bit(NEW_DEBUG)).then_some(control.bits(21, 18) as usize)
     }
 }
 
@@ -58,7 +80,7 @@ pub struct Hws {
     unmap_deadline: Option<Instant>,
 }
 
-fn parse(mut list: &[u32]) -> Result<Vec<RunListQueue>, Stall> {
+fn parse(chip: &Chip, mut list: &[u32]) -> Result<Vec<RunListQueue>, Stall> {
     let mut queues = Vec::new();
     let mut process = None;
     while let Some(&header) = list.first() {
@@ -66,7 +88,7 @@ fn parse(mut list: &[u32]) -> Result<Vec<RunListQueue>, Stall> {
         let (packet, rest) = split.ok_or(Stall::BadPacket)?;
         let body = &packet[1..];
         match opcode_of(header) {
-            opcode::MAP_PROCESS => process = Some(MapProcess(*operands(body)?)),
+            opcode::MAP_PROCESS => process = Some(MapProcess::new(chip, body)?),
             opcode::MAP_QUEUES => queues.push(RunListQueue {
                 process: process.ok_or(Stall::BadPacket)?,
                 mapping: map_queues(operands(body)?),
@@ -103,7 +125,7 @@ impl Hws {
         let &[low, high, control] = body;
         let size = control.bits(19, 0) as usize;
         let list = fabric.read_dwords(VmContext::KERNEL, join(low & !3, high), size)?;
-        self.queues = parse(&list)?;
+        self.queues = parse(fabric.shape.chip, &list)?;
         self.max_processes = control.bits(27, 24).max(1) as usize;
         self.begin_turn(fabric, engines);
         Ok(())
@@ -142,7 +164,9 @@ impl Hws {
             return Activity::Idle;
         };
         let idle = self.queues.iter().all(|queue| match queue.slot {
-            Some(AnySlot::Compute(slot)) => engines.cp[slot].is_idle(),
+            Some(AnySlot::Compute(slot)) => fabric
+                .xccs()
+                .all(|xcc| engines.cp[slot.twin(xcc)].is_idle()),
             Some(AnySlot::Sdma(slot)) => engines.sdma.is_empty(slot),
             None => true,
         });
@@ -176,7 +200,9 @@ impl Hws {
             let left = match queue.slot {
                 None => continue,
                 Some(AnySlot::Sdma(slot)) => engines.sdma.unmap(fabric, slot, queue.mapping.mqd),
-                Some(AnySlot::Compute(slot)) => engines.cp[slot].request_dequeue(how),
+                Some(AnySlot::Compute(slot)) => fabric.xccs().fold(true, |left, xcc| {
+                    engines.cp[slot.twin(xcc)].request_dequeue(how) && left
+                }),
             };
             if left {
                 queue.slot = None;
@@ -213,12 +239,29 @@ impl Hws {
             let slot = engines.sdma.map(fabric, queue.mapping, vmid);
             return slot.ok().map(AnySlot::Sdma);
         }
-        let slot =
-            Slot::all().find(|&slot| slot.is_in(self.slot_mask) && !engines.cp[slot].active())?;
+        let is_free = |slot: Slot| {
+            fabric
+                .xccs()
+                .all(|xcc| !engines.cp[slot.twin(xcc)].active())
+        };
+        let slot = Slot::all(0).find(|&slot| slot.is_in(self.slot_mask) && is_free(slot))?;
         let vmid = self.assign_vmid(fabric, engines, queue.process, taken)?;
+        let stride = Twins::stride(fabric, queue.mapping.mqd).ok()?;
         engines.cp[slot]
             .map(fabric, queue.mapping, Some(vmid))
             .ok()?;
+        for xcc in fabric.xccs().skip(1).filter(|_| stride != 0) {
+            let mqd = queue.mapping.mqd + stride * u64::from(xcc);
+            // The fault has been raised, and the first twin has its slot all the same.
+            let _ = engines.cp[slot.twin(xcc)].map(
+                fabric,
+                MapQueues {
+                    mqd,
+                    ..queue.mapping
+                },
+                Some(vmid),
+            );
+        }
         Some(AnySlot::Compute(slot))
     }
 
@@ -238,37 +281,46 @@ impl Hws {
         }
         // A queue that would not leave keeps its VMID.
         let free = (0..VMIDS).filter(|&vmid| {
-            let hung = || engines.cp.runs_in(VmContext::new(HubId::Gfx, vmid as u32));
-            self.vmid_mask.bit(vmid as u32) && taken[vmid].is_none() && !hung()
+            let runs_in = |hub| engines.cp.runs_in(VmContext::new(hub, vmid as u32));
+            let hung = || fabric.xccs().map(HubId::Gfx).any(runs_in);
+            let is_offered = (process.debug_vmid())
+                .map_or(self.vmid_mask.bit(vmid as u32), |kept| {
+                    kept == vmid && kept != 0
+                });
+            is_offered && taken[vmid].is_none() && !hung()
         });
         let vmid = free.min_by_key(|&vmid| self.owners[vmid] != pasid)?;
         (taken[vmid], self.owners[vmid]) = (pasid, pasid);
-        bind_vmid(fabric, engines, vmid as u8, process);
+        for hub in fabric.xccs().map(HubId::Gfx) {
+            bind_vmid(fabric, engines, VmContext::new(hub, vmid as u32), process);
+        }
         Some(vmid as u8)
     }
 }
 
 /// Writes the registers that a driver without a run list would.
-fn bind_vmid(fabric: &mut Fabric, engines: &mut Engines, vmid: u8, process: MapProcess) {
+fn bind_vmid(fabric: &mut Fabric, engines: &mut Engines, vm: VmContext, process: MapProcess) {
     const ATC_VALID: u32 = 31;
-    let MapProcess([rest @ .., debug_control, watch0, watch1, watch2, watch3]) = process;
-    let [_, root_low, root_high, shader @ .., _, _, _, resources] = rest;
-    let (index, pasid) = (u32::from(vmid), u32::from(process.pasid()));
+    let [_, root_low, root_high, shader @ .., _, _, _, resources] = process.common;
+    let (index, pasid) = (u32::from(vm.vmid), u32::from(process.pasid()));
     for (hub, lookup, mapping) in [
-        (HubId::Gfx, IH_VMID_0_LUT, ATC_VMID0_PASID_MAPPING),
+        (vm.hub, IH_VMID_0_LUT, ATC_VMID0_PASID_MAPPING),
         (HubId::Mm, IH_VMID_0_LUT_MM, ATC_VMID16_PASID_MAPPING),
     ] {
         let root = VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32 + 2 * index;
         fabric.write_hub_register(hub, root, root_low);
         fabric.write_hub_register(hub, root + 1, root_high);
-        engines.write_register(fabric, lookup + index, pasid);
-        engines.write_register(fabric, mapping + index, pasid.with_bit(ATC_VALID, true));
+        engines.write_common(fabric, 0, lookup + index, pasid);
+        engines.write_common(fabric, 0, mapping + index, pasid.with_bit(ATC_VALID, true));
     }
-    *engines.spi.gws_register(vmid) = 0u32.with_bits(22, 16, resources.bits(6, 0));
+    let sq = engines.spi.sq(vm.xcc());
+    sq.gws[index as usize] = 0u32.with_bits(22, 16, resources.bits(6, 0));
     let registers = [SH_MEM_BASES, SH_MEM_CONFIG].into_iter();
     for (register, value) in registers.chain(SQ_SHADER_TBA_LO..).zip(shader) {
-        engines.spi.write(fabric, vmid, register, value);
+        sq.write(fabric, vm, register, value);
     }
-    (engines.spi).write(fabric, vmid, SPI_GDBG_PER_VMID_CNTL, debug_control);
-    (engines.spi.watch).assign(vmid, [watch0, watch1, watch2, watch3]);
+    if let Some([control, watchpoints @ ..]) = process.debug {
+        sq.write(fabric, vm, SPI_GDBG_PER_VMID_CNTL, control);
+        sq.watch.assign(vm.vmid, watchpoints);
+    }
 }

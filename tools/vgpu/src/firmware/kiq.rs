@@ -25,16 +25,17 @@ impl<'a> Kiq<'a> {
     }
 
     pub fn read_register(&mut self, fabric: &mut Fabric, index: u32) -> u32 {
-        self.engines.read_register(fabric, index)
+        self.engines.read_register(fabric, self.slot.xcc, index)
     }
 
     pub fn write_register(&mut self, fabric: &mut Fabric, index: u32, value: u32) {
-        self.engines.write_register(fabric, index, value);
+        self.engines
+            .write_register(fabric, self.slot.xcc, index, value);
     }
 
     pub fn execute(&mut self, fabric: &mut Fabric, opcode: u32, body: &[u32]) -> Result<(), Stall> {
         match opcode {
-            opcode::INVALIDATE_TLBS => invalidate_pasid(fabric, body[0]),
+            opcode::INVALIDATE_TLBS => invalidate_pasid(fabric, HubId::Gfx(self.slot.xcc), body[0]),
             opcode::SET_RESOURCES => self.hws.set_resources(operands(body)?),
             opcode::RUN_LIST => self
                 .hws
@@ -58,6 +59,7 @@ impl<'a> Kiq<'a> {
         let control = body[0];
         let compute_or_hiq = control.bits(28, 26) <= 1 && control.bits(5, 2) == 0;
         let slot = Slot::new(
+            self.slot.xcc,
             control.bits(20, 18) + 1,
             control.bits(17, 16),
             control.bits(15, 13),
@@ -91,18 +93,20 @@ impl<'a> Kiq<'a> {
 
     fn unmap_by_doorbell(&mut self, doorbell: u32, how: DequeueRequest) -> Result<(), Stall> {
         let cp = &mut self.engines.cp;
-        match Slot::all().find(|&slot| cp[slot].active() && cp[slot].listens_to(doorbell)) {
+        match Slot::all(self.slot.xcc)
+            .find(|&slot| cp[slot].active() && cp[slot].listens_to(doorbell))
+        {
             Some(slot) if !cp[slot].request_dequeue(how) => Err(Stall::Poll),
             _ => Ok(()),
         }
     }
 }
 
-fn invalidate_pasid(fabric: &mut Fabric, control: u32) {
+fn invalidate_pasid(fabric: &mut Fabric, hub: HubId, control: u32) {
     let pasid = control.bits(20, 5) as u16;
-    let owned = |&vmid: &u32| fabric.ih.pasid(VmContext::new(HubId::Gfx, vmid)) == pasid;
+    let owned = |&vmid: &u32| fabric.ih.pasid(VmContext::new(hub, vmid)) == pasid;
     let vmids = (1..VMIDS as u32).filter(owned).map(|vmid| 1 << vmid).sum();
-    fabric.invalidate_tlbs(HubId::Gfx, vmids);
+    fabric.invalidate_tlbs(hub, vmids);
     if control.bit(4) {
         fabric.invalidate_tlbs(HubId::Mm, vmids);
     }

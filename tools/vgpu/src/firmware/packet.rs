@@ -11,6 +11,7 @@ pub mod opcode {
     pub const NOP: u32 = 0x10;
     pub const DISPATCH_DIRECT: u32 = 0x15;
     pub const ATOMIC_MEM: u32 = 0x1e;
+    pub const PRED_EXEC: u32 = 0x23;
     pub const WRITE_DATA: u32 = 0x37;
     pub const WAIT_REG_MEM: u32 = 0x3c;
     pub const INDIRECT_BUFFER: u32 = 0x3f;
@@ -28,6 +29,11 @@ pub mod opcode {
     pub const UNMAP_QUEUES: u32 = 0xa3;
     pub const QUERY_STATUS: u32 = 0xa4;
     pub const RUN_LIST: u32 = 0xa5;
+
+    pub const COND_EXEC: u32 = 0x22;
+    /// These only prepare for drawing: SET_BASE, CLEAR_STATE, CONTEXT_CONTROL, PFP_SYNC_ME,
+    /// PREAMBLE_CNTL, SET_CONTEXT_REG, SWITCH_BUFFER and FRAME_CONTROL.
+    pub const GRAPHICS_STATE: [u32; 8] = [0x11, 0x12, 0x28, 0x42, 0x4a, 0x69, 0x8b, 0x90];
 }
 
 pub fn opcode_of(header: u32) -> u32 {
@@ -44,6 +50,16 @@ pub fn packet_dwords(header: u32) -> Result<u32, Stall> {
             report!("bad PM4 header {header:#010x}");
             Err(Stall::BadPacket)
         }
+    }
+}
+
+/// The dwords after `packet` that it keeps `xcc` from executing.
+pub fn dwords_skipped(packet: &[u32], xcc: u8) -> u32 {
+    match *packet {
+        [header, control, ..] if opcode_of(header) == opcode::PRED_EXEC => {
+            control.bits(13, 0) * u32::from(!control.bit(24 + u32::from(xcc)))
+        }
+        _ => 0,
     }
 }
 

@@ -7,8 +7,8 @@ mod memory;
 use super::kiq::Kiq;
 use super::packet::{opcode, opcode_of, operands};
 use crate::bits::{compare, join, split, Bits};
-use crate::chip;
-use crate::engine::{Dispatch, IndirectBuffer, Perfmon, Queue};
+use crate::chip::regs::{GPU_HDP_FLUSH_DONE, GPU_HDP_FLUSH_REQ};
+use crate::engine::{Dispatch, IndirectBuffer, Perfmon, Queue, Slot};
 use crate::fabric::ih::IvEntry;
 use crate::fabric::memory::VmContext;
 use crate::fabric::{Fabric, Stall};
@@ -75,8 +75,11 @@ impl<'a> Pm4<'a> {
     }
 
     fn execute_operation(&mut self, opcode: u32, body: &[u32]) -> Result<(), Stall> {
+        let is_graphics = self.queue.slot == Slot::GRAPHICS;
         match opcode {
             opcode::NOP => Ok(()),
+            // Whoever has fetched it does the skipping.
+            opcode::PRED_EXEC if self.fabric.shape.chip.xccs > 1 => Ok(()),
             opcode::WRITE_DATA => self.write_data(body),
             opcode::COPY_DATA => self.copy_data(operands(body)?),
             opcode::ATOMIC_MEM => self.atomic_mem(operands(body)?),
@@ -100,7 +103,8 @@ impl<'a> Pm4<'a> {
             opcode::DISPATCH_DIRECT => {
                 self.queue.set_wave_vm(self.vm)?;
                 self.queue.waves.wait_for_room()?;
-                let dispatch = Dispatch::direct(&self.queue.sh, operands(body)?);
+                let dispatch =
+                    Dispatch::direct(self.fabric.shape.chip.isa, &self.queue.sh, operands(body)?);
                 let dispatch = dispatch.or(Err(Stall::BadPacket))?;
                 let private_bytes = match dispatch.scratch_waves {
                     0 => 0,
@@ -110,6 +114,13 @@ impl<'a> Pm4<'a> {
                     .begin_dispatch(self.fabric, dispatch, private_bytes, None);
                 Ok(())
             }
+            // Skipping is for preemption, which the graphics ring has not got.
+            opcode::COND_EXEC if is_graphics => {
+                let &[low, high] = operands(body)?;
+                let runs = self.fabric.read_u32(self.vm, address(low, high))? != 0;
+                runs.then_some(()).ok_or(Stall::BadPacket)
+            }
+            _ if is_graphics && opcode::GRAPHICS_STATE.contains(&opcode) => Ok(()),
             _ => match &mut self.reach {
                 Reach::Driver(kiq) => kiq.execute(self.fabric, opcode, body),
                 Reach::Process(_) => Err(Stall::BadPacket),
@@ -180,7 +191,7 @@ impl<'a> Pm4<'a> {
                 .read_dwords(self.vm, address(low, high), count as usize)?,
             5 => vec![low, high],
             6 => split(self.queue.progress.atomic_result).into(),
-            9 => split(chip::clock()).into(),
+            9 => split(self.fabric.clock()).into(),
             _ => return Err(Stall::BadPacket),
         };
         self.store(
@@ -200,6 +211,13 @@ impl<'a> Pm4<'a> {
                 self.read_register(first.bits(17, 0) | UCONFIG_REG_BASE)?
             }
             (0, 0) => self.read_register(first.bits(17, 0))?,
+            // A process may flush the HDP, which the model does at once.
+            (0, 1)
+                if [first, second] == [GPU_HDP_FLUSH_REQ, GPU_HDP_FLUSH_DONE]
+                    && !self.vm.is_privileged() =>
+            {
+                reference & mask
+            }
             (0, 1) => {
                 self.write_registers(first.bits(17, 0), 1, &[reference])?;
                 // The one value is both the request and, masked, the acknowledgement.
@@ -227,7 +245,7 @@ impl<'a> Pm4<'a> {
             2 => self
                 .fabric
                 .write_u64(self.vm, at, join(data_low, data_high))?,
-            3 => self.fabric.write_u64(self.vm, at, chip::clock())?,
+            3 => self.fabric.write_u64(self.vm, at, self.fabric.clock())?,
             _ => return Err(Stall::BadPacket),
         }
         if interrupts {

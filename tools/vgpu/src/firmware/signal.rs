@@ -3,7 +3,6 @@
 //! HSA signals and `amd_queue_t`: how an AQL queue talks to its runtime.
 
 use crate::bits::{dwords, pair, Bits};
-use crate::chip;
 use crate::chip::regs::CP_HQD_PQ_RPTR_REPORT_ADDR;
 use crate::engine::{Completion, Hqd};
 use crate::fabric::ih::{client, source, IvEntry};
@@ -165,7 +164,7 @@ pub fn stamp(fabric: &mut Fabric, vm: VmContext, done: Completion) -> Result<(),
     }
     let at = done.signal.wrapping_add(TIMESTAMPS);
     fabric.write_u64(vm, at, done.started)?;
-    fabric.write_u64(vm, at.wrapping_add(8), chip::clock())
+    fabric.write_u64(vm, at.wrapping_add(8), fabric.clock())
 }
 
 /// Stores `code` in the queue's inactive signal, unless the runtime has yet to see another.

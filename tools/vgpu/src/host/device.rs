@@ -23,7 +23,7 @@ use vgpu_shader::Core;
 pub struct Config {
     /// The size of VRAM in bytes, a multiple of 16 MiB.
     pub vram_size: u64,
-    /// Its compute units.
+    /// The chip, and its compute units.
     pub shape: Shape,
     /// How many host threads run workgroups.
     pub threads: u16,
@@ -61,7 +61,7 @@ pub struct Device {
 impl Device {
     /// Powers a device on.
     pub fn new(config: Config) -> io::Result<Self> {
-        let memory = Arc::new(Memory::new(config.vram_size)?);
+        let memory = Arc::new(Memory::new(config.shape, config.vram_size)?);
         let mut instruments = Instruments {
             checker: config.check.then(Arc::default),
             seed: config.seed,
@@ -72,7 +72,7 @@ impl Device {
         let is_serial = config.check || config.seed.is_some();
         let shared = Arc::new(Shared {
             state: Mutex::new(State {
-                gpu: Gpu::new(memory.clone(), config.shape, instruments),
+                gpu: Gpu::new(memory.clone(), instruments),
                 alarm: None,
                 stopping: false,
             }),

@@ -2,7 +2,6 @@
 
 //! Puts the layers together as a PCI function, and advances them.
 
-use crate::chip::Shape;
 use crate::engine::{Engines, Outcome, TimeSlice};
 use crate::fabric::budget::Activity;
 use crate::fabric::instruments::fault::{Kind, Spec};
@@ -35,9 +34,13 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    pub fn new(memory: Arc<Memory>, shape: Shape, instruments: Instruments) -> Self {
-        let config = ConfigSpace::new(memory.vram_size(), !instruments.faults.is_set(Kind::NoMsi));
-        let fabric = Fabric::new(memory, shape, instruments);
+    pub fn new(memory: Arc<Memory>, instruments: Instruments) -> Self {
+        let config = ConfigSpace::new(
+            memory.shape.chip,
+            memory.vram_size(),
+            !instruments.faults.is_set(Kind::NoMsi),
+        );
+        let fabric = Fabric::new(memory, instruments);
         Self {
             config,
             engines: Engines::new(&fabric),

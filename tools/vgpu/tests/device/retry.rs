@@ -23,7 +23,7 @@ const ADD_TO_PAGES: [u32; 6] = [
 fn rig_with_xnack() -> Rig {
     let rig = Rig::new();
     rig.write(IH_DOORBELL_RETRY_CAM, 1 << 28 | CAM_DOORBELL);
-    rig.write(IH_RETRY_INT_CAM_CNTL_ALDEBARAN, 1 << 16);
+    rig.write(IH_RETRY_INT_CAM_CNTL + 1, 1 << 16);
     rig.set_retry(true);
     rig
 }

@@ -9,6 +9,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
+use vgpu::chip::{Shape, CHIPS};
 use vgpu::regs::*;
 use vgpu::{control, Bar, Config, Device, Line};
 
@@ -96,13 +97,13 @@ impl Rig {
     }
 
     pub fn with_vram(vram_size: u64) -> Self {
-        Self::with(vram_size, "4", 2)
+        Self::with(vram_size, 4, 2)
     }
 
-    pub fn with(vram_size: u64, compute_units: &str, threads: u16) -> Self {
+    pub fn with(vram_size: u64, compute_units: u32, threads: u16) -> Self {
         let config = Config {
             vram_size,
-            shape: compute_units.parse().unwrap(),
+            shape: Shape::new(CHIPS[0], 1, compute_units).unwrap(),
             threads,
             faults: Vec::new(),
             check: false,

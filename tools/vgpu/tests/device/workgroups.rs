@@ -44,7 +44,7 @@ fn expected_counts() -> Vec<u32> {
 #[test]
 fn each_runs_once_through_waits_for_later_ones_and_preemptions() {
     // With 12 compute units the control stack has the least room to spare.
-    for (compute_units, threads) in [("1", 2), ("4", 2), ("12", 12)] {
+    for (compute_units, threads) in [(1, 2), (4, 2), (12, 12)] {
         let rig = Rig::with(64 << 20, compute_units, threads);
         let (queue, words) = (Queue::aql(&rig, 0), rig.allocate(4 * u64::from(GROUPS)));
         let signal = start_counting(&rig, &queue, words.user());
@@ -63,7 +63,7 @@ fn one_dispatch_keeps_a_worker_busy_for_each_compute_unit() {
         0x8003_8103, // s_add_u32 s3, s3, 1
         0xbf82_fffe, // s_branch -2
     ];
-    for (compute_units, busy) in [("4", 4), ("16", 16), ("104", 16)] {
+    for (compute_units, busy) in [(4, 4), (16, 16), (104, 16)] {
         let rig = Rig::with(64 << 20, compute_units, 16);
         let (queue, kernel) = (Queue::aql(&rig, 0), Gate::new(&rig));
         kernel.replace_code(&COUNT_FOR_EVER);

@@ -6,10 +6,11 @@ use crate::bits::{join, split, Bits};
 use crate::engine::dispatch::Dispatch;
 use crate::engine::grid::{Grid, Span, MAX_RETURNED};
 use crate::engine::waves::{Completion, Waves, MAX_IN_FLIGHT};
+use vgpu_isa::Isa;
 use vgpu_shader::Program;
 
 /// For each packet: its flags, its program, its grid, its returned spans and its completion.
-pub const MAX_DWORDS: u32 = MAX_IN_FLIGHT as u32 * (1 + 25 + 15 + 4 * MAX_RETURNED as u32 + 4);
+pub const MAX_DWORDS: u32 = MAX_IN_FLIGHT as u32 * (1 + 27 + 16 + 4 * MAX_RETURNED as u32 + 4);
 
 const HAS_DISPATCH: u32 = 0;
 const HAS_COMPLETION: u32 = 1;
@@ -30,19 +31,26 @@ fn put_dispatch(out: &mut Vec<u32>, dispatch: &Dispatch) {
     out.extend([program.rsrc1, program.rsrc2, program.rsrc3]);
     out.extend([program.scratch_bytes_per_wave, program.packet_index]);
     out.extend([dispatch.scratch_waves, dispatch.checked]);
-    out.extend(split(program.entry));
+    out.extend(
+        [program.entry, program.scratch_base]
+            .map(split)
+            .as_flattened(),
+    );
     out.extend(program.user_data);
     out.extend([grid.full, grid.last, grid.start, grid.end, grid.next].as_flattened());
+    out.push(grid.stride);
     for Span { first, count } in grid.returned {
         out.extend(first.into_iter().chain([count]));
     }
 }
 
-fn take_dispatch(words: &mut &[u32]) -> Option<Dispatch> {
+fn take_dispatch(isa: Isa, words: &mut &[u32]) -> Option<Dispatch> {
     let [rsrc1, rsrc2, rsrc3, scratch_bytes_per_wave, packet_index] = take(words)?;
     let [scratch_waves, checked] = take(words)?;
     let program = Program {
+        isa,
         entry: take_u64(words)?,
+        scratch_base: take_u64(words)?,
         user_data: take(words)?,
         rsrc1,
         rsrc2,
@@ -57,6 +65,7 @@ fn take_dispatch(words: &mut &[u32]) -> Option<Dispatch> {
         start: take(words)?,
         end: take(words)?,
         next: take(words)?,
+        stride: take(words).filter(|&[stride]| stride != 0)?[0],
         returned: Default::default(),
         kept: 0,
     };
@@ -92,11 +101,11 @@ pub fn encode(waves: &Waves) -> Vec<u32> {
 }
 
 /// Begins the packets in `waves`, which is new.
-pub fn decode(waves: &mut Waves, mut words: &[u32]) -> Option<()> {
+pub fn decode(isa: Isa, waves: &mut Waves, mut words: &[u32]) -> Option<()> {
     while let Some([flags]) = take(&mut words) {
         waves.wait_for_room().ok()?;
         let dispatch = match flags.bit(HAS_DISPATCH) {
-            true => Some(take_dispatch(&mut words)?),
+            true => Some(take_dispatch(isa, &mut words)?),
             false => None,
         };
         let completion = match flags.bit(HAS_COMPLETION) {

@@ -118,7 +118,11 @@ impl Counters {
             };
             // The model's waves belong to no SIMD.
             let is_whole = layout.block != Block::Sq || value.bits(27, 24) == 0xf;
-            let event = events::find(layout.block, value.bits(layout.event_bits - 1, 0));
+            let event = events::find(
+                shape.chip,
+                layout.block,
+                value.bits(layout.event_bits - 1, 0),
+            );
             let (event, counts) = (event.filter(|_| is_whole), [0; 2]);
             for engine in at.engines(shape) {
                 for instance in at.instances(layout.instances) {

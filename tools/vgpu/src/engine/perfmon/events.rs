@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The events that the model can count, by gfx90a's numbers. None of them needs a model of time.
+//! The events that the model can count. None of them needs a model of time.
 
+use crate::chip::{Chip, Moved};
 use crate::fabric::instruments::record::{Executed, Record};
 use vgpu_isa::{Class, Element, Encoding, Op, Transfer, LANES};
 
@@ -76,8 +77,9 @@ fn flat_to_lds(it: &Executed) -> u64 {
 }
 
 /// The names are those of ROCm's profilers.
-pub fn find(block: Block, number: u32) -> Option<Event> {
+pub fn find(chip: &Chip, block: Block, number: u32) -> Option<Event> {
     use {Block::*, Event::*};
+    let number = Moved::find(chip.events[block as usize], number)?;
     Some(match (block, number) {
         (Sq, 4) | (Spi, 52) => Waves(|_| 1),    // WAVES, CSN_WAVE
         (Spi, 49) => Workgroups,                // CSN_NUM_THREADGROUPS

@@ -8,7 +8,7 @@
 use super::counters::Counters;
 use crate::bits::{join, Bits};
 use crate::chip::regs::*;
-use crate::chip::{self, Shape};
+use crate::chip::Shape;
 use crate::fabric::instruments::record::Record;
 use crate::fabric::memory::VmContext;
 use crate::fabric::Fabric;
@@ -81,12 +81,17 @@ impl Spm {
         }
     }
 
-    pub fn sample(&self, counters: &Counters, vmid: u8, record: &Record) -> Vec<u16> {
+    pub fn sample(
+        &self,
+        counters: &Counters,
+        vmid: u8,
+        record: &Record,
+        mut clock: u64,
+    ) -> Vec<u16> {
         const TIMESTAMP: u16 = 0xf0f0;
         const SQ: u16 = 9;
 
         let size = self.segment_size;
-        let mut clock = chip::clock();
         let global = self
             .global
             .lines(size.bits(15, 11))

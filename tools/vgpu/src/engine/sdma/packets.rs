@@ -6,7 +6,6 @@ use super::check;
 use super::queue::{IndirectBuffer, Queue, Source};
 use super::transfer::{extent, Transfer};
 use crate::bits::{compare, pair, Bits};
-use crate::chip;
 use crate::fabric::ih::source;
 use crate::fabric::instruments::journal::Step;
 use crate::fabric::memory::{BarAddress, HubId, VmContext};
@@ -180,9 +179,10 @@ impl Packet<'_> {
                 .fabric
                 .write_dwords(vm, pair(words, 1) & !3, &words[4..])?,
             (FENCE, _) => self.fabric.write_u32(vm, pair(words, 1) & !3, words[3])?,
-            (TIMESTAMP, _) => self
-                .fabric
-                .write_u64(vm, pair(words, 1) & !7, chip::clock())?,
+            (TIMESTAMP, _) => {
+                self.fabric
+                    .write_u64(vm, pair(words, 1) & !7, self.fabric.clock())?
+            }
             (TRAP, _) if !self.traps => {
                 let engine = self.queue.slot().engine;
                 report!("SDMA engine {engine} ignores a trap: TRAP_ENABLE is off");

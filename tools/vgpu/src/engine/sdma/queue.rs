@@ -40,8 +40,7 @@ pub struct SdmaSlot {
 }
 
 impl SdmaSlot {
-    const RINGS: usize = 1 + USER_QUEUES;
-    pub const COUNT: usize = SDMA_ENGINES.len() * Self::RINGS;
+    pub(super) const RINGS: usize = 1 + USER_QUEUES;
 
     pub fn nth(index: usize) -> Self {
         Self {

@@ -43,7 +43,7 @@ impl Inspector<'_> {
             header: base.map_or(Vec::new(), |_| header),
             address: pc - base.unwrap_or(0),
             word: words[0],
-            mnemonic: vgpu_isa::decode(words)
+            mnemonic: vgpu_isa::decode(self.memory.shape.chip.isa, words)
                 .ok()
                 .map(|inst| inst.op.mnemonic().into()),
         }

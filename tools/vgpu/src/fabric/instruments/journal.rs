@@ -121,5 +121,5 @@ impl Journal {
 
 /// The timestamp counter, in nanoseconds.
 pub fn now() -> u64 {
-    chip::clock() * (1_000_000_000 / chip::CLOCK_HZ)
+    chip::nanoseconds()
 }

@@ -67,7 +67,17 @@ impl VmHub {
         &mut self.registers[(index - VM_L2_CNTL) as usize]
     }
 
-    pub fn read(&self, index: u32) -> u32 {
+    /// A read from the bus. One of a semaphore takes it, and gives 1 if it was free.
+    pub fn read_register(&mut self, index: u32) -> u32 {
+        match index {
+            VM_INVALIDATE_ENG0_SEM..VM_INVALIDATE_ENG0_REQ => {
+                !std::mem::replace(self.register(index), 1) & 1
+            }
+            _ => self.read(index),
+        }
+    }
+
+    fn read(&self, index: u32) -> u32 {
         self.registers[(index - VM_L2_CNTL) as usize]
     }
 
