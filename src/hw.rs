@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The registers, packets and descriptors of gfx90a, and the sequences that drive them.
+//! The registers, packets and descriptors of gfx9, and the sequences that drive them.
 //!
 //! There is a module for each block of the chip. None has state or waits: each writes to an
 //! [`Mmio`], to shared [`Dwords`] or to a [`kiq::Batch`], so all of it also runs on the host.
 
 pub(crate) mod chip;
+pub(crate) mod chips;
 pub(crate) mod compute;
 pub(crate) mod copy;
 pub(crate) mod debug;
+pub(crate) mod discovery;
 pub(crate) mod gfx;
 pub(crate) mod gmc;
 pub(crate) mod ih;
@@ -21,6 +23,7 @@ pub(crate) mod sdma;
 pub(crate) mod shape;
 pub(crate) mod submit;
 pub(crate) mod trap;
+pub(crate) mod xcc;
 
 pub(crate) use register::{registers, Bounded, Field, Reg};
 

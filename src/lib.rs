@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `/dev/kfd`, with amdkfd's ABI, for the `vgpu` model of gfx90a.
+//! `/dev/kfd`, with amdkfd's ABI, for the `vgpu` model of AMD GPUs.
 //!
 //! Each layer uses only those listed after it, and no two files import each other in a circle.
 //!
@@ -70,7 +70,7 @@ use driver::Driver;
 module! {
     type: Driver,
     name: "rkfd",
-    description: "KFD compute driver for the vgpu model of gfx90a",
+    description: "KFD compute driver for the vgpu model of AMD GPUs",
     license: "GPL",
     imports_ns: ["DMA_BUF"],
     params: {

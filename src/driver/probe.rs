@@ -14,8 +14,11 @@ use super::recovery;
 use crate::{
     device::Gpu,
     gpu::{Copier, Hardware, Interrupts, Running, Scheduler},
-    hw::{chip, gmc},
-    interface::{debugfs, render, sysfs::topology},
+    hw::{chip, chips, gmc},
+    interface::{
+        debugfs, render,
+        sysfs::{ip_discovery, topology},
+    },
     logic::irq::Mode,
     mm::{IpcTable, MemoryManager},
     process::registry::{self, GpuSlot},
@@ -36,6 +39,7 @@ pub(crate) struct Binding<'bound> {
     _topology: ScopeGuard<(), fn(())>,
     _debugfs: debugfs::GpuDirectory,
     _interrupt_state: sysfs::Directory,
+    _ip_discovery: Option<sysfs::Directory>,
     _render_node: drm::Registration,
     _scheduler: Running<Scheduler>,
     /// Sends migrated pages home, and tells the processes that have used the GPU that the rest of
@@ -49,16 +53,20 @@ pub(crate) struct Binding<'bound> {
 
 impl<'bound> Binding<'bound> {
     fn new(device: &'bound pci::Device<Core<'_>>) -> Result<Self> {
-        // A real MI210 would also need its firmware loaded and its power managed.
+        // Silicon would also need its firmware loaded and its power managed.
         if (device.subsystem_vendor_id(), device.subsystem_device_id()) != chip::MODEL_SUBSYSTEM {
             dev_info!(device, "not binding: rkfd drives only the vgpu model\n");
             return Err(ENODEV);
         }
+        let chip = chips::CHIPS
+            .into_iter()
+            .find(|chip| chip.device_id == device.device_id());
+        let chip = chip.ok_or(ENODEV)?;
         let registry = registry::get()?;
         let slot = registry.claim_gpu_id(device.dev_id())?;
 
         let enabled = Enabled::new(device, gmc::DMA_BITS)?;
-        let hardware = Hardware::new(device, enabled.function().clone(), slot.id)?;
+        let hardware = Hardware::new(device, enabled.function().clone(), chip, slot.id)?;
         hardware.init();
 
         let copier = Copier::start(&hardware)?;
@@ -83,6 +91,7 @@ impl<'bound> Binding<'bound> {
         let binding = Self {
             _debugfs: debugfs::add_gpu(&gpu)?,
             _interrupt_state: interrupts.publish_state()?,
+            _ip_discovery: ip_discovery::publish(&gpu.hardware)?,
             _render_node: drm::Registration::new(&memory.device.node, gpu.clone())?,
             _recovery: recovery::start(&gpu)?,
             slot,
@@ -114,13 +123,15 @@ impl<'bound> Binding<'bound> {
 /// The PCI driver.
 pub(crate) struct PciDriver;
 
+const fn pci_id(index: usize) -> pci::DeviceId {
+    pci::DeviceId::from_id(pci::Vendor::ATI, chips::CHIPS[index].device_id as u32)
+}
+
+static_assert!(chips::CHIPS.len() == 3);
 pci_device_table!(
     PCI_TABLE,
     (),
-    [(
-        pci::DeviceId::from_id(pci::Vendor::ATI, chip::DEVICE_ID as u32),
-        ()
-    )]
+    [(pci_id(0), ()), (pci_id(1), ()), (pci_id(2), ())]
 );
 
 impl pci::Driver for PciDriver {

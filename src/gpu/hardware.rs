@@ -16,7 +16,9 @@ use kernel::{
 
 use super::smi::SmiListeners;
 use crate::{
-    hw::{gfx, gmc, nbio, sdma, shape::Shape, Doorbell, Dwords, Mmio, Reg},
+    hw::{
+        chip::Chip, discovery, gfx, gmc, nbio, sdma, shape::Shape, xcc, Doorbell, Dwords, Mmio, Reg,
+    },
     log::ratelimited,
     sys::{
         coherent::SharedDwords,
@@ -34,7 +36,10 @@ pub(crate) struct Hardware {
     pub(crate) gpu_id: u32,
     registers: DevresBar<{ nbio::REGISTER_BAR_SIZE }>,
     doorbells: DevresBar<{ nbio::DOORBELL_BAR_SIZE }>,
-    /// The size of VRAM in bytes: not zero, and within its BAR.
+    pub(crate) chip: &'static Chip,
+    /// Whole, or empty on a chip that has none.
+    pub(crate) discovery_table: KVec<u8>,
+    /// The bytes of VRAM that the driver may use: not zero, and within its BAR.
     pub(crate) vram_size: u64,
     pub(crate) shape: Shape,
     /// Resets the device for the copier, whose lock comes after the scheduler's.
@@ -50,20 +55,36 @@ impl Hardware {
     pub(crate) fn new(
         device: &pci::Device<Bound>,
         function: Arc<Function>,
+        chip: &'static Chip,
         gpu_id: u32,
     ) -> Result<Arc<Self>> {
         let registers = device.iomap_region_sized(nbio::REGISTER_BAR, c"rkfd")?;
         let vram_size = u64::from(registers.try_read32(byte(nbio::VRAM_MIB.0))?) << 20;
-        if !(1..=device.resource_len(nbio::VRAM_BAR)?).contains(&vram_size) {
+        let reserved = u64::from(chip.has_discovery_table) * discovery::RESERVED_BYTES;
+        if !(reserved + 1..=device.resource_len(nbio::VRAM_BAR)?).contains(&vram_size) {
             dev_err!(device, "{vram_size} bytes of VRAM do not fit its BAR\n");
             return Err(ENODEV);
         }
 
-        let Some(shape) = Shape::read(
-            |reg, value| registers.try_write32(value, byte(reg.0)),
-            |reg| registers.try_read32(byte(reg.0)),
-        )?
-        else {
+        let (write, read) = (
+            |reg: Reg, value| registers.try_write32(value, byte(reg.0)),
+            |reg: Reg| registers.try_read32(byte(reg.0)),
+        );
+        let (mut discovery_table, mut xccs) = (KVec::new(), Some(1));
+        if chip.has_discovery_table {
+            discovery_table.resize(discovery::MAX_BYTES, 0, GFP_KERNEL)?;
+            let size = discovery::read(write, read, vram_size, &mut discovery_table);
+            discovery_table.truncate(size.unwrap_or(0));
+            xccs = discovery::blocks(&discovery_table).and_then(xcc::count);
+        }
+        let Some(xccs) = xccs else {
+            dev_err!(
+                device,
+                "its discovery table is damaged, or has XCCs that rkfd cannot reach\n"
+            );
+            return Err(ENODEV);
+        };
+        let Some(shape) = Shape::read(chip, xccs, write, read)? else {
             dev_err!(device, "it has no compute unit\n");
             return Err(ENODEV);
         };
@@ -74,7 +95,9 @@ impl Hardware {
             gpu_id,
             registers: registers.into_devres()?,
             doorbells: device.iomap_region_sized(nbio::DOORBELL_BAR, c"rkfd")?.into_devres()?,
-            vram_size,
+            chip,
+            discovery_table,
+            vram_size: vram_size - reserved,
             shape,
             reset_work: Work::new()?,
             smi,
@@ -85,9 +108,9 @@ impl Hardware {
 
     /// Programs what every other part depends on. A reset undoes this.
     pub(crate) fn init(&self) {
-        nbio::init(self);
-        gmc::init(self, self.vram_size);
-        sdma::start(self);
+        nbio::init(self.chip, self);
+        gmc::init(&self.shape, self, self.vram_size);
+        sdma::start(&self.chip.sdma, self);
     }
 
     /// The device, for messages.

@@ -23,6 +23,7 @@ use crate::{
         mqd::{self, Mqd},
         nbio,
         sdma::REPLY_DWORDS,
+        xcc::MAX_XCCS,
         Dwords, Mmio,
     },
     logic::sched::MAX_SLOTS,
@@ -36,18 +37,20 @@ use crate::{
     },
 };
 
-const RING_DWORDS: usize = 8192;
+const XCCS: usize = MAX_XCCS as usize;
+const RING_DWORDS: usize = 8192 * XCCS;
 /// With this much in the ring, the largest batch still fits, which loads every slot and VMID.
 const MOST_PENDING: u32 = 2048;
 
-// The layout of the KIQ's memory, in dwords. The descriptor comes first.
-const END_OF_PIPE: usize = mqd::DWORDS;
-const RING: usize = END_OF_PIPE + 1024;
+// The layout of the KIQ's memory, in dwords. The descriptors come first.
+const END_OF_PIPE: usize = mqd::DWORDS * XCCS;
+const END_OF_PIPE_DWORDS: usize = 1024;
+const RING: usize = END_OF_PIPE + END_OF_PIPE_DWORDS * XCCS;
 const WRITE_POINTER: usize = RING + RING_DWORDS;
 const READ_POINTER: usize = WRITE_POINTER + 2;
-const FENCE: usize = READ_POINTER + 2;
-const SCRATCH: usize = FENCE + 2;
-const REPLIES: usize = SCRATCH + 2;
+const FENCE: usize = READ_POINTER + XCCS;
+const SCRATCH: usize = FENCE + XCCS;
+const REPLIES: usize = SCRATCH + XCCS;
 const DWORDS: usize = REPLIES + REPLY_DWORDS * MAX_SLOTS;
 
 /// How long an engine may stand still. It is generous, since a device reset costs everybody's work.
@@ -62,14 +65,15 @@ pub(super) struct Fence(u64);
 /// What the KIQ's lock guards, and what a batch is written to.
 pub(super) struct KiqRing {
     memory: SharedDwords,
+    xccs: u32,
     running: bool,
     /// Dwords written since the KIQ was made, and how many of them came before its last start.
     written: u64,
     start: u64,
-    /// The end of the last batch, whose low half the device stores at `FENCE`.
+    /// The end of the last batch, whose low half each XCC stores at `FENCE`.
     last: u64,
-    /// The fence and the read pointer when last seen, and for how long they have been so.
-    progress: ([u32; 2], Timeout),
+    /// The read pointers and the fences when last seen, and for how long they have been so.
+    progress: ([u32; SCRATCH - READ_POINTER], Timeout),
 }
 
 impl Batch for KiqRing {
@@ -77,6 +81,10 @@ impl Batch for KiqRing {
         let index = (self.written - self.start) as usize % RING_DWORDS;
         self.memory.set(RING + index, dword);
         self.written += 1;
+    }
+
+    fn xccs(&self) -> u32 {
+        self.xccs
     }
 }
 
@@ -86,9 +94,13 @@ impl KiqRing {
         self.memory.address(REPLIES + REPLY_DWORDS * slot as usize)
     }
 
-    /// The dwords that have yet to run.
+    /// The dwords that have yet to run, in the XCC that is furthest behind.
     fn pending(&self) -> u32 {
-        low(self.last).wrapping_sub(self.memory.get(FENCE))
+        let behind = |fence| low(self.last).wrapping_sub(self.memory.get(fence));
+        (FENCE..)
+            .take(self.xccs as usize)
+            .map(behind)
+            .fold(0, u32::max)
     }
 }
 
@@ -106,6 +118,7 @@ impl Kiq {
     pub(super) fn new(hardware: &Arc<Hardware>) -> Result<Arc<Self>> {
         let ring = KiqRing {
             memory: hardware.allocate_dwords(DWORDS, GFP_KERNEL)?,
+            xccs: hardware.shape.xccs(),
             running: false,
             written: 0,
             start: 0,
@@ -120,20 +133,26 @@ impl Kiq {
     pub(super) fn start(&self) -> Result {
         if let Some(ring) = &mut *self.ring.lock() {
             (0..DWORDS).for_each(|index| ring.memory.set(index, 0));
-            ring.memory.set(FENCE, low(ring.written));
+            (FENCE..SCRATCH).for_each(|index| ring.memory.set(index, low(ring.written)));
             (ring.running, ring.start, ring.last) = (true, ring.written, ring.written);
             ring.progress = Default::default();
 
             let at = |index| ring.memory.address(index);
-            let buffer = hw::Ring {
-                address: at(RING),
-                size: 4 * RING_DWORDS as u32,
-                read_pointer: at(READ_POINTER),
-                write_pointer: at(WRITE_POINTER),
-            };
-            let mqd = Mqd(&ring.memory);
-            mqd.init_kernel(&buffer, nbio::KIQ_DOORBELL, &(at(END_OF_PIPE)..at(RING)));
-            compute::start(&*self.hardware, &mqd);
+            for (xcc, mqd) in Mqd::of_kernel(&ring.memory, ring.xccs).enumerate() {
+                let buffer = hw::Ring {
+                    address: at(RING),
+                    size: 4 * RING_DWORDS as u32,
+                    read_pointer: at(READ_POINTER + xcc),
+                    write_pointer: at(WRITE_POINTER),
+                };
+                let end_of_pipe = |xcc| at(END_OF_PIPE + xcc * END_OF_PIPE_DWORDS);
+                mqd.init_kernel(
+                    &buffer,
+                    nbio::KIQ_DOORBELL,
+                    &(end_of_pipe(xcc)..end_of_pipe(xcc + 1)),
+                );
+                compute::start(&*self.hardware, ring.xccs, &mqd);
+            }
         }
         self.run(Self::ping)
     }
@@ -147,8 +166,9 @@ impl Kiq {
     pub(super) fn shut_down(&self) {
         let ring = self.ring.lock().take();
         if ring.as_ref().is_some_and(|ring| ring.running) {
-            compute::stop(&*self.hardware);
-            let has_stopped = || compute::has_stopped(&*self.hardware);
+            let xccs = || 0..self.hardware.shape.xccs();
+            xccs().for_each(|xcc| compute::stop(&*self.hardware, xcc));
+            let has_stopped = || xccs().all(|xcc| compute::has_stopped(&*self.hardware, xcc));
             if !timeout::poll(&self.hardware, engine_timeout() / 10, has_stopped) {
                 self.hardware.function.stop_dma();
             }
@@ -199,7 +219,7 @@ impl Kiq {
     /// For how long the command processor has had packets and run none.
     pub(super) fn stalled_ns(&self) -> u64 {
         let stalled = self.with_ring(|ring| {
-            let seen = [FENCE, READ_POINTER].map(|index| ring.memory.get(index));
+            let seen = core::array::from_fn(|index| ring.memory.get(READ_POINTER + index));
             if ring.pending() == 0 || ring.progress.0 != seen {
                 ring.progress = (seen, Timeout::default());
             }

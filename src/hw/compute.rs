@@ -11,7 +11,7 @@ use super::{
     kiq::{Batch, MAP_QUEUES},
     low,
     mqd::{regs::*, Mqd},
-    nbio, registers, Bounded, Doorbell, Dwords, Mmio, Ring,
+    nbio, registers, Bounded, Doorbell, Dwords, Mmio, Reg, Ring,
 };
 
 registers! {
@@ -33,6 +33,15 @@ registers! {
     }
 }
 use regs::*;
+
+registers! {
+    mod partition in "gc/gc_9_4_3" at crate::hw::chip::base::GC {
+        CP_HYP_XCP_CTL @ 1:0x5828 {
+            VIRTUAL_XCC_ID = 0x7,
+            NUM_XCC_IN_XCP = 0x78,
+        };
+    }
+}
 
 const PIPES: u32 = 4;
 
@@ -75,14 +84,21 @@ impl Hqd {
             | GRBM_GFX_CNTL::QUEUEID.with(self.queue)
     }
 
-    /// Loads the descriptor at `mqd` into this empty slot. The write pointer of `ring` is read
-    /// now, because the doorbell was not heard meanwhile.
-    pub(crate) fn load(self, batch: &mut impl Batch, mqd: u64, ring: &Ring, doorbell: Doorbell) {
+    /// Loads `mqd` into this empty slot of its XCC. The write pointer of `ring` is read now,
+    /// because the doorbell was not heard meanwhile.
+    pub(crate) fn load(
+        self,
+        batch: &mut impl Batch,
+        mqd: &Mqd<'_, impl Dwords>,
+        ring: &Ring,
+        doorbell: Doorbell,
+    ) {
         const ONE_QUEUE: u32 = 1 << 29;
         let slot = ONE_QUEUE | self.pipe.get() << 16 | self.queue.get() << 13;
         let (doorbell, wptr) = (doorbell.index() << 2, ring.write_pointer);
-        let body = [slot, doorbell, low(mqd), high(mqd), low(wptr), high(wptr)];
-        batch.packet(MAP_QUEUES, &body);
+        let at = mqd.address();
+        let body = [slot, doorbell, low(at), high(at), low(wptr), high(wptr)];
+        batch.packet_for(mqd.xcc, MAP_QUEUES, &body);
     }
 
     /// Asks the queue to leave. The KIQ does not wait, so a stuck queue cannot hold it up.
@@ -98,7 +114,7 @@ impl Hqd {
         batch.write(SPI_COMPUTE_QUEUE_RESET, reset);
     }
 
-    /// Copies what [`Self::has_stopped`] needs to memory.
+    /// Copies what [`Self::has_stopped`] needs to memory, a dword for each XCC.
     pub(crate) fn query(self, batch: &mut impl Batch, to: u64) {
         batch.write(GRBM_GFX_CNTL, self.selector());
         batch.read(CP_HQD_ACTIVE, to);
@@ -110,37 +126,46 @@ impl Hqd {
     }
 }
 
-/// Starts the command processor, with the queue that `kiq` describes as its KIQ.
-pub(crate) fn start(mmio: &impl Mmio, kiq: &Mqd<'_, impl Dwords>) {
+/// Starts the command processor of one of `xccs`, with the queue that `kiq` describes as its KIQ.
+pub(crate) fn start(mmio: &impl Mmio, xccs: u32, kiq: &Mqd<'_, impl Dwords>) {
     const VALID: u32 = 0x80;
     const SCHEDULER: u32 = VALID | KIQ.engine.get() << 5 | KIQ.pipe.get() << 3 | KIQ.queue.get();
     const LAST_DOORBELL: u32 = nbio::DOORBELL_BAR_SIZE as u32 - 4;
 
-    mmio.write(CP_MEC_CNTL, 0);
-    mmio.write(CP_MEC_DOORBELL_RANGE_LOWER, 0);
-    mmio.write(CP_MEC_DOORBELL_RANGE_UPPER, LAST_DOORBELL);
-    mmio.write(CP_PQ_STATUS, CP_PQ_STATUS::DOORBELL_ENABLE.mask());
-    mmio.write(RLC_CP_SCHEDULERS, SCHEDULER);
+    let write = |reg: Reg, value| mmio.write(reg.in_xcc(kiq.xcc), value);
+    if xccs > 1 {
+        use partition::CP_HYP_XCP_CTL::*;
+        let [id, all] = [kiq.xcc, xccs].map(Bounded::<3>::truncate);
+        write(
+            partition::CP_HYP_XCP_CTL,
+            VIRTUAL_XCC_ID.with(id) | NUM_XCC_IN_XCP.with(all),
+        );
+    }
+    write(CP_MEC_CNTL, 0);
+    write(CP_MEC_DOORBELL_RANGE_LOWER, 0);
+    write(CP_MEC_DOORBELL_RANGE_UPPER, LAST_DOORBELL);
+    write(CP_PQ_STATUS, CP_PQ_STATUS::DOORBELL_ENABLE.mask());
+    write(RLC_CP_SCHEDULERS, SCHEDULER);
 
     let interrupts =
         CPC_INT_CNTL::TIME_STAMP_INT_ENABLE.mask() | CPC_INT_CNTL::OPCODE_ERROR_INT_ENABLE.mask();
     for pipe in (0..PIPES).filter_map(Hqd::user).chain([KIQ]) {
-        mmio.write(GRBM_GFX_CNTL, pipe.selector());
-        mmio.write(CPC_INT_CNTL, interrupts);
+        write(GRBM_GFX_CNTL, pipe.selector());
+        write(CPC_INT_CNTL, interrupts);
     }
 
     kiq.queue_registers()
-        .for_each(|(reg, value)| mmio.write(reg, value));
-    mmio.write(CP_HQD_ACTIVE, CP_HQD_ACTIVE::ACTIVE.mask());
+        .for_each(|(reg, value)| write(reg, value));
+    write(CP_HQD_ACTIVE, CP_HQD_ACTIVE::ACTIVE.mask());
 }
 
-/// Takes the KIQ out of its slot, so that its memory can be freed.
-pub(crate) fn stop(mmio: &impl Mmio) {
-    mmio.write(GRBM_GFX_CNTL, KIQ.selector());
-    mmio.write(CP_HQD_DEQUEUE_REQUEST, Waves::Discard as u32);
+/// Takes the KIQ of `xcc` out of its slot, so that its memory can be freed.
+pub(crate) fn stop(mmio: &impl Mmio, xcc: u32) {
+    mmio.write(GRBM_GFX_CNTL.in_xcc(xcc), KIQ.selector());
+    mmio.write(CP_HQD_DEQUEUE_REQUEST.in_xcc(xcc), Waves::Discard as u32);
 }
 
 /// Whether [`stop`] has taken effect.
-pub(crate) fn has_stopped(mmio: &impl Mmio) -> bool {
-    Hqd::has_stopped(mmio.read(CP_HQD_ACTIVE))
+pub(crate) fn has_stopped(mmio: &impl Mmio, xcc: u32) -> bool {
+    Hqd::has_stopped(mmio.read(CP_HQD_ACTIVE.in_xcc(xcc)))
 }

@@ -4,8 +4,7 @@
 
 use core::ops::Range;
 
-use super::{debug, join, kiq::Batch, registers, trap, Bounded, Mmio, Vmid};
-use crate::logic::debug::Launch;
+use super::{join, kiq::Batch, registers, trap, Bounded, Mmio, Vmid};
 
 registers! {
     pub(super) mod regs in "gc/gc_9_0" at crate::hw::chip::base::GC {
@@ -56,7 +55,8 @@ pub(crate) struct GwsRange {
 }
 
 /// Sets up the shader state of `vmid` for a process with the global wave sync resources `gws`.
-pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, gws: GwsRange, xnack: bool, launch: Launch) {
+/// It leaves that VMID selected.
+pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, gws: GwsRange, xnack: bool) {
     use regs::{GDS_GWS_VMID0 as GWS, SH_MEM_BASES as BASES, SH_MEM_CONFIG as CONFIG, *};
     const UNALIGNED: u32 = 3;
 
@@ -75,7 +75,6 @@ pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, gws: GwsRange, xnack: boo
     batch.write(BASES, bases);
     batch.write64(SQ_SHADER_TBA_LO, trap::PAGE_ADDRESS >> 8);
     batch.write64(SQ_SHADER_TMA_LO, link >> 8);
-    debug::set_launch(batch, launch);
     batch.write(GWS.offset(vmid.get()), gws);
 }
 
@@ -87,6 +86,3 @@ pub(crate) fn clock(mmio: &impl Mmio) -> u64 {
         mmio.read(regs::RLC_GPU_CLOCK_COUNT_MSB),
     )
 }
-
-/// How addresses spread over memory channels, which image libraries ask for.
-pub(crate) const ADDRESS_CONFIG: u32 = 0x2201_4042;

@@ -1,11 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The two memory hubs, which translate addresses for the shaders and for SDMA.
+//! The memory hubs, which translate addresses for each XCC's shaders and for SDMA.
 //!
 //! VMID 0 is the driver's and has no page table: it reaches VRAM through the frame-buffer window
 //! and system memory through the AGP aperture. Each other VMID is lent to one process at a time.
 
-use super::{high, kiq::Batch, low, registers, Mmio, Reg, Vmid};
+use super::{
+    chip::{Chip, Hub},
+    high,
+    kiq::Batch,
+    low, registers,
+    shape::Shape,
+    Mmio, Reg, Vmid,
+};
 
 registers! {
     mod gfxhub in "gc/gc_9_0" at crate::hw::chip::base::GC {
@@ -64,20 +71,31 @@ registers! {
 }
 
 registers! {
-    mod mmhub in "mmhub/mmhub_1_7" at crate::hw::chip::base::MMHUB {
-        VM_L2_CNTL @ 0:0x0b80;
-    }
-}
-
-registers! {
     mod osssys in "oss/osssys_4_2_0" at crate::hw::chip::base::OSSSYS {
         IH_VMID_0_LUT @ 0:0x0000;
         IH_VMID_0_LUT_MM @ 0:0x0010;
     }
 }
 
-/// How far each hub's registers are from the graphics hub's. Their layouts are the same.
-const HUBS: [u32; 2] = [0, mmhub::VM_L2_CNTL.0 - gfxhub::VM_L2_CNTL.0];
+impl Hub {
+    /// This hub's twin of a register of `gfxhub`.
+    fn reg(self, like: Reg) -> Reg {
+        match like.0.checked_sub(gfxhub::MC_VM_FB_LOCATION_BASE.0) {
+            Some(distance) => self.fb_location.offset(distance),
+            None => self.l2_cntl.offset(like.0 - gfxhub::VM_L2_CNTL.0),
+        }
+    }
+}
+
+/// All hubs, as the CPU finds them.
+fn hubs(shape: &Shape) -> impl Iterator<Item = Hub> {
+    let [gfxhub, mmhub] = shape.chip.hubs;
+    let twin = move |xcc| Hub {
+        l2_cntl: gfxhub.l2_cntl.in_xcc(xcc),
+        fb_location: gfxhub.fb_location.in_xcc(xcc),
+    };
+    (0..shape.xccs()).map(twin).chain([mmhub])
+}
 
 /// VMIDs, the driver's included.
 pub(crate) const VMIDS: u32 = 16;
@@ -98,15 +116,15 @@ pub(crate) const fn vram_address(offset: u64) -> u64 {
     VRAM_WINDOW + offset
 }
 
-/// Whether either hub has seen a page fault since the last call.
-pub(crate) fn take_fault_status(mmio: &impl Mmio) -> bool {
+/// Whether any hub has seen a page fault since the last call.
+pub(crate) fn take_fault_status(shape: &Shape, mmio: &impl Mmio) -> bool {
     use gfxhub::{VM_L2_PROTECTION_FAULT_CNTL as CNTL, VM_L2_PROTECTION_FAULT_STATUS as STATUS};
 
     let mut faulted = false;
-    for hub in HUBS {
-        if mmio.read(STATUS.offset(hub)) != 0 {
+    for hub in hubs(shape) {
+        if mmio.read(hub.reg(STATUS)) != 0 {
             let clear = CNTL::CLEAR_PROTECTION_FAULT_STATUS_ADDR.mask();
-            mmio.write(CNTL.offset(hub), mmio.read(CNTL.offset(hub)) | clear);
+            mmio.write(hub.reg(CNTL), mmio.read(hub.reg(CNTL)) | clear);
             faulted = true;
         }
     }
@@ -114,7 +132,7 @@ pub(crate) fn take_fault_status(mmio: &impl Mmio) -> bool {
 }
 
 /// Places VMID 0's apertures and turns translation on. `vram_size` is not zero.
-pub(crate) fn init(mmio: &impl Mmio, vram_size: u64) {
+pub(crate) fn init(shape: &Shape, mmio: &impl Mmio, vram_size: u64) {
     use gfxhub::{MC_VM_MX_L1_TLB_CNTL as L1, VM_L2_CNTL as L2, *};
 
     let (vram_end, agp_end) = (vram_address(vram_size - 1), 2 * AGP_APERTURE - 1);
@@ -122,8 +140,8 @@ pub(crate) fn init(mmio: &impl Mmio, vram_size: u64) {
         | L1::SYSTEM_ACCESS_MODE.of::<3>()
         | L1::ENABLE_ADVANCED_DRIVER_MODEL.mask();
     let l2 = L2::ENABLE_L2_CACHE.mask() | L2::ENABLE_L2_FRAGMENT_PROCESSING.mask();
-    for hub in HUBS {
-        let write = |reg: Reg, value| mmio.write(reg.offset(hub), value);
+    for hub in hubs(shape) {
+        let write = |reg: Reg, value| mmio.write(hub.reg(reg), value);
         let write64 = |reg: Reg, value| {
             write(reg, low(value));
             write(reg.offset(1), high(value));
@@ -148,7 +166,14 @@ pub(crate) fn init(mmio: &impl Mmio, vram_size: u64) {
 
 /// Gives `vmid` the 48-bit address space under directory entry `root`, with nothing cached of the
 /// last one, and has its interrupts carry `pasid`. With `xnack`, accesses wait for missing pages.
-pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, pasid: u16, root: u64, xnack: bool) {
+pub(crate) fn bind(
+    chip: &Chip,
+    batch: &mut impl Batch,
+    vmid: Vmid,
+    pasid: u16,
+    root: u64,
+    xnack: bool,
+) {
     use gfxhub::{VM_CONTEXT0_CNTL as CNTL, *};
 
     let retry = CNTL::RETRY_PERMISSION_OR_INVALID_PAGE_FAULT.mask();
@@ -170,20 +195,29 @@ pub(crate) fn bind(batch: &mut impl Batch, vmid: Vmid, pasid: u16, root: u64, xn
         | CNTL::EXECUTE_PROTECTION_FAULT_ENABLE_INTERRUPT.mask()
         | CNTL::EXECUTE_PROTECTION_FAULT_ENABLE_DEFAULT.mask();
 
-    for hub in HUBS {
-        let (pair, last_page) = (hub + 2 * vmid.get(), (1 << 36) - 1);
-        batch.write64(VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32.offset(pair), root);
-        batch.write64(VM_CONTEXT0_PAGE_TABLE_START_ADDR_LO32.offset(pair), 0);
-        batch.write64(VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32.offset(pair), last_page);
-        batch.write(CNTL.offset(hub + vmid.get()), control);
+    for hub in chip.hubs {
+        let (pair, last_page) = (2 * vmid.get(), (1 << 36) - 1);
+        batch.write64(
+            hub.reg(VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32).offset(pair),
+            root,
+        );
+        batch.write64(
+            hub.reg(VM_CONTEXT0_PAGE_TABLE_START_ADDR_LO32).offset(pair),
+            0,
+        );
+        batch.write64(
+            hub.reg(VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32).offset(pair),
+            last_page,
+        );
+        batch.write(hub.reg(CNTL).offset(vmid.get()), control);
     }
     batch.write(osssys::IH_VMID_0_LUT.offset(vmid.get()), pasid.into());
     batch.write(osssys::IH_VMID_0_LUT_MM.offset(vmid.get()), pasid.into());
-    invalidate(batch, vmid);
+    invalidate(chip, batch, vmid);
 }
 
 /// Drops every cached translation of `vmid`.
-pub(crate) fn invalidate(batch: &mut impl Batch, vmid: Vmid) {
+pub(crate) fn invalidate(chip: &Chip, batch: &mut impl Batch, vmid: Vmid) {
     use gfxhub::{VM_INVALIDATE_ENG17_ACK as ACK, VM_INVALIDATE_ENG17_REQ as REQ};
 
     let request = REQ::PER_VMID_INVALIDATE_REQ.with(vmid.as_mask())
@@ -192,8 +226,8 @@ pub(crate) fn invalidate(batch: &mut impl Batch, vmid: Vmid) {
         | REQ::INVALIDATE_L2_PDE1.mask()
         | REQ::INVALIDATE_L2_PDE2.mask()
         | REQ::INVALIDATE_L1_PTES.mask();
-    for hub in HUBS {
-        batch.write(REQ.offset(hub), request);
-        batch.wait_until_set(ACK.offset(hub), vmid.as_mask().get());
+    for hub in chip.hubs {
+        batch.write(hub.reg(REQ), request);
+        batch.wait_until_set(hub.reg(ACK), vmid.as_mask().get());
     }
 }

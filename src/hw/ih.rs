@@ -2,7 +2,7 @@
 
 //! The interrupt handler (IH) block, which writes entries to a ring and raises the interrupt.
 
-use super::{high, low, nbio, registers, Doorbell, Mmio, Reg};
+use super::{chip::Chip, high, low, nbio, registers, Doorbell, Mmio};
 use crate::logic::{ih::RING_BYTES, irq::Mode};
 
 registers! {
@@ -47,10 +47,6 @@ registers! {
     }
 }
 
-/// This chip has these registers one place later than the header says.
-const IH_CHICKEN: Reg = regs::IH_CHICKEN.offset(1);
-const IH_RETRY_INT_CAM_CNTL: Reg = regs::IH_RETRY_INT_CAM_CNTL.offset(1);
-
 const DOORBELL: Doorbell = nbio::doorbell(0, 0x178).unwrap();
 const RETRY_CAM_DOORBELL: Doorbell = nbio::doorbell(0, 0x17b).unwrap();
 const DOORBELL_DWORDS: u32 = 8;
@@ -76,12 +72,15 @@ fn control(mode: Mode) -> u32 {
 }
 
 /// Starts an empty ring that does not interrupt. Both addresses are bus addresses.
-pub(crate) fn start(mmio: &impl Mmio, ring: u64, write_pointer: u64) {
+pub(crate) fn start(chip: &Chip, mmio: &impl Mmio, ring: u64, write_pointer: u64) {
     use {bus::BIF_IH_DOORBELL_RANGE as RANGE, regs::IH_DOORBELL_RPTR as RPTR};
 
     stop(mmio);
-    let chicken = mmio.read(IH_CHICKEN) | regs::IH_CHICKEN::MC_SPACE_GPA_ENABLE.mask();
-    mmio.write(IH_CHICKEN, chicken);
+    let chicken = regs::IH_CHICKEN.offset(chip.ih_shift);
+    mmio.write(
+        chicken,
+        mmio.read(chicken) | regs::IH_CHICKEN::MC_SPACE_GPA_ENABLE.mask(),
+    );
     mmio.write(regs::IH_RB_BASE, low(ring >> 8));
     mmio.write(regs::IH_RB_BASE_HI, high(ring >> 8));
     mmio.write(regs::IH_RB_WPTR_ADDR_LO, low(write_pointer));
@@ -91,9 +90,11 @@ pub(crate) fn start(mmio: &impl Mmio, ring: u64, write_pointer: u64) {
     mmio.write(RPTR, RPTR::OFFSET.with(DOORBELL.0) | RPTR::ENABLE.mask());
     let cam_doorbell = RPTR::OFFSET.with(RETRY_CAM_DOORBELL.0) | RPTR::ENABLE.mask();
     mmio.write(regs::IH_DOORBELL_RETRY_CAM, cam_doorbell);
-    empty_retry_cam(mmio);
-    let offset = RANGE::OFFSET.of::<{ DOORBELL.index() }>();
-    mmio.write(RANGE, offset | RANGE::SIZE.of::<DOORBELL_DWORDS>());
+    empty_retry_cam(chip, mmio);
+    if chip.has_doorbell_ranges {
+        let offset = RANGE::OFFSET.of::<{ DOORBELL.index() }>();
+        mmio.write(RANGE, offset | RANGE::SIZE.of::<DOORBELL_DWORDS>());
+    }
     clear_overflow(mmio, Mode::Polling);
 }
 
@@ -126,9 +127,10 @@ pub(crate) fn free_retry_entry(mmio: &impl Mmio, index: u16) {
 }
 
 /// Frees all its entries, and leaves it on.
-pub(crate) fn empty_retry_cam(mmio: &impl Mmio) {
+pub(crate) fn empty_retry_cam(chip: &Chip, mmio: &impl Mmio) {
     let enable = regs::IH_RETRY_INT_CAM_CNTL::ENABLE.mask();
-    let control = mmio.read(IH_RETRY_INT_CAM_CNTL);
-    mmio.write(IH_RETRY_INT_CAM_CNTL, control & !enable);
-    mmio.write(IH_RETRY_INT_CAM_CNTL, control | enable);
+    let register = regs::IH_RETRY_INT_CAM_CNTL.offset(chip.ih_shift);
+    let control = mmio.read(register);
+    mmio.write(register, control & !enable);
+    mmio.write(register, control | enable);
 }

@@ -3,7 +3,7 @@
 //! The memory queue descriptor (MQD): a compute queue's registers while it has no slot.
 //!
 //! The command processor reads it when it loads the queue and writes it when it lets go. The
-//! driver edits it only in between.
+//! driver edits it only in between. A queue has one for each XCC, one after the other.
 
 use core::ops::Range;
 
@@ -77,8 +77,13 @@ use regs::*;
 pub(crate) const DWORDS: usize = 1024;
 
 /// The dwords of a descriptor and its control stack.
-pub(crate) fn user_dwords(shape: &Shape) -> usize {
+fn stride(shape: &Shape) -> usize {
     DWORDS + shape.control_stack_size() as usize / 4
+}
+
+/// The dwords of all of a user queue's.
+pub(crate) fn user_dwords(shape: &Shape) -> usize {
+    shape.xccs() as usize * stride(shape)
 }
 
 const HEADER: u32 = 0xc031_0800;
@@ -88,10 +93,17 @@ const DISPATCH_IMAGE: usize = 1;
 const QUEUE_IMAGE: usize = 128;
 /// The dwords of `COMPUTE_STATIC_THREAD_MGMT_SE0` to `SE7`.
 const CU_MASKS: [usize; MAX_ENGINES] = [23, 24, 26, 27, 39, 40, 41, 42];
+/// With XCCs: which of the workgroups that are dealt in turn this one gets, and how many at a time.
+const LOGIC_XCC_ID: usize = 39;
+const TG_CHUNK_SIZE: usize = 41;
+/// Which one runs a PM4 queue, and the bytes to the next one's descriptor.
+const PM4_TARGET_XCC: usize = 225;
+const STRIDE_SIZE: usize = 226;
 
 /// What a compute queue has beside its ring, at addresses of its process.
 pub(crate) struct ComputeAreas {
     pub(crate) end_of_pipe: Range<u64>,
+    /// The save area of the first XCC. Those of the others follow.
     pub(crate) save_address: u64,
     pub(crate) save_size: u32,
 }
@@ -113,9 +125,43 @@ impl SavedWaves {
 }
 
 /// A descriptor in `memory`, which starts out zeroed.
-pub(crate) struct Mqd<'a, M>(pub(crate) &'a M);
+pub(crate) struct Mqd<'a, M> {
+    memory: &'a M,
+    start: usize,
+    pub(super) xcc: u32,
+}
 
-impl<M: Dwords> Mqd<'_, M> {
+impl<'a, M: Dwords> Mqd<'a, M> {
+    fn each(memory: &'a M, xccs: u32, stride: usize) -> impl Iterator<Item = Self> {
+        (0..xccs).map(move |xcc| Self {
+            memory,
+            start: xcc as usize * stride,
+            xcc,
+        })
+    }
+
+    /// Those of the KIQs.
+    pub(crate) fn of_kernel(memory: &'a M, xccs: u32) -> impl Iterator<Item = Self> {
+        Self::each(memory, xccs, DWORDS)
+    }
+
+    /// Those of a user queue.
+    pub(crate) fn of_user(memory: &'a M, shape: &Shape) -> impl Iterator<Item = Self> {
+        Self::each(memory, shape.xccs(), stride(shape))
+    }
+
+    pub(super) fn address(&self) -> u64 {
+        self.memory.address(self.start)
+    }
+
+    fn dword(&self, index: usize) -> u32 {
+        self.memory.get(self.start + index)
+    }
+
+    fn set_dword(&self, index: usize, value: u32) {
+        self.memory.set(self.start + index, value);
+    }
+
     fn index(reg: Reg) -> usize {
         if (CP_MQD_BASE_ADDR..=CP_HQD_PQ_WPTR_HI).contains(&reg) {
             QUEUE_IMAGE + (reg.0 - CP_MQD_BASE_ADDR.0) as usize
@@ -125,11 +171,11 @@ impl<M: Dwords> Mqd<'_, M> {
     }
 
     fn get(&self, reg: Reg) -> u32 {
-        self.0.get(Self::index(reg))
+        self.dword(Self::index(reg))
     }
 
     fn set(&self, reg: Reg, value: u32) {
-        self.0.set(Self::index(reg), value);
+        self.set_dword(Self::index(reg), value);
     }
 
     fn set64(&self, reg: Reg, value: u64) {
@@ -151,8 +197,8 @@ impl<M: Dwords> Mqd<'_, M> {
         let state = STATE::PRELOAD_REQ.mask() | STATE::PRELOAD_SIZE.of::<PRELOAD_DWORDS>();
         let doorbell = DOORBELL::DOORBELL_OFFSET.with(doorbell.0) | DOORBELL::DOORBELL_EN.mask();
         let eop_order = (eop.end.saturating_sub(eop.start) / 8).max(1).ilog2();
-        self.0.set(0, HEADER);
-        self.set64(CP_MQD_BASE_ADDR, self.0.address(0));
+        self.set_dword(0, HEADER);
+        self.set64(CP_MQD_BASE_ADDR, self.address());
         self.set(CP_MQD_CONTROL, CP_MQD_CONTROL::PRIV_STATE.mask());
         self.set(STATE, state);
         self.set(CP_HQD_PQ_CONTROL, control);
@@ -168,11 +214,11 @@ impl<M: Dwords> Mqd<'_, M> {
         self.init(ring, doorbell, end_of_pipe, privileged);
     }
 
-    /// Describes a user queue of AQL or PM4 packets, whose waves can be saved.
+    /// Describes a user queue, whose waves can be saved. It holds AQL, unless it has a `pm4_xcc`.
     pub(crate) fn init_user(
         &self,
         shape: &Shape,
-        aql: bool,
+        pm4_xcc: Option<u8>,
         ring: &Ring,
         doorbell: Doorbell,
         areas: &ComputeAreas,
@@ -186,7 +232,7 @@ impl<M: Dwords> Mqd<'_, M> {
         const TELLS_PACKET: u32 = 1 << 14;
 
         let mut control = CONTROL::UNORD_DISPATCH.mask();
-        if aql {
+        if pm4_xcc.is_none() {
             control |=
                 CONTROL::NO_UPDATE_RPTR.mask() | CONTROL::SLOT_BASED_WPTR.of::<COUNTS_PACKETS>();
             self.set(CP_HQD_AQL_CONTROL, CP_HQD_AQL_CONTROL::CONTROL0.of::<1>());
@@ -198,11 +244,21 @@ impl<M: Dwords> Mqd<'_, M> {
         self.set(QUANTUM, quantum | QUANTUM::QUANTUM_EN.mask());
 
         self.set(STATE, self.get(STATE) | STATE::QSWITCH_MODE.mask());
-        self.set64(CP_HQD_CTX_SAVE_BASE_ADDR_LO, areas.save_address);
+        let before = u64::from(self.xcc) * u64::from(areas.save_size);
+        self.set64(
+            CP_HQD_CTX_SAVE_BASE_ADDR_LO,
+            areas.save_address.wrapping_add(before),
+        );
         self.set(CP_HQD_CTX_SAVE_SIZE, areas.save_size);
         self.set(CP_HQD_CNTL_STACK_SIZE, shape.control_stack_size());
         self.set_cu_mask(shape, u128::MAX);
         self.discard_waves(shape);
+        if shape.xccs() > 1 {
+            self.set_dword(STRIDE_SIZE, 4 * stride(shape) as u32);
+            self.set_dword(PM4_TARGET_XCC, pm4_xcc.unwrap_or(0).into());
+            self.set_dword(LOGIC_XCC_ID, pm4_xcc.map_or(self.xcc, |_| 0));
+            self.set_dword(TG_CHUNK_SIZE, pm4_xcc.is_none().into());
+        }
     }
 
     /// Points the queue at a ring.
@@ -230,8 +286,9 @@ impl<M: Dwords> Mqd<'_, M> {
 
     /// Sets the compute units that the queue may use, a bit for each.
     pub(crate) fn set_cu_mask(&self, shape: &Shape, mask: u128) {
-        for (index, units) in CU_MASKS.into_iter().zip(shape.engine_masks(mask)) {
-            self.0.set(index, units);
+        let masks = CU_MASKS.into_iter().zip(shape.engine_masks(mask, self.xcc));
+        for (index, units) in masks.take(shape.chip.shader_engines) {
+            self.set_dword(index, units);
         }
     }
 
@@ -272,6 +329,6 @@ impl<M: Dwords> Mqd<'_, M> {
 
     /// The dwords of the control stack.
     pub(crate) fn control_stack(&self, shape: &Shape) -> impl Iterator<Item = u32> + '_ {
-        (DWORDS..user_dwords(shape)).map(|index| self.0.get(index))
+        (DWORDS..stride(shape)).map(|index| self.dword(index))
     }
 }

@@ -2,7 +2,10 @@
 
 //! The bus interface: BARs, the doorbell map and the HDP flush page.
 
-use super::{chip, registers, Bounded, Doorbell, Mmio, Reg};
+use super::{
+    chip::{self, Chip},
+    registers, Bounded, Doorbell, Mmio, Reg,
+};
 
 registers! {
     mod regs in "nbio/nbio_7_4" at crate::hw::chip::base::NBIO {
@@ -60,7 +63,7 @@ pub(crate) fn compute_doorbell_slots() -> impl Iterator<Item = u32> {
 }
 
 /// Opens the doorbell BAR and places the HDP flush page.
-pub(crate) fn init(mmio: &impl Mmio) {
+pub(crate) fn init(chip: &Chip, mmio: &impl Mmio) {
     use regs::{BIF_SDMA0_DOORBELL_RANGE as RANGE, RCC_DOORBELL_APER_EN as APERTURE};
 
     mmio.write(APERTURE, APERTURE::BIF_DOORBELL_APER_EN.mask());
@@ -68,7 +71,7 @@ pub(crate) fn init(mmio: &impl Mmio) {
         RANGE::OFFSET.of::<{ 2 * sdma_doorbell_slot(0, 0) }>(),
         RANGE::OFFSET.of::<{ 2 * sdma_doorbell_slot(1, 0) }>(),
     ];
-    for (engine, offset) in (0..).zip(offsets) {
+    for (engine, offset) in (0..).zip(offsets).filter(|_| chip.has_doorbell_ranges) {
         let size = RANGE::SIZE.of::<{ 2 * SDMA_DOORBELL_SLOTS }>();
         mmio.write(RANGE.offset(engine), offset | size);
     }

@@ -3,7 +3,10 @@
 //! The SDMA engines' slots for user queues.
 
 use super::{
-    chip, high, join, kiq::Batch, low, registers, Bounded, Doorbell, Mmio, Reg, Ring, Vmid,
+    chip::{self, SdmaLayout},
+    high, join,
+    kiq::Batch,
+    low, registers, Bounded, Doorbell, Mmio, Reg, Ring, Vmid,
 };
 
 registers! {
@@ -52,14 +55,22 @@ registers! {
 use regs::*;
 
 const ENGINE_DISTANCE: u32 = chip::base::SDMA1[0] - chip::base::SDMA0[0];
-const SLOT_DISTANCE: u32 = SDMA0_RLC1_RB_CNTL.0 - SDMA0_RLC0_RB_CNTL.0;
+
+impl SdmaLayout {
+    pub(super) const V4_2_2: Self = Self {
+        cntl: SDMA0_CNTL,
+        f32_cntl: SDMA0_F32_CNTL,
+        rb_cntl: [SDMA0_RLC0_RB_CNTL, SDMA0_RLC1_RB_CNTL],
+        midcmd_cntl: SDMA0_RLC0_MIDCMD_CNTL,
+    };
+}
 
 /// Starts the engines, with interrupts on.
-pub(crate) fn start(mmio: &impl Mmio) {
+pub(crate) fn start(layout: &SdmaLayout, mmio: &impl Mmio) {
     let control = SDMA0_CNTL::TRAP_ENABLE.mask() | SDMA0_CNTL::UTC_L1_ENABLE.mask();
     for engine in 0..chip::SDMA_ENGINES {
-        mmio.write(SDMA0_CNTL.offset(engine * ENGINE_DISTANCE), control);
-        mmio.write(SDMA0_F32_CNTL.offset(engine * ENGINE_DISTANCE), 0);
+        mmio.write(layout.cntl.offset(engine * ENGINE_DISTANCE), control);
+        mmio.write(layout.f32_cntl.offset(engine * ENGINE_DISTANCE), 0);
     }
 }
 
@@ -97,18 +108,31 @@ fn ring_control(ring: &Ring, vmid: Vmid) -> u32 {
         | CONTROL::RPTR_WRITEBACK_ENABLE.mask()
 }
 
-/// The registers of one slot, as their distance from the first slot's.
+/// The registers of one slot, by their distance from the first slot's.
 #[derive(Clone, Copy)]
-pub(crate) struct Slot(u32);
+pub(crate) struct Slot {
+    distance: u32,
+    layout: &'static SdmaLayout,
+}
 
 impl Slot {
     /// Slot `index`, counting through the engines in turn.
-    pub(crate) fn user(index: u32) -> Self {
-        Self(index / chip::SDMA_SLOTS * ENGINE_DISTANCE + index % chip::SDMA_SLOTS * SLOT_DISTANCE)
+    pub(crate) fn user(layout: &'static SdmaLayout, index: u32) -> Self {
+        let [first, second] = layout.rb_cntl;
+        let within = index % chip::SDMA_SLOTS * (second.0 - first.0);
+        Self {
+            distance: index / chip::SDMA_SLOTS * ENGINE_DISTANCE + within,
+            layout,
+        }
     }
 
-    fn reg(self, reg: Reg) -> Reg {
-        reg.offset(self.0)
+    /// This slot's twin of a register of `regs`.
+    fn reg(self, like: Reg) -> Reg {
+        let first = match like {
+            SDMA0_RLC0_MIDCMD_CNTL => self.layout.midcmd_cntl,
+            _ => self.layout.rb_cntl[0].offset(like.0 - SDMA0_RLC0_RB_CNTL.0),
+        };
+        first.offset(self.distance)
     }
 
     /// Loads a queue into this empty slot.

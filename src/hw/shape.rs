@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which compute units a GPU has, and what follows from that for a queue.
+//! Which XCCs and compute units a GPU has, and what follows from that for a queue.
 
-use super::{gfx::regs::GRBM_GFX_INDEX, registers, Bounded, Reg};
+use super::{
+    chip::{self, Chip},
+    gfx::regs::GRBM_GFX_INDEX,
+    registers, Bounded, Reg,
+};
 
 registers! {
     mod regs in "gc/gc_9_0" at crate::hw::chip::base::GC {
@@ -17,17 +21,24 @@ pub(super) const MAX_ENGINES: usize = 8;
 
 const PAGE: u32 = 4096;
 
-/// For each shader engine, a bit for each compute unit. There is at least one.
 #[derive(Clone, Copy)]
-pub(crate) struct Shape([u16; MAX_ENGINES]);
+pub(crate) struct Shape {
+    pub(super) chip: &'static Chip,
+    /// They are all alike.
+    xccs: u32,
+    /// For each shader engine of one, a bit for each compute unit. There is at least one.
+    units: [u16; MAX_ENGINES],
+}
 
 impl Shape {
-    pub(crate) fn new(units: [u16; MAX_ENGINES]) -> Option<Self> {
-        (units != [0; MAX_ENGINES]).then_some(Self(units))
+    pub(crate) fn new(chip: &'static Chip, xccs: u32, units: [u16; MAX_ENGINES]) -> Option<Self> {
+        (units != [0; MAX_ENGINES]).then_some(Self { chip, xccs, units })
     }
 
     /// Asks each shader engine, before there is an [`Mmio`](super::Mmio) or another user of it.
     pub(crate) fn read<E>(
+        chip: &'static Chip,
+        xccs: u32,
         write: impl Fn(Reg, u32) -> Result<(), E>,
         read: impl Fn(Reg) -> Result<u32, E>,
     ) -> Result<Option<Self>, E> {
@@ -35,25 +46,39 @@ impl Shape {
 
         let within = SH_BROADCAST_WRITES.mask() | INSTANCE_BROADCAST_WRITES.mask();
         let mut engines = [0; MAX_ENGINES];
-        for (engine, units) in (0..).map_while(Bounded::<3>::new).zip(&mut engines) {
+        for (engine, units) in (0..)
+            .map_while(Bounded::<3>::new)
+            .zip(&mut engines)
+            .take(chip.shader_engines)
+        {
             write(GRBM_GFX_INDEX, SE_INDEX.with(engine) | within)?;
             *units = !CONFIG::INACTIVE_CUS.get(read(CONFIG)?) as u16;
         }
         write(GRBM_GFX_INDEX, SE_BROADCAST_WRITES.mask() | within)?;
-        Ok(Self::new(engines))
+        Ok(Self::new(chip, xccs, engines))
     }
 
     /// The number of compute units of each engine that has any.
     fn counts(&self) -> impl Iterator<Item = u32> + '_ {
-        let present = self.0.iter().filter(|&&units| units != 0);
+        let present = self.units.iter().filter(|&&units| units != 0);
         present.map(|units| units.count_ones())
     }
 
+    pub(crate) fn xccs(&self) -> u32 {
+        self.xccs
+    }
+
+    /// In one XCC.
     pub(crate) fn engines(&self) -> u32 {
         self.counts().count() as u32
     }
 
+    /// In all XCCs.
     pub(crate) fn compute_units(&self) -> u32 {
+        self.xccs * self.units_per_xcc()
+    }
+
+    pub(crate) fn units_per_xcc(&self) -> u32 {
         self.counts().sum()
     }
 
@@ -62,14 +87,15 @@ impl Shape {
         self.counts().max().unwrap_or(0)
     }
 
-    /// Spreads the bits of a user's mask over the engines in turn, so that any run of them does.
-    pub(super) fn engine_masks(&self, mut mask: u128) -> [u32; MAX_ENGINES] {
-        let mut masks = [0; MAX_ENGINES];
+    /// Spreads the bits of a user's mask over the XCCs and their engines in turn, so that any run
+    /// of them does, and gives the part of `xcc`.
+    pub(super) fn engine_masks(&self, mask: u128, xcc: u32) -> [u32; MAX_ENGINES] {
+        let (mut masks, mut mask) = ([0; MAX_ENGINES], mask >> xcc);
         for nth in 0..self.units_per_engine() {
-            for (chosen, units) in masks.iter_mut().zip(self.0) {
+            for (chosen, units) in masks.iter_mut().zip(self.units) {
                 if nth < units.count_ones() {
                     *chosen |= (mask as u32 & 1) << nth;
-                    mask >>= 1;
+                    mask >>= self.xccs;
                 }
             }
         }
@@ -78,7 +104,7 @@ impl Shape {
 
     /// The waves that user space sizes a save area for, whatever the chip holds.
     fn saved_waves(&self) -> u32 {
-        (40 * self.compute_units()).min(512 * self.engines())
+        (40 * self.units_per_xcc()).min(512 * self.engines())
     }
 
     /// The size of a compute queue's control stack, which lists its saved waves.
@@ -86,12 +112,14 @@ impl Shape {
         (48 + 8 * self.saved_waves()).next_multiple_of(PAGE)
     }
 
-    /// The least size of a context save area: the control stack, then all registers and LDS.
+    /// The least size of an XCC's context save area: the control stack, then all registers and LDS.
     pub(crate) fn save_area_size(&self) -> u32 {
-        self.control_stack_size() + 0x95000 * self.compute_units()
+        const SCALAR_KIB: u32 = 20;
+        let kib = self.chip.vgpr_kib + SCALAR_KIB + chip::LDS_KIB;
+        self.control_stack_size() + 1024 * kib * self.units_per_xcc()
     }
 
-    /// What user space adds after a save area for a debugger.
+    /// What user space adds for each XCC after the save areas, for a debugger.
     pub(crate) fn debug_area_size(&self) -> u32 {
         32 * self.saved_waves()
     }

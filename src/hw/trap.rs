@@ -4,8 +4,10 @@
 //! and a kernel that does nothing.
 //!
 //! A runtime's handler expects the wave's status in `ttmp12` and its own data pointer in
-//! `ttmp14:15`, where the hardware leaves neither, and bit 23 of `ttmp11` to say whether a debugger
+//! `ttmp14:15`, where the hardware leaves neither, and bit 23 of `ttmp11` or `ttmp13` to say whether a debugger
 //! is attached. Ours supplies all three and jumps to it.
+
+use super::chip::DebugFeatures;
 
 /// Where the page lies, below the addresses that user space may map.
 pub(crate) const PAGE_ADDRESS: u64 = 0x8000;
@@ -24,17 +26,18 @@ const DESCRIPTOR: usize = 48;
 pub(crate) const EMPTY_KERNEL: u64 = PAGE_ADDRESS + 4 * DESCRIPTOR as u64;
 
 /// What the page starts with.
-pub(crate) const IMAGE: [u32; DESCRIPTOR + 17] = {
+pub(crate) fn image(features: &DebugFeatures) -> [u32; DESCRIPTOR + 17] {
     let mut image = [0; DESCRIPTOR + 17];
-    let mut index = 0;
-    while index < HANDLER.len() {
-        (image[index], index) = (HANDLER[index], index + 1);
-    }
+    image[..HANDLER.len()].copy_from_slice(&HANDLER);
+    // These two name ttmp11 as their result, and the second as a source too.
+    let further = features.flag_ttmp - 11;
+    image[7] += further << 16;
+    image[8] += further << 16 | further;
     // A descriptor of zeros asks for the least of everything. This is the distance to the code.
     image[DESCRIPTOR + 4] = 64;
     image[DESCRIPTOR + 16] = S_ENDPGM;
     image
-};
+}
 
 const S_ENDPGM: u32 = 0xbf81_0000;
 

@@ -2,5 +2,6 @@
 
 //! The trees under `/sys/class/kfd/kfd`.
 
+pub(crate) mod ip_discovery;
 pub(crate) mod proc;
 pub(crate) mod topology;

@@ -36,6 +36,9 @@ impl LaunchMode {
 impl Launch {
     /// Seven of arithmetic, then address watches and memory violations.
     pub(crate) const EXCEPTIONS: u32 = 0x1ff;
+    pub(crate) const ADDRESS_WATCH: u32 = 1 << 7;
+    pub(crate) const WAVE_START: u32 = 1 << 30;
+    pub(crate) const WAVE_END: u32 = 1 << 31;
 
     pub(crate) fn exceptions(self) -> u32 {
         self.exceptions
@@ -43,7 +46,7 @@ impl Launch {
 
     /// Gives those exceptions that are in `mask` the state that they have in `enabled`.
     pub(crate) fn set_exceptions(&mut self, mask: u32, enabled: u32) {
-        self.exceptions = (enabled & mask | self.exceptions & !mask) & Self::EXCEPTIONS;
+        self.exceptions = enabled & mask | self.exceptions & !mask;
     }
 }
 

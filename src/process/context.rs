@@ -104,7 +104,10 @@ impl Context {
     /// Maps the driver's trap handler, below the addresses that the process may use.
     fn map_trap_page(gpu: &Gpu, vm: &Arc<Vm>) -> Result<(VmBo, Arc<GemObject>)> {
         let page = GemObject::new(&gpu.memory, vm, Kind::System, PAGE_SIZE)?;
-        page.transfer(0, Transfer::Write(trap::IMAGE.as_bytes()))?;
+        page.transfer(
+            0,
+            Transfer::Write(trap::image(&gpu.hardware.chip.debug).as_bytes()),
+        )?;
         let (mapped, start) = (VmBo::new(vm, &page)?, trap::PAGE_ADDRESS);
         let read_only = Access {
             write: false,

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     abi::*,
     gpu::WatchGuard,
-    hw::debug::Watchpoint,
+    hw::{chip::DebugFeatures, debug::Watchpoint},
     log::reject,
     logic::debug::Launch,
     sys::{
@@ -260,6 +260,13 @@ impl<'a> Attached<'a> {
 
     pub(crate) fn check_runtime(&mut self) -> Result {
         self.settings().map(drop)
+    }
+
+    /// What each of its GPUs offers.
+    pub(crate) fn features(&self) -> impl Iterator<Item = &'static DebugFeatures> + 'a {
+        self.contexts
+            .iter()
+            .map(|context| &context.gpu.hardware.chip.debug)
     }
 
     /// Has `change` edit how waves launch.

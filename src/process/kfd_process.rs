@@ -22,6 +22,7 @@ use crate::{
     abi::{kfd_runtime_info, EC_QUEUE_NEW},
     collections::Map,
     device::Gpu,
+    hw::chip::Chip,
     log::reject,
     logic::ids::IdSet,
     mm::{DrmFile, GemObject, Kind, Svm, UserMemory},
@@ -135,6 +136,13 @@ impl Process {
             context.client.set_xnack(self.svm.xnack());
         }
         result
+    }
+
+    /// The chip of each of its GPUs.
+    pub(crate) fn chips(&self) -> impl Iterator<Item = &'static Chip> + '_ {
+        self.contexts
+            .iter()
+            .map(|context| context.gpu.hardware.chip)
     }
 
     /// Adds to `context` the queue that `make` builds for the lowest free number.

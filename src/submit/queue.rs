@@ -75,7 +75,7 @@ impl KernelQueue {
             save_size: shape.save_area_size(),
         };
         let (size, queue_type) = match engine {
-            Engine::Compute => (end.next_multiple_of(PAGE_SIZE), QueueType::Pm4(areas)),
+            Engine::Compute => (end.next_multiple_of(PAGE_SIZE), QueueType::Pm4(areas, 0)),
             Engine::Sdma => (END_OF_PIPE, QueueType::Sdma(Some(id % chip::SDMA_ENGINES))),
         };
         let mapped = VmBo::new(vm, &GemObject::new(manager, vm, Kind::System, size)?)?;

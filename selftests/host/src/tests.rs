@@ -2,6 +2,7 @@
 
 mod aql;
 mod debug;
+mod discovery;
 mod event;
 mod event_orderings;
 mod hardware;

@@ -172,7 +172,7 @@ impl Ih {
         self.flag_all(state);
         (state.routes.values()).for_each(|route| route.handler.entries_lost(self.hardware.gpu_id));
         // A retry fault that was lost would keep its entry, and so never be reported again.
-        hw::ih::empty_retry_cam(&*self.hardware);
+        hw::ih::empty_retry_cam(self.hardware.chip, &*self.hardware);
         self.fault_finder.run_now();
     }
 
@@ -202,7 +202,7 @@ impl Ih {
     /// only by a VMID that may have changed hands. A queue that has faulted reports it again when it
     /// is loaded again, so this reloads them all.
     pub(super) fn repeat_lost_faults(&self) {
-        if hw::gmc::take_fault_status(&*self.hardware) {
+        if hw::gmc::take_fault_status(&self.hardware.shape, &*self.hardware) {
             let unharmed =
                 |route: &mut Route| route.errors.fault.is_none().then(|| route.client.clone());
             self.select(unharmed)

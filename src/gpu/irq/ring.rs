@@ -47,7 +47,12 @@ impl Ring {
         self.cursor = Cursor::default();
         self.mode = Mode::Polling;
         let write_pointer = self.write_pointer.dma_address();
-        hw::ih::start(hardware, self.entries.dma_address(), write_pointer);
+        hw::ih::start(
+            hardware.chip,
+            hardware,
+            self.entries.dma_address(),
+            write_pointer,
+        );
     }
 
     pub(super) fn set_mode(&mut self, hardware: &Hardware, mode: Mode) {

@@ -111,7 +111,10 @@ impl Client {
         let vmid = self.process.vmid.load(Relaxed);
         if let Some(vmid) = Vmid::new(vmid).filter(|_| vmid != 0) {
             let kiq = &self.scheduler.kiq;
-            while kiq.run(|batch| gmc::invalidate(batch, vmid)).is_err() {
+            while kiq
+                .run(|batch| gmc::invalidate(kiq.hardware.chip, batch, vmid))
+                .is_err()
+            {
                 // Unless the KIQ has moved after all, this resets the device and stops the KIQ.
                 self.lock().poll();
             }

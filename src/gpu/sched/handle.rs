@@ -150,7 +150,7 @@ impl StoppedQueue<'_> {
     pub(crate) fn update(&self, settings: QueueSettings) -> Result {
         self.with(|queue| {
             queue.settings = settings;
-            if let Some(mqd) = queue.mqd() {
+            for mqd in queue.mqds(self.shape()) {
                 mqd.set_ring(&settings.ring);
                 mqd.set_priority(settings.priority);
             }
@@ -161,18 +161,18 @@ impl StoppedQueue<'_> {
     /// Keeps a compute queue to the compute units in `mask`. Other queues have none to keep to.
     pub(crate) fn set_cu_mask(&self, mask: u128) -> Result {
         self.with(|queue| {
-            if let Some(mqd) = queue.mqd() {
+            for mqd in queue.mqds(self.shape()) {
                 mqd.set_cu_mask(self.shape(), mask);
             }
             Ok(())
         })
     }
 
-    /// Copies out a compute queue's control stack, and tells which parts hold waves. A queue that
-    /// has been reset has none.
-    pub(crate) fn saved_waves(&self, control_stack: &mut [u32]) -> Result<SavedWaves> {
+    /// Copies out a compute queue's control stack in `xcc`, and tells which parts hold waves. A
+    /// queue that has been reset has none.
+    pub(crate) fn saved_waves(&self, xcc: usize, control_stack: &mut [u32]) -> Result<SavedWaves> {
         self.with(|queue| {
-            let Some(mqd) = queue.mqd() else {
+            let Some(mqd) = queue.mqds(self.shape()).nth(xcc) else {
                 return Ok(SavedWaves::none(self.shape()));
             };
             for (to, from) in control_stack
@@ -188,7 +188,8 @@ impl StoppedQueue<'_> {
     /// How far an AQL queue has got, or `None` if its indices make no sense.
     pub(crate) fn progress(&self) -> Result<Option<Progress>> {
         self.with(|queue| {
-            let mqd = queue.mqd().filter(|_| !queue.is_finished()).ok_or(EIO)?;
+            let leader = queue.mqds(self.shape()).next();
+            let mqd = leader.filter(|_| !queue.is_finished()).ok_or(EIO)?;
             let (size, fetched) = (queue.settings.ring.size, mqd.fetch_offset());
             let (retired, submitted) = (queue.consumed()?, queue.submitted()?);
             Ok(Progress::new(size, retired, submitted, fetched))
@@ -198,9 +199,11 @@ impl StoppedQueue<'_> {
     /// Discards the saved waves, and has the queue start afresh at byte `offset` of its ring.
     pub(crate) fn rewind(&self, offset: u64) -> Result {
         self.with(|queue| {
-            let mqd = queue.mqd().ok_or(EIO)?;
-            mqd.discard_waves(self.shape());
-            mqd.set_fetch_offset(offset);
+            queue.mqds(self.shape()).next().ok_or(EIO)?;
+            for mqd in queue.mqds(self.shape()) {
+                mqd.discard_waves(self.shape());
+                mqd.set_fetch_offset(offset);
+            }
             queue.has_waves = false;
             Ok(())
         })

@@ -124,6 +124,12 @@ pub(crate) struct SpmClaim(Arc<Client>);
 impl SpmClaim {
     pub(crate) fn new(client: &Arc<Client>) -> Result<Self> {
         let (scheduler, dwords) = (&client.scheduler, SPM_RING_BYTES as usize / 4);
+        if scheduler.hardware.shape.xccs() > 1 {
+            return Err(reject!(
+                EOPNOTSUPP,
+                "counters cannot be streamed from several XCCs"
+            ));
+        }
         // A ring that is refused has to be freed while the device is still bound.
         let _bound = scheduler.hardware.enter()?;
         let ring = (scheduler.hardware)

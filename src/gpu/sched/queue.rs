@@ -15,7 +15,9 @@ use crate::{
     hw::{
         low,
         mqd::{self, ComputeAreas, Mqd},
-        sdma, Doorbell, Ring,
+        sdma,
+        shape::Shape,
+        Doorbell, Ring,
     },
     logic::sched::Runnable,
     sys::{cgroup::GFP_CHARGED, coherent::SharedDwords, task::User},
@@ -39,7 +41,8 @@ pub(crate) trait QueuePointer: Send + Sync {
 /// What runs a queue's packets.
 pub(crate) enum QueueType {
     Aql(ComputeAreas),
-    Pm4(ComputeAreas),
+    /// In the given XCC.
+    Pm4(ComputeAreas, u8),
     /// The given SDMA engine, or any.
     Sdma(Option<u32>),
 }
@@ -65,7 +68,7 @@ pub(crate) struct QueueProperties {
 
 /// Where the hardware's part of a queue is kept while it has no slot.
 pub(super) enum Descriptor {
-    /// An MQD.
+    /// An MQD for each XCC.
     Compute(SharedDwords),
     /// An engine's number, and where the queue resumes on it.
     Sdma(u8, sdma::Context),
@@ -123,16 +126,18 @@ impl Queue {
     ) -> Result<Self> {
         let settings = properties.settings;
         let (format, areas) = match &properties.engine {
-            QueueType::Aql(areas) => (QueueFormat::Aql, Some(areas)),
-            QueueType::Pm4(areas) => (QueueFormat::Pm4, Some(areas)),
+            QueueType::Aql(areas) => (QueueFormat::Aql, Some((areas, None))),
+            QueueType::Pm4(areas, xcc) => (QueueFormat::Pm4, Some((areas, Some(*xcc)))),
             QueueType::Sdma(_) => (QueueFormat::Sdma, None),
         };
-        let descriptor = if let Some(areas) = areas {
-            let mqd = hardware.allocate_dwords(mqd::user_dwords(&hardware.shape), GFP_CHARGED)?;
-            let aql = format == QueueFormat::Aql;
-            Mqd(&mqd).init_user(&hardware.shape, aql, &settings.ring, doorbell, areas);
-            Mqd(&mqd).set_priority(settings.priority);
-            Descriptor::Compute(mqd)
+        let descriptor = if let Some((areas, pm4_xcc)) = areas {
+            let shape = &hardware.shape;
+            let memory = hardware.allocate_dwords(mqd::user_dwords(shape), GFP_CHARGED)?;
+            for mqd in Mqd::of_user(&memory, shape) {
+                mqd.init_user(shape, pm4_xcc, &settings.ring, doorbell, areas);
+                mqd.set_priority(settings.priority);
+            }
+            Descriptor::Compute(memory)
         } else {
             Descriptor::Sdma(sdma_engine, sdma::Context::default())
         };
@@ -156,12 +161,16 @@ impl Queue {
         })
     }
 
-    /// The descriptor of a live compute queue.
-    pub(super) fn mqd(&self) -> Option<Mqd<'_, SharedDwords>> {
-        match &self.descriptor {
-            Descriptor::Compute(mqd) => Some(Mqd(mqd)),
+    /// The descriptors of a live compute queue, by XCC. Other queues have none.
+    pub(super) fn mqds<'a>(
+        &'a self,
+        shape: &'a Shape,
+    ) -> impl Iterator<Item = Mqd<'a, SharedDwords>> {
+        let memory = match &self.descriptor {
+            Descriptor::Compute(memory) => Some(memory),
             Descriptor::Sdma(..) | Descriptor::Dead => None,
-        }
+        };
+        (memory.into_iter()).flat_map(|memory| Mqd::of_user(memory, shape))
     }
 
     /// Whether the queue will never run again.
@@ -224,7 +233,8 @@ impl Queue {
     pub(super) fn overrun(&mut self, elapsed: u64, limit: u64) -> Option<u64> {
         // A PM4 queue's pointers do not show a running dispatch.
         let may_be_busy = self.format == QueueFormat::Pm4 || self.has_work();
-        let position = self.mqd().filter(|_| may_be_busy).and(self.consumed().ok());
+        let is_compute = matches!(self.descriptor, Descriptor::Compute(_));
+        let position = self.consumed().ok().filter(|_| is_compute && may_be_busy);
         let stalled = self.stall.1.saturating_add(elapsed);
         let stalled = if position == self.stall.0 { stalled } else { 0 };
         self.stall = (position, if stalled < limit { stalled } else { 0 });

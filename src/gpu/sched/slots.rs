@@ -9,12 +9,12 @@ use super::queue::{Descriptor, Queue};
 use crate::{
     gpu::kiq::KiqRing,
     hw::{
-        chip::{COMPUTE_SLOTS, SDMA_ENGINES, SDMA_SLOTS},
+        chip::{Chip, COMPUTE_SLOTS, SDMA_ENGINES, SDMA_SLOTS},
         compute::{Hqd, Waves},
         mqd::Mqd,
         sdma,
         shape::Shape,
-        Dwords, Vmid,
+        Vmid,
     },
     logic::sched::MAX_SLOTS,
 };
@@ -43,23 +43,25 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    pub(super) fn new(index: u32, vmid: u32) -> Option<Self> {
+    pub(super) fn new(chip: &'static Chip, index: u32, vmid: u32) -> Option<Self> {
         let unit = match index.checked_sub(COMPUTE_SLOTS) {
             None => Unit::Compute(Hqd::user(index)?),
-            Some(index) => Unit::Sdma(sdma::Slot::user(index)),
+            Some(index) => Unit::Sdma(sdma::Slot::user(&chip.sdma, index)),
         };
         let vmid = Vmid::new(vmid)?;
         Some(Self { index, unit, vmid })
     }
 
     /// Loads `queue` into the empty slot. If it `is_counted`, a profiler of another process sees it.
-    pub(super) fn load(&self, batch: &mut KiqRing, queue: &Queue, is_counted: bool) {
+    pub(super) fn load(&self, batch: &mut KiqRing, shape: &Shape, queue: &Queue, is_counted: bool) {
         let ring = &queue.settings.ring;
         match (&self.unit, &queue.descriptor) {
-            (Unit::Compute(hqd), Descriptor::Compute(mqd)) => {
-                Mqd(mqd).set_vmid(self.vmid);
-                Mqd(mqd).set_perfcount(is_counted);
-                hqd.load(batch, mqd.address(0), ring, queue.doorbell);
+            (Unit::Compute(hqd), Descriptor::Compute(_)) => {
+                for mqd in queue.mqds(shape) {
+                    mqd.set_vmid(self.vmid);
+                    mqd.set_perfcount(is_counted);
+                    hqd.load(batch, &mqd, ring, queue.doorbell);
+                }
             }
             (Unit::Sdma(unit), Descriptor::Sdma(_, context)) => {
                 unit.load(batch, ring, queue.doorbell, self.vmid, context);
@@ -88,10 +90,12 @@ impl Slot {
 
 /// Whether `reply` shows that `queue` has left its slot. If so, records where it stopped.
 pub(super) fn has_left(shape: &Shape, queue: &mut Queue, reply: [u32; sdma::REPLY_DWORDS]) -> bool {
+    let mut statuses = reply.into_iter().take(shape.xccs() as usize);
     match &mut queue.descriptor {
-        Descriptor::Compute(_) if !Hqd::has_stopped(reply[0]) => return false,
-        Descriptor::Compute(mqd) => {
-            queue.has_waves = !Mqd(&*mqd).saved_waves(shape).control_stack.is_empty();
+        Descriptor::Compute(_) if !statuses.all(Hqd::has_stopped) => return false,
+        Descriptor::Compute(memory) => {
+            let mut mqds = Mqd::of_user(&*memory, shape);
+            queue.has_waves = mqds.any(|mqd| !mqd.saved_waves(shape).control_stack.is_empty());
         }
         Descriptor::Sdma(_, context) => match sdma::Slot::stopped(reply) {
             Some(saved) => *context = saved,

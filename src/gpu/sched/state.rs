@@ -34,6 +34,7 @@ use crate::{
         timeout::ms,
     },
     hw::{
+        chip::Chip,
         debug::{self, Watchpoint},
         gfx, gmc,
     },
@@ -85,6 +86,7 @@ pub(super) struct State {
     /// The global wave sync resources that processes hold.
     pub(super) gws: IdSet<1>,
     pub(super) watchpoints: Watchpoints<Watchpoint>,
+    launcher: debug::Launcher,
     pub(super) profiling: Profiling,
     /// The batch that asks whether these slots are empty yet. There is one at a time.
     query: Option<(Fence, Slots)>,
@@ -113,6 +115,7 @@ impl State {
             queues: RBTree::new(),
             gws: IdSet::EMPTY,
             watchpoints: Watchpoints::new(),
+            launcher: debug::Launcher::default(),
             profiling: Profiling::default(),
             query: None,
             heartbeat: None,
@@ -209,13 +212,17 @@ impl State {
         let (now, gpu_id) = (clock::monotonic_ns(), self.hardware.gpu_id);
         let fence = self.kiq.submit(|batch| {
             for index in asked.iter() {
-                if let Some((slot, queue)) = locate(&self.planner, &mut self.queues, index) {
+                if let Some((slot, queue)) =
+                    locate(self.hardware.chip, &self.planner, &mut self.queues, index)
+                {
                     slot.dequeue(batch, queue);
                 }
             }
             while let Some(placed) = loads.then(|| self.planner.place(now)).flatten() {
                 let index = placed.slot;
-                let Some((slot, queue)) = locate(&self.planner, &mut self.queues, index) else {
+                let Some((slot, queue)) =
+                    locate(self.hardware.chip, &self.planner, &mut self.queues, index)
+                else {
                     continue;
                 };
                 let (process, pasid) = (&queue.process, queue.process.pasid);
@@ -228,14 +235,27 @@ impl State {
                     );
                     let mut launch = own.launch;
                     launch.identified |= own.is_sampled;
-                    gmc::bind(batch, slot.vmid, pasid, root, own.xnack);
-                    gfx::bind(batch, slot.vmid, own.gws, own.xnack, launch);
+                    gmc::bind(self.hardware.chip, batch, slot.vmid, pasid, root, own.xnack);
+                    gfx::bind(batch, slot.vmid, own.gws, own.xnack);
+                    self.launcher
+                        .set(&self.hardware.chip.debug, batch, slot.vmid, launch);
                     self.profiling.bind(batch, slot.vmid, process.index, own);
                     for (id, watchpoint) in self.watchpoints.bind(process.index, slot.vmid.get()) {
-                        debug::set_watchpoint(batch, id, slot.vmid, watchpoint);
+                        debug::set_watchpoint(
+                            &self.hardware.chip.debug,
+                            batch,
+                            id,
+                            slot.vmid,
+                            watchpoint,
+                        );
                     }
                 }
-                slot.load(batch, queue, self.profiling.counts_all);
+                slot.load(
+                    batch,
+                    &self.hardware.shape,
+                    queue,
+                    self.profiling.counts_all,
+                );
                 self.history.loads += 1;
                 let (pid, doorbell) = (process.owner.pid, queue.doorbell.index());
                 trace::queue_map(gpu_id, pid, queue.id, index, pasid.into(), doorbell);
@@ -250,7 +270,7 @@ impl State {
     ///
     /// Its time is counted only here, so a KIQ that is late uses up none of it.
     fn read_reply(&mut self, slot: u32) {
-        let located = locate(&self.planner, &mut self.queues, slot);
+        let located = locate(self.hardware.chip, &self.planner, &mut self.queues, slot);
         let Some(((_, queue), reply)) = located.zip(self.kiq.reply(slot)) else {
             return;
         };
@@ -291,7 +311,8 @@ impl State {
 
     /// Records that the queue in `slot` is off the hardware, for good if it is `dead`.
     fn park(&mut self, slot: u32, dead: bool) {
-        let Some((_, queue)) = locate(&self.planner, &mut self.queues, slot) else {
+        let Some((_, queue)) = locate(self.hardware.chip, &self.planner, &mut self.queues, slot)
+        else {
             return;
         };
         let pid = queue.process.owner.pid;
@@ -318,7 +339,8 @@ impl State {
 
     /// Counts and logs the reset of the queue in `slot`, and marks its process to be told.
     fn report_queue(&mut self, slot: u32, cause: &'static str) {
-        let Some((_, queue)) = locate(&self.planner, &mut self.queues, slot) else {
+        let Some((_, queue)) = locate(self.hardware.chip, &self.planner, &mut self.queues, slot)
+        else {
             return;
         };
         self.processes[&queue.process].queue_was_reset |= !queue.is_finished();
@@ -373,12 +395,13 @@ impl State {
 
 /// The slot numbered `index`, and the queue in it.
 fn locate<'a>(
+    chip: &'static Chip,
     planner: &Planner<User>,
     queues: &'a mut RBTree<u32, Queue>,
     index: u32,
 ) -> Option<(Slot, &'a mut Queue)> {
     let resident = planner.resident(index)?;
-    Slot::new(index, resident.vmid).zip(queues.get_mut(&resident.queue.key))
+    Slot::new(chip, index, resident.vmid).zip(queues.get_mut(&resident.queue.key))
 }
 
 /// Tells the planner whether `queue` may run. Gives `false` if it may not, but is still in a slot.

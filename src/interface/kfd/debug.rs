@@ -15,7 +15,7 @@ use crate::{
     hw::{debug::Watchpoint, Bounded},
     interface::ioctl::{write_field, Arguments},
     log::reject,
-    logic::debug::{Launch, LaunchMode},
+    logic::debug::LaunchMode,
     process::{exception, memory_exception, Process, Source},
     sys::{compat::no_data, ptrace::Pipe},
 };
@@ -94,15 +94,21 @@ fn set_launch_override(
     request: &Request<'_>,
     args: &mut kfd_ioctl_dbg_trap_set_wave_launch_override_args,
 ) -> Result {
-    request.attached()?.set_launch(|launch| {
-        let asked = core::mem::replace(&mut args.support_request_mask, Launch::EXCEPTIONS);
-        if args.override_mode > KFD_DBG_TRAP_OVERRIDE_REPLACE {
+    let mut target = request.attached()?;
+    let supported = (target.features()).fold(u32::MAX, |all, each| all & each.exceptions());
+    let (last_mode, refusal) = match target.features().any(|each| each.is_global) {
+        true => (KFD_DBG_TRAP_OVERRIDE_OR, EINVAL),
+        false => (KFD_DBG_TRAP_OVERRIDE_REPLACE, EPERM),
+    };
+    target.set_launch(|launch| {
+        let asked = core::mem::replace(&mut args.support_request_mask, supported);
+        if args.override_mode > last_mode {
             return Err(reject!(
-                EPERM,
-                "override_mode {} is unknown",
+                refusal,
+                "override_mode {} is not supported",
                 args.override_mode
             ));
-        } else if asked & !Launch::EXCEPTIONS != 0 {
+        } else if asked & !supported != 0 {
             return Err(reject!(
                 EACCES,
                 "support_request_mask {asked:#x} is not supported"
@@ -116,9 +122,13 @@ fn set_launch_override(
 }
 
 fn set_launch_mode(request: &Request<'_>, &mut mode: &mut u32) -> Result {
-    request.attached()?.set_launch(|launch| {
+    let mut target = request.attached()?;
+    // Global registers hold one mode for all who have one, and that is to halt.
+    let can_step = !target.features().any(|each| each.is_global);
+    target.set_launch(|launch| {
         launch.mode = LaunchMode::new(mode)
-            .ok_or_else(|| reject!(EINVAL, "launch_mode {mode} is unknown"))?;
+            .filter(|&mode| can_step || mode != LaunchMode::SingleStep)
+            .ok_or_else(|| reject!(EINVAL, "launch_mode {mode} is not supported"))?;
         Ok(())
     })
 }
@@ -147,9 +157,11 @@ fn set_flags(request: &Request<'_>, flags: &mut u32) -> Result {
     const UNSUPPORTED: u32 =
         KFD_DBG_TRAP_FLAG_SINGLE_ALU_OP | KFD_DBG_TRAP_FLAG_LDS_OUT_OF_ADDR_RANGE;
     let mut target = request.attached()?;
+    let is_imprecise = target.features().any(|each| each.is_global);
+    let unsupported = UNSUPPORTED | (u32::from(is_imprecise) * KFD_DBG_TRAP_FLAG_SINGLE_MEM_OP);
     let current = target.flags()?;
     let asked = core::mem::replace(flags, *current);
-    if asked & UNSUPPORTED != 0 {
+    if asked & unsupported != 0 {
         return Err(reject!(EACCES, "flags {asked:#x} are not supported"));
     }
     *current = asked;

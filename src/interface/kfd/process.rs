@@ -77,9 +77,9 @@ pub(super) fn get_tile_config(
     process: &Process,
     args: &mut kfd_ioctl_get_tile_config_args,
 ) -> Result {
-    process.context(args.gpu_id)?;
+    let chip = process.context(args.gpu_id)?.gpu.hardware.chip;
     // Since gfx9 there are no tables of tiling modes, nor banks and ranks to tell of.
-    args.gb_addr_config = gfx::ADDRESS_CONFIG;
+    args.gb_addr_config = chip.address_config;
     (args.num_tile_configs, args.num_macro_tile_configs) = (0, 0);
     (args.num_banks, args.num_ranks) = (0, 0);
     Ok(())

@@ -13,7 +13,7 @@ use crate::{
     sys::{compat::not_supported, task},
 };
 
-/// The one way to sample that gfx90a has.
+/// The one way to sample that rkfd offers.
 const HOST_TRAP: kfd_pc_sample_info = kfd_pc_sample_info {
     interval: 0,
     interval_min: 512,

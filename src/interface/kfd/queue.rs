@@ -44,7 +44,6 @@ fn check_at_least(field: &str, size: u64, least: u32) -> Result {
 
 /// Checks the settings that `CREATE_QUEUE` and `UPDATE_QUEUE` share.
 fn settings(mut ring: Ring, percentage: u32, priority: u32) -> Result<QueueSettings> {
-    // The upper bytes choose among chiplets, of which there is one.
     let (percentage, size) = (percentage & 0xff, ring.size);
     if percentage > KFD_MAX_QUEUE_PERCENTAGE {
         return Err(reject!(
@@ -110,7 +109,8 @@ fn compute_areas(
         save_size.into(),
         shape.save_area_size(),
     )?;
-    let allocated = u64::from(save_size) + u64::from(shape.debug_area_size());
+    let per_xcc = u64::from(save_size) + u64::from(shape.debug_area_size());
+    let allocated = per_xcc * u64::from(shape.xccs());
     let shared = save_address..save_address.saturating_add(allocated.next_multiple_of(PAGE));
     let is_shared = save_address % PAGE == 0 && process.svm.keeps_mapped(context.name, shared);
     let hold_save_area = || hold("ctx_save_restore_address", save_address, allocated);
@@ -177,11 +177,12 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
     };
     let ring = hold(context, "ring_base_address", ring.address, used, size)?;
 
+    let [_, pm4_xcc, ..] = args.queue_percentage.to_le_bytes();
     let (engine, areas) = match format {
         QueueFormat::Aql => compute_areas(process, context, args)
             .map(|(areas, held)| (QueueType::Aql(areas), held))?,
         QueueFormat::Pm4 => compute_areas(process, context, args)
-            .map(|(areas, held)| (QueueType::Pm4(areas), held))?,
+            .map(|(areas, held)| (QueueType::Pm4(areas, pm4_xcc), held))?,
         QueueFormat::Sdma => (QueueType::Sdma(sdma_engine), [None, None]),
     };
     process.add_queue(context, |id| {

@@ -37,6 +37,12 @@ pub(super) fn set_xnack_mode(
         _ if process.has_queues() => {
             return Err(reject!(EBUSY, "xnack_enabled: there are queues already"));
         }
+        enabled if enabled != 0 && !process.chips().all(|chip| chip.has_xnack) => {
+            return Err(reject!(
+                EPERM,
+                "xnack_enabled: one of the GPUs has no XNACK"
+            ));
+        }
         enabled if (enabled != 0) == process.svm.xnack() => {}
         enabled => process.set_xnack(current!().mm().ok_or(ESRCH)?, enabled != 0)?,
     }

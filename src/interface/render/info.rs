@@ -8,7 +8,11 @@ use zerocopy::{FromZeros, IntoBytes};
 use super::{file::File, sync::engine};
 use crate::{
     abi::*,
-    hw::{chip, gfx, shape::Shape, submit::Engine},
+    gpu::Hardware,
+    hw::{
+        chip::{self, Chip},
+        submit::Engine,
+    },
     interface::ioctl::write_field,
     log::reject,
     logic::{pagetable::LARGE_PAGE_SIZE, va},
@@ -17,9 +21,6 @@ use crate::{
 
 /// The dword index of `GB_ADDR_CONFIG`, the one register that may be asked for.
 const GB_ADDR_CONFIG: u32 = 0x263e;
-
-/// Together with the device ID, libdrm takes the product's name from this.
-const PCI_REVISION: u32 = 2;
 
 pub(super) fn query(file: &File, args: &mut drm_amdgpu_info) -> Result {
     file.gpu.memory.device.check_bound()?;
@@ -30,15 +31,16 @@ pub(super) fn query(file: &File, args: &mut drm_amdgpu_info) -> Result {
         let bytes = &bytes[..bytes.len().min(args.return_size as usize)];
         write_field("return_pointer", args.return_pointer, bytes)
     };
+    let chip = file.gpu.hardware.chip;
     match (args.query, args.parameters) {
         (AMDGPU_INFO_ACCEL_WORKING, _) => answer(1u32.as_bytes()),
-        (AMDGPU_INFO_DEV_INFO, _) => answer(device(&file.gpu.hardware.shape).as_bytes()),
+        (AMDGPU_INFO_DEV_INFO, _) => answer(device(&file.gpu.hardware).as_bytes()),
         (AMDGPU_INFO_READ_MMR_REG, [GB_ADDR_CONFIG, 1, ..]) => {
-            answer(gfx::ADDRESS_CONFIG.as_bytes())
+            answer(chip.address_config.as_bytes())
         }
         (AMDGPU_INFO_HW_IP_INFO, [ip_type, 0, ..]) if ip_type < AMDGPU_HW_IP_NUM => answer(
             engine(ip_type)
-                .map_or_else(FromZeros::new_zeroed, rings)
+                .map_or_else(FromZeros::new_zeroed, |engine| rings(chip, engine))
                 .as_bytes(),
         ),
         (AMDGPU_INFO_HW_IP_COUNT, [ip_type, ..]) if ip_type < AMDGPU_HW_IP_NUM => {
@@ -49,7 +51,7 @@ pub(super) fn query(file: &File, args: &mut drm_amdgpu_info) -> Result {
             answer(core::array::from_fn::<_, { AMDGPU_HW_IP_NUM as usize }, _>(most).as_bytes())
         }
         (AMDGPU_INFO_FW_VERSION, [AMDGPU_INFO_FW_GFX_MEC, 0, 0 | 1, _]) => {
-            answer([chip::MEC_FIRMWARE_VERSION, 0].as_bytes())
+            answer([chip.mec_firmware_version, 0].as_bytes())
         }
         (AMDGPU_INFO_FW_VERSION, [AMDGPU_INFO_FW_SDMA, 0, 0..chip::SDMA_ENGINES, _]) => {
             answer([chip::SDMA_FIRMWARE_VERSION, 0].as_bytes())
@@ -72,10 +74,10 @@ pub(super) fn query(file: &File, args: &mut drm_amdgpu_info) -> Result {
     }
 }
 
-fn rings(engine: Engine) -> drm_amdgpu_info_hw_ip {
+fn rings(chip: &Chip, engine: Engine) -> drm_amdgpu_info_hw_ip {
     let [major, minor, revision] = match engine {
-        Engine::Compute => chip::GC_VERSION,
-        Engine::Sdma => chip::SDMA_VERSION,
+        Engine::Compute => chip.gc_version,
+        Engine::Sdma => chip.sdma_version,
     };
     drm_amdgpu_info_hw_ip {
         hw_ip_version_major: major,
@@ -100,21 +102,23 @@ fn heaps(file: &File) -> [drm_amdgpu_heap_info; 3] {
     })
 }
 
-fn device(shape: &Shape) -> drm_amdgpu_info_device {
+fn device(hardware: &Hardware) -> drm_amdgpu_info_device {
+    let (chip, shape) = (hardware.chip, &hardware.shape);
     drm_amdgpu_info_device {
-        device_id: chip::DEVICE_ID.into(),
-        pci_rev: PCI_REVISION,
+        device_id: chip.device_id.into(),
+        // Together with the device ID, libdrm takes the product's name from this.
+        pci_rev: hardware.function.device().revision_id().into(),
         family: AMDGPU_FAMILY_AI,
         num_shader_engines: shape.engines(),
         num_shader_arrays_per_engine: 1,
         num_cu_per_sh: shape.units_per_engine(),
         cu_active_number: shape.compute_units(),
         wave_front_size: chip::WAVE_SIZE,
-        gpu_counter_freq: chip::COUNTER_KHZ,
-        max_engine_clock: u64::from(chip::ENGINE_CLOCK_MHZ) * 1000,
-        max_memory_clock: u64::from(chip::MEMORY_CLOCK_MHZ) * 1000,
+        gpu_counter_freq: chip.counter_mhz * 1000,
+        max_engine_clock: u64::from(chip.engine_clock_mhz) * 1000,
+        max_memory_clock: u64::from(chip.memory_clock_mhz) * 1000,
         vram_type: AMDGPU_VRAM_TYPE_HBM,
-        vram_bit_width: chip::MEMORY_BUS_BITS,
+        vram_bit_width: chip.memory_bus_bits,
         virtual_address_offset: va::USER_ADDRESSES.start,
         // Addresses above the lower half are not canonical.
         virtual_address_max: va::USER_ADDRESSES.end / 2,

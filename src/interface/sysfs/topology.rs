@@ -17,7 +17,7 @@ use kernel::{
 
 use crate::{
     device::Gpu,
-    hw::{chip, debug::WATCH_MASK_BITS},
+    hw::chip::{self, Chip},
     logic::debug::WATCHPOINTS,
     process::registry,
     sys::{
@@ -40,13 +40,21 @@ const SRAM_ECC: u32 = 1 << 26;
 const SVM_API: u32 = 1 << 27;
 /// `RUNTIME_ENABLE` works. Without it, ROCr 6.4 and later cannot start again after a shutdown.
 const EXCEPTION_FIRMWARE: u32 = 1 << 29;
-/// `DBG_TRAP` works, with launch overrides, launch modes and precise memory operations.
-const DEBUGGER: u32 = 0xf << 15;
+/// `DBG_TRAP` works, with launch overrides and launch modes.
+const DEBUGGER: u32 = 7 << 15;
+const PRECISE_MEMORY_OPERATIONS: u32 = 1 << 18;
 const WATCHES: u32 = 1 << 7 | WATCHPOINTS.ilog2() << 8;
 
-pub(crate) const CAPABILITY: u32 =
-    DOORBELL_TYPE_2 | SRAM_ECC | SVM_API | EXCEPTION_FIRMWARE | DEBUGGER | WATCHES;
-pub(crate) const DEBUG_PROPERTIES: u32 = WATCH_MASK_BITS.0 | WATCH_MASK_BITS.1 << 4;
+pub(crate) fn capability(chip: &Chip) -> u32 {
+    let precision = u32::from(!chip.debug.is_global) * PRECISE_MEMORY_OPERATIONS;
+    DOORBELL_TYPE_2 | SRAM_ECC | SVM_API | EXCEPTION_FIRMWARE | DEBUGGER | WATCHES | precision
+}
+
+pub(crate) fn debug_properties(chip: &Chip) -> u32 {
+    const ALWAYS_IDENTIFIED: u32 = 1 << 10;
+    let (lowest, always) = (chip.debug.watch_shift, chip.debug.always_identifies);
+    lowest | (lowest + 23) << 4 | (u32::from(always) * ALWAYS_IDENTIFIED)
+}
 
 const HEAP_SYSTEM: u32 = 0;
 const HEAP_VRAM_PUBLIC: u32 = 1;
@@ -121,7 +129,7 @@ impl Topology {
     }
 }
 
-fn numbered(parent: &mut Directory, number: usize) -> Result<&mut Directory> {
+pub(super) fn numbered(parent: &mut Directory, number: usize) -> Result<&mut Directory> {
     parent.child(&CString::try_from_fmt(fmt!("{}", number))?)
 }
 
@@ -168,10 +176,10 @@ fn describe_bank(node: &mut Directory, heap: u32, size: u64, width: u32, clock: 
 }
 
 /// Describes a first-level cache for each compute unit and the second level, and counts them.
-fn describe_caches(node: &mut Directory, first_simd: u32, units: u32) -> Result<u32> {
+fn describe_caches(node: &mut Directory, chip: &Chip, first_simd: u32, units: u32) -> Result<u32> {
     let caches = node.child(c"caches")?;
-    let first_level = (0..units).map(|unit| (1, 16, 64, unit..unit + 1));
-    let all = first_level.chain([(2, 8192, 128, 0..units)]);
+    let first_level = (0..units).map(|unit| (1, chip.cache_kib[0], 64, unit..unit + 1));
+    let all = first_level.chain([(2, chip.cache_kib[1], 128, 0..units)]);
     for (index, (level, kib, line, units)) in all.enumerate() {
         numbered(caches, index)?.file(c"properties", move |file| {
             writeln!(file, "processor_id_low {}", first_simd + units.start)?;
@@ -250,11 +258,12 @@ impl Machine<'_> {
         } else {
             HEAP_VRAM_PRIVATE
         };
-        let (width, clock) = (chip::MEMORY_BUS_BITS, chip::MEMORY_CLOCK_MHZ);
+        let chip = gpu.hardware.chip;
+        let (width, clock) = (chip.memory_bus_bits, chip.memory_clock_mhz);
         describe_bank(node, heap, gpu.hardware.vram_size, width, clock)?;
         let first_simd = 1 << 31 | u32::try_from(index)? << 12;
         let shape = &gpu.hardware.shape;
-        let caches = describe_caches(node, first_simd, shape.compute_units())?;
+        let caches = describe_caches(node, chip, first_simd, shape.compute_units())?;
 
         // Clients leave out a node whose ID they may not read.
         let owner = gpu.clone();
@@ -262,7 +271,7 @@ impl Machine<'_> {
             owner.check_access()?;
             Ok(writeln!(file, "{}", owner.id)?)
         })?;
-        node.file(c"name", |file| Ok(file.write_str("aldebaran\n")?))?;
+        node.file(c"name", move |file| Ok(writeln!(file, "{}", chip.name)?))?;
         let function = &gpu.hardware.function;
         properties!(node, for gpu {
             cpu_cores_count: 0,
@@ -273,19 +282,19 @@ impl Machine<'_> {
             p2p_links_count: p2p_links,
             cpu_core_id_base: 0,
             simd_id_base: first_simd,
-            max_waves_per_simd: chip::WAVES_PER_SIMD,
+            max_waves_per_simd: chip.waves_per_simd,
             lds_size_in_kb: chip::LDS_KIB,
             gds_size_in_kb: 0,
             num_gws: chip::GWS_RESOURCES,
             wave_front_size: chip::WAVE_SIZE,
-            array_count: shape.engines(),
+            array_count: shape.engines() * shape.xccs(),
             simd_arrays_per_engine: 1,
             cu_per_simd_array: shape.units_per_engine(),
             simd_per_cu: chip::SIMDS_PER_CU,
             max_slots_scratch_cu: chip::SCRATCH_SLOTS_PER_CU,
-            gfx_target_version: chip::GFX_TARGET_VERSION,
+            gfx_target_version: chip.gfx_target_version,
             vendor_id: AMD_VENDOR_ID,
-            device_id: chip::DEVICE_ID,
+            device_id: chip.device_id,
             location_id: function.device().dev_id(),
             domain: function.domain(),
             drm_render_minor: gpu.render_minor(),
@@ -296,15 +305,15 @@ impl Machine<'_> {
             num_cp_queues: chip::COMPUTE_SLOTS,
             cwsr_size: shape.save_area_size(),
             ctl_stack_size: shape.control_stack_size(),
-            max_engine_clk_fcompute: chip::ENGINE_CLOCK_MHZ,
+            max_engine_clk_fcompute: chip.engine_clock_mhz,
             local_mem_size: 0,
-            fw_version: chip::MEC_FIRMWARE_VERSION,
-            capability: CAPABILITY,
+            fw_version: chip.mec_firmware_version,
+            capability: capability(chip),
             capability2: 0,
-            debug_prop: DEBUG_PROPERTIES,
+            debug_prop: debug_properties(chip),
             sdma_fw_version: chip::SDMA_FIRMWARE_VERSION,
             unique_id: 0,
-            num_xcc: 1,
+            num_xcc: shape.xccs(),
             max_engine_clk_ccompute: numa::cpu_mhz(),
         })
     }

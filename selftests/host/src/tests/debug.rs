@@ -8,8 +8,8 @@ fn an_override_changes_only_what_it_names() {
     launch.set_exceptions(0b0111, 0b1101);
     launch.set_exceptions(0b1001, 0b1010);
     assert_eq!(launch.exceptions(), 0b1100);
-    launch.set_exceptions(!0, !0);
-    assert_eq!(launch.exceptions(), Launch::EXCEPTIONS);
+    launch.set_exceptions(Launch::WAVE_END, !0);
+    assert_eq!(launch.exceptions(), Launch::WAVE_END | 0b1100);
 }
 
 /// Each watchpoint holds the number of its owner, so that the registers show whose it is.

@@ -10,7 +10,10 @@ use std::{
 
 use crate::{
     amd_headers,
-    hw::{chip, compute::Hqd, mqd, nbio, shape::Shape, trap, Bounded, Dwords, Field, Ring, Vmid},
+    hw::{
+        chip, chips, compute::Hqd, mqd, nbio, shape::Shape, trap, Bounded, Dwords, Field, Ring,
+        Vmid,
+    },
 };
 
 struct Memory(Vec<Cell<u32>>);
@@ -54,7 +57,7 @@ fn field(name: &str) -> usize {
 
 #[test]
 fn the_descriptor_has_amds_layout() {
-    let shape = Shape::new([3, 3, 3, 1, 1, 1, 1, 1]).unwrap();
+    let shape = Shape::new(chips::CHIPS[0], 1, [3, 3, 3, 1, 1, 1, 1, 1]).unwrap();
     let memory = Memory(vec![Cell::new(0); mqd::user_dwords(&shape)]);
     let ring = Ring {
         address: 0x7f00_1234_5000,
@@ -67,8 +70,8 @@ fn the_descriptor_has_amds_layout() {
         save_address: 0x5000,
         save_size: 0x6000,
     };
-    let descriptor = mqd::Mqd(&memory);
-    descriptor.init_user(&shape, true, &ring, nbio::doorbell(1, 0).unwrap(), &areas);
+    let descriptor = mqd::Mqd::of_user(&memory, &shape).next().unwrap();
+    descriptor.init_user(&shape, None, &ring, nbio::doorbell(1, 0).unwrap(), &areas);
     descriptor.set_vmid(Vmid::of::<9>());
     descriptor.set_cu_mask(&shape, 0b1111_1101_1001_0101);
     descriptor.set_fetch_offset(128);
@@ -138,12 +141,17 @@ fn sdma_and_compute_doorbells_never_meet() {
 
 #[test]
 fn the_trap_handler_is_what_its_source_assembles_to() {
+    for chip in chips::CHIPS {
+        check_trap_handler(chip);
+    }
+}
+
+fn check_trap_handler(chip: &chip::Chip) {
+    let version = chip.gfx_target_version;
+    let target = format!("-mcpu=gfx9{}{:x}", version / 100 % 100, version % 100);
+    let flag = if version < 90400 { "ttmp11" } else { "ttmp13" };
     let mut assembler = Command::new("llvm-mc")
-        .args([
-            "-triple=amdgcn-amd-amdhsa",
-            "-mcpu=gfx90a",
-            "-show-encoding",
-        ])
+        .args(["-triple=amdgcn-amd-amdhsa", &target, "-show-encoding"])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
@@ -155,7 +163,7 @@ fn the_trap_handler_is_what_its_source_assembles_to() {
             line.split_once("// ")
                 .filter(|(code, _)| code.contains(','))
         })
-        .for_each(|(_, source)| writeln!(input, "{source}").unwrap());
+        .for_each(|(_, source)| writeln!(input, "{}", source.replace("ttmp11", flag)).unwrap());
     drop(input);
 
     let listing = String::from_utf8(assembler.wait_with_output().unwrap().stdout).unwrap();
@@ -167,7 +175,7 @@ fn the_trap_handler_is_what_its_source_assembles_to() {
                 .map(|byte| u8::from_str_radix(&byte[2..], 16).unwrap())
         })
         .collect();
-    let image = trap::IMAGE.map(u32::to_le_bytes);
+    let image = trap::image(&chip.debug).map(u32::to_le_bytes);
     let descriptor = (trap::EMPTY_KERNEL - trap::PAGE_ADDRESS) as usize;
     let (code, padding) = image.as_flattened()[..descriptor].split_at(assembled.len());
     assert_eq!(code, assembled);

@@ -116,7 +116,7 @@ pub(super) fn queues(request: &Request<'_>, args: &mut kfd_ioctl_dbg_trap_snapsh
 
 fn describe_device(context: &Context, exception_status: u64) -> kfd_dbg_device_info_entry {
     let device = context.gpu.hardware.function.device();
-    let shape = &context.gpu.hardware.shape;
+    let (chip, shape) = (context.gpu.hardware.chip, &context.gpu.hardware.shape);
     kfd_dbg_device_info_entry {
         exception_status,
         lds_base: gfx::LDS_APERTURE.start,
@@ -128,19 +128,19 @@ fn describe_device(context: &Context, exception_status: u64) -> kfd_dbg_device_i
         gpu_id: context.gpu.id,
         location_id: device.dev_id().into(),
         vendor_id: topology::AMD_VENDOR_ID,
-        device_id: chip::DEVICE_ID.into(),
+        device_id: chip.device_id.into(),
         revision_id: device.revision_id().into(),
         subsystem_vendor_id: device.subsystem_vendor_id().into(),
         subsystem_device_id: device.subsystem_device_id().into(),
-        fw_version: chip::MEC_FIRMWARE_VERSION,
-        gfx_target_version: chip::GFX_TARGET_VERSION,
+        fw_version: chip.mec_firmware_version,
+        gfx_target_version: chip.gfx_target_version,
         simd_count: shape.compute_units() * chip::SIMDS_PER_CU,
-        max_waves_per_simd: chip::WAVES_PER_SIMD,
+        max_waves_per_simd: chip.waves_per_simd,
         array_count: shape.engines(),
         simd_arrays_per_engine: 1,
-        num_xcc: 1,
-        capability: topology::CAPABILITY,
-        debug_prop: topology::DEBUG_PROPERTIES,
+        num_xcc: shape.xccs(),
+        capability: topology::capability(chip),
+        debug_prop: topology::debug_properties(chip),
         capability2: 0,
         pad: 0,
     }
