@@ -135,3 +135,14 @@ test_gpu_driver_leaves_rocm_with_ecc() {
 		gpu-driver amdgpu
 		rocminfo | grep -F gfx90a:sramecc+'
 }
+
+test_vm_refuses_a_machine_that_cannot_be() {
+	exits 125 scripts/vm --chip gfx1100 -- true
+	says 'gfx90a, gfx942, gfx906'
+	exits 125 scripts/vm --chip gfx942 --chip gfx906 --gpus 3 -- true
+	says 'names 2 GPUs'
+	exits 125 scripts/vm --chip gfx906 --xccs 2 -- true
+	says 'xccs is not for gfx906'
+	exits 125 scripts/vm --chip gfx942 --xccs 2 --compute-units 5 -- true
+	says '2 XCCs cannot share 5 compute units'
+}

@@ -2,7 +2,7 @@
 
 //! The command line. Its comments are the help and the manual pages.
 
-use crate::{kernel::KernelName, suite::Suite};
+use crate::{chip::ChipOption, kernel::KernelName, suite::Suite};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{value_parser, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use regex_lite::Regex;
@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub const MIB: u64 = 1 << 20;
+pub const MAX_GPUS: usize = 4;
 
 const OVERVIEW: &str = "\
 To build a program and run it:
@@ -105,6 +106,8 @@ pub struct Sharing {
 #[derive(Args)]
 pub struct Env {
     #[command(flatten)]
+    pub chip: ChipOption,
+    #[command(flatten)]
     pub root: RootOption,
     #[command(flatten)]
     pub sharing: Sharing,
@@ -178,15 +181,21 @@ pub struct Vm {
     /// A parameter for the driver; repeatable
     #[arg(long = "param", value_name = "KEY=VALUE", value_parser = parameter)]
     pub parameters: Vec<String>,
-    /// 0 to 4
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(..=4))]
-    pub gpus: u8,
+    /// 0 to 4 [default: one for each --chip]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=MAX_GPUS as i64))]
+    gpus: Option<u8>,
+    #[command(flatten)]
+    pub chip: ChipOption,
     /// The memory of each GPU
     #[arg(long, value_name = "SIZE", default_value = "4G", value_parser = size)]
     pub vram: u64,
-    /// The compute units of each GPU, 1 to 104; a dispatch uses up to as many of the host's CPUs
+    /// The compute units of each GPU, up to all of its chip's; a dispatch uses up to as many of the host's CPUs
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u8).range(1..=104))]
     pub compute_units: u8,
+    /// The compute dies of each GPU whose chip is made of several: 1 or 2
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..=2))]
+    #[arg(env = "RKFD_XCCS")]
+    pub xccs: u8,
     /// A fault for every GPU to inject, such as drop-msi:after=10; repeatable
     #[arg(long = "fault", value_name = "SPEC")]
     pub faults: Vec<String>,
@@ -227,6 +236,12 @@ pub struct Vm {
     #[arg(value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
     #[arg(trailing_var_arg = true)]
     pub command: Vec<OsString>,
+}
+
+impl Vm {
+    pub fn gpus(&self) -> u8 {
+        self.gpus.unwrap_or(self.chip.chips.len() as u8)
+    }
 }
 
 type Parsed<T> = Result<T, &'static str>;

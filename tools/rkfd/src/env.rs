@@ -5,7 +5,10 @@
 pub mod init;
 
 use crate::sandbox::{Sandbox, BUNDLE};
-use crate::{cli, kernel::Kernel, root, shares::Shares, site::Site, step::say, variables};
+use crate::variables::Variable;
+use crate::{
+    chip::ChipOption, cli, kernel::Kernel, root, shares::Shares, site::Site, step::say, variables,
+};
 use anyhow::{Context, Result};
 use command_fds::CommandFdExt;
 use nix::fcntl::OFlag;
@@ -81,6 +84,21 @@ fn supervise(mut sandbox: Command, words: &[OsString]) -> Result<u8> {
     Ok(status)
 }
 
+/// They tell hipcc and CMake of the guest's GPUs, for those would otherwise ask the host.
+fn chip_variables(site: &Site, chip: &ChipOption) -> Result<[Variable; 2]> {
+    let path = site.build.join(format!("targets-{}", chip.list()));
+    if !path.exists() {
+        std::fs::create_dir_all(&site.build)?;
+        let file = tempfile::NamedTempFile::new_in(&site.build)?;
+        std::fs::write(&file, chip.targets())?;
+        file.persist(&path)?;
+    }
+    Ok([
+        ("ROCM_TARGET_LST".into(), path.into()),
+        ("RKFD_CHIP".into(), chip.list().into()),
+    ])
+}
+
 pub fn run(site: &Site, options: cli::Env) -> Result<u8> {
     let mut shares = Shares::new(&options.sharing.shares)?;
     root::ensure(site, &options.install)?;
@@ -88,7 +106,8 @@ pub fn run(site: &Site, options: cli::Env) -> Result<u8> {
         return Ok(0);
     }
     let kernel = Kernel::ensure(&site.stable(), options.kernel.kernel)?;
-    let asked_for = variables::asked_for(&options.sharing.variables);
+    let asked_for = chip_variables(site, &options.chip)?.into_iter();
+    let asked_for = asked_for.chain(variables::asked_for(&options.sharing.variables));
     if site.in_root() {
         let mut command = describe(&options.command)?;
         let error = command.envs(kernel.variables()).envs(asked_for).exec();

@@ -6,6 +6,7 @@
 mod usage;
 
 mod cache;
+mod chip;
 mod cli;
 mod env;
 mod gdb;

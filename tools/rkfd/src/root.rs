@@ -10,10 +10,6 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-/// Tells hipcc and CMake of the guest's GPU, for they would otherwise ask the host.
-pub const TARGET_LIST: &str = "/etc/rocm-target.lst";
-const TARGET: &str = "gfx90a\n";
-
 const PACKAGES: &str = include_str!("../packages");
 const STABLE_PACKAGES: &str = include_str!("../packages-stable");
 /// The requests that have been met, one on each line.
@@ -133,7 +129,6 @@ fn install(site: &Site, step: &Step, packages: &[&str]) -> Result<()> {
     }
     step.run(&mut apt("clean"))?;
 
-    fs::write(site.root().join(&TARGET_LIST[1..]), TARGET)?;
     let mut installed = File::options()
         .append(true)
         .open(site.root().join(INSTALLED))?;

@@ -78,7 +78,6 @@ impl Sandbox {
             // Process IDs repeat between runs, so files named after them must not go to /tmp.
             ("TMPDIR", "/run".as_ref()),
             ("SSL_CERT_FILE", CERTIFICATES.as_ref()),
-            ("ROCM_TARGET_LST", root::TARGET_LIST.as_ref()),
             ("HIPCXX", root::hip_compiler(site)?.as_ref()),
             ("CARGO_HOME", site.cache.join("cargo").as_ref()),
             ("CARGO_TARGET_DIR", site.build.join("cargo").as_ref()),

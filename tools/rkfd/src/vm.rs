@@ -37,6 +37,21 @@ AVX2 but no AVX-512. Build with -march=x86-64-v3 in place of -march=native";
 
 fn check_options(options: &cli::Vm) -> Result<()> {
     ensure!(options.memory >= 256 * MIB, "--memory takes at least 256M");
+    let (chips, gpus) = (options.chip.chips.len(), options.gpus());
+    ensure!(
+        chips <= cli::MAX_GPUS,
+        "--chip takes at most {} names",
+        cli::MAX_GPUS
+    );
+    ensure!(
+        chips == 1 || chips == usize::from(gpus),
+        "--chip names {chips} GPUs, but --gpus says {gpus}"
+    );
+    ensure!(
+        options.xccs == 1 || options.chip.chips.iter().any(|chip| chip.has_xccs()),
+        "--xccs is not for {}",
+        options.chip.list()
+    );
     let per_node = MIB * u64::from(options.numa_nodes);
     ensure!(
         options.memory % per_node == 0,
@@ -117,7 +132,8 @@ fn environment(
     ];
     let facts = [
         ("RKFD_DRIVER", options.driver.name()),
-        ("RKFD_GPUS", &options.gpus.to_string()),
+        ("RKFD_GPUS", &options.gpus().to_string()),
+        ("RKFD_CHIP", &options.chip.list()),
         ("RKFD_KERNEL", options.kernel.kernel.as_str()),
     ];
     let paths = variables::of_site(site)

@@ -131,7 +131,7 @@ impl<'a> Machine<'a> {
     }
 
     fn add_gpus(&mut self) {
-        for gpu in 0..self.options.gpus {
+        for gpu in 0..self.options.gpus() {
             let device = json!({
                 "driver": "vfio-user-pci",
                 "id": format!("gpu{gpu}"),
@@ -163,7 +163,7 @@ impl<'a> Machine<'a> {
         self.add("-serial", format!("chardev:{CONSOLE}"));
         self.add_virtio("virtio-serial-pci,max_ports=8");
         let mut ports = vec![STREAMS_PORT.to_owned(), CONTROL_PORT.to_owned()];
-        for gpu in 0..self.options.gpus {
+        for gpu in 0..self.options.gpus() {
             self.add(
                 "-chardev",
                 format!("socket,id=vgpu{gpu},path={SOCKETS}/control{gpu}"),

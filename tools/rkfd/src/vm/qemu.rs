@@ -90,6 +90,11 @@ fn start_model(machine: &Machine, gpu: u8, sockets: &Path) -> Result<Process> {
         .arg("--control")
         .arg(sockets.join(format!("control{gpu}")));
     command.arg("--peers").arg(sockets.join("peers"));
+    let chip = machine.options.chip.of(gpu);
+    command.arg("--chip").arg(chip.name());
+    if chip.has_xccs() {
+        command.arg(format!("--xccs={}", machine.options.xccs));
+    }
     command.arg(format!("--vram={}M", machine.options.vram / MIB));
     command.arg(format!("--compute-units={}", machine.options.compute_units));
     command.args(
@@ -170,10 +175,11 @@ impl Qemu {
         let sockets = tempfile::Builder::new()
             .prefix("rkfd.")
             .tempdir_in("/tmp")?;
-        let models = (0..machine.options.gpus).map(|gpu| start_model(machine, gpu, sockets.path()));
+        let models =
+            (0..machine.options.gpus()).map(|gpu| start_model(machine, gpu, sockets.path()));
         let models = models.collect::<Result<_>>()?;
         let connect = |gpu| UnixStream::connect(sockets.path().join(format!("control{gpu}")));
-        let controls = (0..machine.options.gpus)
+        let controls = (0..machine.options.gpus())
             .map(connect)
             .collect::<Result<_, _>>()?;
 

@@ -35,6 +35,7 @@ fn new_memory(machine: &Machine) -> Result<Vec<File>> {
 fn key(machine: &Machine) -> Result<String> {
     let (site, mut key) = (machine.site, Key::default());
     key.add((&machine.arguments, &machine.modules, machine.options.vram));
+    key.add(machine.options.chip.list());
     for program in ["rkfd", "rkfd-agent"] {
         key.add_contents(&site.file(program)?)?;
     }
