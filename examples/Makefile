@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 # Builds the HIP and OpenCL examples into $(O). ./run builds and runs them.
 
-O ?= $(RKFD_BUILD)/examples
+O ?= $(RKFD_BUILD)/examples/$(RKFD_CHIP)
 WARNINGS := -Wall -Werror
 
 HIP := $(patsubst %.hip,$(O)/%,$(wildcard hip/*.hip))
+# This chip has no image instructions.
+HIP := $(filter-out $(if $(findstring gfx942,$(RKFD_CHIP)),%/textures),$(HIP))
 OPENCL := $(patsubst %.c,$(O)/%,$(wildcard opencl/*.c))
 
 .PHONY: all

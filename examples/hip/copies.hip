@@ -36,15 +36,25 @@ static void round_trip(const char *kind, int *host, int *seen_by_gpu)
 	printf("%s memory: ok\n", kind);
 }
 
+/* HIP 5.7 checks pitched memory against the limits of images, which a chip may lack. */
+static bool has_pitches()
+{
+	int images;
+
+	HIP(hipDeviceGetAttribute(&images, hipDeviceAttributeImageSupport, 0));
+	return images;
+}
+
 static void rectangle()
 {
 	constexpr size_t WIDTH = 100, HEIGHT = 37;
 	std::vector<char> in(WIDTH * HEIGHT), out(in.size());
-	size_t pitch;
+	size_t pitch = 256;
 	char *device;
 
 	std::iota(in.begin(), in.end(), 0);
-	HIP(hipMallocPitch((void **)&device, &pitch, WIDTH, HEIGHT));
+	HIP(has_pitches() ? hipMallocPitch((void **)&device, &pitch, WIDTH, HEIGHT) :
+			    hipMalloc(&device, pitch * HEIGHT));
 	HIP(hipMemcpy2D(device, pitch, in.data(), WIDTH, WIDTH, HEIGHT, hipMemcpyHostToDevice));
 	HIP(hipMemset2D(device + 3, pitch, 7, 5, HEIGHT));
 	HIP(hipMemcpy2D(out.data(), WIDTH, device, pitch, WIDTH, HEIGHT, hipMemcpyDeviceToHost));
@@ -61,10 +71,10 @@ static void box()
 	const hipExtent inner = { 20, 5, 3 };
 	std::vector<char> in(20 * 5 * 3), out(in.size());
 	hipMemcpy3DParms there = {}, back = {};
-	hipPitchedPtr outer;
+	hipPitchedPtr outer = { nullptr, 256, 50, 9 };
 
 	std::iota(in.begin(), in.end(), 0);
-	HIP(hipMalloc3D(&outer, { 50, 9, 6 }));
+	HIP(has_pitches() ? hipMalloc3D(&outer, { 50, 9, 6 }) : hipMalloc(&outer.ptr, 256 * 9 * 6));
 	there.srcPtr = make_hipPitchedPtr(in.data(), inner.width, inner.width, inner.height);
 	back.dstPtr = make_hipPitchedPtr(out.data(), inner.width, inner.width, inner.height);
 	there.dstPtr = back.srcPtr = outer;

@@ -7,7 +7,7 @@ packages=(libomp-19-dev clang-tools-19)
 prepare() {
 	local program
 	for program in openmp openmp_usm; do
-		clang-19 -O2 -Wall -Werror -fopenmp --offload-arch=gfx90a -nogpulib -o $program "$here/$program.c" \
+		clang-19 -O2 -Wall -Werror -fopenmp --offload-arch="$RKFD_CHIP" -nogpulib -o $program "$here/$program.c" \
 			-L/usr/lib/llvm-19/lib -lomptarget.devicertl -Wl,-rpath,/usr/lib/llvm-19/lib
 	done
 }

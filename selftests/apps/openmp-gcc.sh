@@ -5,7 +5,7 @@
 packages=(gcc-14-offload-amdgcn)
 
 prepare() {
-	gcc-14 -O2 -Wall -Werror -fopenmp -foffload=amdgcn-amdhsa -foffload-options=-march=gfx90a \
+	gcc-14 -O2 -Wall -Werror -fopenmp -foffload=amdgcn-amdhsa -foffload-options=-march="$RKFD_CHIP" \
 		-fcf-protection=none -fno-stack-protector -o openmp "$here/openmp.c"
 }
 

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 # The checker's corpus, as $(O)/NAME-LEVEL-BUG for each level of optimisation and BUG of 0 or 1.
 
+override O := $(O)/$(RKFD_CHIP)
 FORMS := O0-0 O0-1 O2-0 O2-1
 FLAGS = -g -Wall -Werror -$(word 1,$(subst -, ,$*)) -DBUG=$(word 2,$(subst -, ,$*))
-HIPCC = hipcc --offload-arch=gfx90a -Wno-unused-but-set-variable $(FLAGS) -o $@ $(abspath $<)
+HIPCC = hipcc -Wno-unused-but-set-variable $(FLAGS) -o $@ $(abspath $<)
 
 .PHONY: all
 all: $(foreach name,memory ordering kernels,$(FORMS:%=$(O)/$(name)-%)) $(O)/failing-O2-1 $(O)/opencl
@@ -21,7 +22,7 @@ $(O)/failing-%: failing.hip corpus.h | $(O)
 NO_QUEUE := $(patsubst %,-Xclang -default-function-attr -Xclang amdgpu-no-%,default-queue completion-action)
 
 $(O)/kernels-%: kernels.cl | $(O)
-	$(HIPCXX) -target amdgcn-amd-amdhsa -mcpu=gfx90a -cl-std=CL2.0 $(NO_QUEUE) $(FLAGS) \
+	$(HIPCXX) -target amdgcn-amd-amdhsa -mcpu=$(RKFD_CHIP) -cl-std=CL2.0 $(NO_QUEUE) $(FLAGS) \
 		-o $@ $(abspath $<)
 
 $(O)/opencl: opencl.c | $(O)

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-# awk -v level=O2 -f compare.awk SOURCE REPORTS
+# awk -v level=O2 -v chip=NAME -f compare.awk SOURCE REPORTS
 # Prints "ok" or "not ok" with a name, for each planted bug and for each report of another place.
+# A bug may name the one level, or the one chip, that has it.
 
 FNR == NR {
 	source = FILENAME
 	sub(/.*\//, "", source)
-	if (match($0, /\/\/ BUG .*/) && split(substr($0, RSTART), words, " ") && (words[4] == "" || words[4] == "-" level))
+	if (match($0, /\/\/ BUG .*/) && split(substr($0, RSTART), words, " ") && (words[4] == "" || words[4] == "-" level || words[4] == chip))
 		planted[order[++bugs] = source ":" FNR " " words[3]]
 	next
 }

@@ -165,7 +165,7 @@ __global__ void early_use(const int *in, int *out)
 
 __global__ void add_floats(float *sum)
 {
-	unsafeAtomicAdd(sum, 1.0f); // BUG lost-atomic
+	unsafeAtomicAdd(sum, 1.0f); // BUG lost-atomic gfx90a
 }
 
 static void streams()

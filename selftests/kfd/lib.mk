@@ -21,7 +21,7 @@ KT_CFLAGS := -O1 -g -Wall -Werror -D_GNU_SOURCE -pthread -MMD -MP $(KT_INCLUDES)
 KT_OBJECTS := $(patsubst $(KT_DIR)lib/%.c,$(O)/kt/%.o,$(wildcard $(KT_DIR)lib/*.c))
 
 GPU_CC ?= clang
-GPU_CFLAGS := -target amdgcn-amd-amdhsa -mcpu=gfx90a -mcode-object-version=4 \
+GPU_CFLAGS := -target amdgcn-amd-amdhsa -mcode-object-version=4 \
 	      -nogpulib -cl-std=CL2.0 -O2 -Wall -Werror -mllvm -amdgpu-internalize-symbols
 
 # The C library's copies of these may be older than the kernel under test.
@@ -29,11 +29,11 @@ $(KT_HEADERS): $(O)/include/%: $(KSRC)/include/uapi/%
 	@mkdir -p $(@D)
 	@sed 's/\b__user\b//' $< >$@
 
-$(O)/kt/kernels.hsaco: $(KT_DIR)lib/kernels.cl $(KT_DIR)lib/kernels.h
+$(O)/kt/%.hsaco: $(KT_DIR)lib/kernels.cl $(KT_DIR)lib/kernels.h
 	@mkdir -p $(@D)
-	$(GPU_CC) $(GPU_CFLAGS) -o $@ $<
+	$(GPU_CC) $(GPU_CFLAGS) -mcpu=$* -o $@ $<
 
-$(O)/kt/code.o: $(O)/kt/kernels.hsaco
+$(O)/kt/chips.o: $(patsubst %,$(O)/kt/%.hsaco,gfx90a gfx942 gfx906)
 
 $(O)/kt/%.o: $(KT_DIR)lib/%.c $(KT_HEADERS)
 	@mkdir -p $(@D)

@@ -4,7 +4,7 @@
 
 readonly rule_kinds='omit|two-gpus|emulator|own-timeout|vm-faults|failed|timed-out|skipped'
 
-# read_rules FILE: set rules to its lines of "KIND DRIVER PATTERN".
+# read_rules FILE: set rules to its lines of "KIND DRIVER PATTERN", less those for other chips.
 read_rules() {
 	local line unexplained=''
 	rules=()
@@ -13,9 +13,10 @@ read_rules() {
 		[[:blank:]]*[![:blank:]]*) unexplained='' ;;
 		'' | '#'*) [[ -z $unexplained ]] || break ;;
 		*)
-			[[ $line =~ ^($rule_kinds)\ +(rkfd|amdgpu|both)\ +([^ ]+)$ ]] ||
-				die "$1: expected KIND DRIVER PATTERN, not '$line'"
-			rules+=("${BASH_REMATCH[*]:1}") unexplained=$line
+			[[ $line =~ ^($rule_kinds)\ +(rkfd|amdgpu|both)\ +([^ ]+)(\ +([^ ]+))?$ ]] ||
+				die "$1: expected KIND DRIVER PATTERN [CHIPS], not '$line'"
+			unexplained=$line
+			[[ ,${BASH_REMATCH[5]:-${RKFD_CHIP-}}, != *,${RKFD_CHIP-},* ]] || rules+=("${BASH_REMATCH[*]:1:3}")
 			;;
 		esac
 	done <"$1"

@@ -9,6 +9,7 @@
 
 #define AQL(name) HSA_VEN_AMD_AQLPROFILE_##name
 #define EVENT(block, number) { AQL(BLOCK_NAME_##block), 0, number }
+#define SQ(event) EVENT(SQ, kt_chip(kt_gpu_node(0))->sq_events[event])
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define WAVES 40
 
@@ -73,9 +74,9 @@ static uint64_t counter(const profile_t *profile, unsigned int index)
 TEST(counters_are_exact)
 {
 	const event_t events[] = {
-		EVENT(SQ, KT_SQ_WAVES), EVENT(SQ, KT_SQ_INSTS), EVENT(SQ, KT_SQ_INSTS_VALU),
-		EVENT(SQ, KT_SQ_INSTS_SALU), EVENT(SQ, KT_SQ_INSTS_BRANCH),
-		EVENT(SQ, KT_SQ_LDS_BANK_CONFLICT), EVENT(SPI, 49),
+		SQ(KT_SQ_WAVES), SQ(KT_SQ_INSTS), SQ(KT_SQ_INSTS_VALU),
+		SQ(KT_SQ_INSTS_SALU), SQ(KT_SQ_INSTS_BRANCH),
+		SQ(KT_SQ_LDS_BANK_CONFLICT), EVENT(SPI, kt_chip(kt_gpu_node(0))->spi_event),
 	};
 	const uint64_t each_wave[] = {
 		1, KT_COUNTED_INSTRUCTIONS, KT_COUNTED_VALU, KT_COUNTED_SALU, KT_COUNTED_BRANCHES,
@@ -91,6 +92,7 @@ TEST(counters_are_exact)
 /* Each compute unit has its own instance of these blocks. */
 TEST(memory_requests_add_up_over_the_units)
 {
+	const struct kt_chip *chip = kt_chip(kt_gpu_node(0));
 	const unsigned int units = 4;
 	struct rt_gpu *gpu = rt_start();
 	uint64_t loads = 0, lines = 0;
@@ -98,8 +100,8 @@ TEST(memory_requests_add_up_over_the_units)
 	profile_t profile = { .type = AQL(EVENT_TYPE_PMC), .events = events, .event_count = 2 * units };
 
 	for (unsigned int unit = 0; unit < units; unit++) {
-		events[unit] = (event_t){ AQL(BLOCK_NAME_TA), unit, 101 };
-		events[units + unit] = (event_t){ AQL(BLOCK_NAME_TCP), unit, 60 };
+		events[unit] = (event_t){ AQL(BLOCK_NAME_TA), unit, chip->ta_event };
+		events[units + unit] = (event_t){ AQL(BLOCK_NAME_TCP), unit, chip->tcp_event };
 	}
 	profile_a_dispatch(gpu, &profile, WAVES);
 	for (unsigned int unit = 0; unit < units; unit++) {
@@ -107,12 +109,13 @@ TEST(memory_requests_add_up_over_the_units)
 		lines += counter(&profile, units + unit);
 	}
 	EXPECT_EQ(WAVES, loads);
-	EXPECT_EQ(WAVES * KT_COUNTED_LINES, lines);
+	if (chip->tcp_event)
+		EXPECT_EQ(WAVES * KT_COUNTED_LINES, lines);
 }
 
 TEST(cycles_and_cache_hits_are_not_invented)
 {
-	const event_t events[] = { EVENT(GRBM, 2), EVENT(TCC, 17), EVENT(SQ, KT_SQ_CYCLES) };
+	const event_t events[] = { EVENT(GRBM, 2), EVENT(TCC, 17), SQ(KT_SQ_CYCLES) };
 	profile_t profile = { .type = AQL(EVENT_TYPE_PMC), .events = events, .event_count = COUNT(events) };
 
 	profile_a_dispatch(rt_start(), &profile, WAVES);
@@ -146,7 +149,7 @@ TEST(thread_trace_has_the_waves_and_their_instructions)
 
 TEST(spm_samples_add_up)
 {
-	const event_t event = EVENT(SQ, KT_SQ_INSTS);
+	const event_t event = SQ(KT_SQ_INSTS);
 	profile_t profile = { .type = AQL(EVENT_TYPE_TRACE), .events = &event, .event_count = 1 };
 	struct kfd_ioctl_spm_buffer_header *stream = malloc(KT_MIB);
 	uint32_t timeout = 10, bytes = 0;

@@ -3,7 +3,7 @@
 #
 # A fact is a test's observation. Each must be equal under both drivers, unless a pattern
 # of selftests/differences covers it. So must each verdict, but those are not counted.
-# With -v partial=1, a pattern may match nothing.
+# With -v partial=1, a pattern may match nothing. -v chip=NAME says what the GPUs were.
 
 function fail(what) {
 	print "FAILED " what
@@ -39,12 +39,13 @@ FILENAME == ARGV[1] {
 	if (/^[ \t]+[^ \t]/) {
 		unexplained = ""
 	} else if (/^[^#]/) {
-		if (NF != 2)
-			fail(FILENAME ":" FNR ": expected FIXTURE.TEST LABEL")
+		if (NF != 2 && NF != 3)
+			fail(FILENAME ":" FNR ": expected FIXTURE.TEST LABEL [CHIPS]")
 		unexplained = regex = $1 " " $2
 		gsub(/[^A-Za-z0-9_* ]/, "[&]", regex)
 		gsub(/\*/, ".*", regex)
-		differences[unexplained] = "^" regex "$"
+		if (NF == 2 || index("," $3 ",", "," chip ","))
+			differences[unexplained] = "^" regex "$"
 	} else if (unexplained != "") {
 		fail(unexplained " has no reason")
 		unexplained = ""
@@ -69,6 +70,8 @@ END {
 		theirs = value_under("amdgpu", key)
 		ours = value_under("rkfd", key)
 		is_fact = key !~ / verdict$/
+		if (ours == "skip" && theirs == "skip" && listed(substr(key, 1, index(key, " ")) "skipped", 1))
+			continue
 		intended = listed(key, ours != theirs)
 		if ((!is_fact && ours !~ /^pass(, pass)*$/) || (ours != theirs && !intended))
 			fail(key ": " ours " under rkfd, " theirs " under amdgpu")

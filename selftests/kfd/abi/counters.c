@@ -34,7 +34,7 @@ TEST_F(counters, are_exact)
 	EXPECT_VALUE("salu", waves * KT_COUNTED_SALU, kt_counter(self->queue, 3));
 	EXPECT_VALUE("branches", waves * KT_COUNTED_BRANCHES, kt_counter(self->queue, 4));
 	EXPECT_VALUE("conflicts", waves * KT_COUNTED_CONFLICTS, kt_counter(self->queue, 5));
-	EXPECT_VALUE("cycles_are_not_invented", -kt_node_property(self->gpu->node, "array_count"),
+	EXPECT_VALUE("cycles_are_not_invented", -(kt_node_property(self->gpu->node, "array_count") / self->gpu->xccs),
 		     kt_counter(self->queue, 6));
 }
 
@@ -91,7 +91,7 @@ TEST(the_lock_shows_other_processes)
 	queue = kt_queue(gpu, KT_PM4);
 	KT_COUNTERS_START(queue, KT_SQ_WAVES);
 	ASSERT_EQ(0, kt_join(kt_spawn(kt_child_runs_counted, (void *)30)));
-	EXPECT_VALUE("waves", 30, kt_counter(queue, 0));
+	EXPECT_VALUE("waves", 30 / gpu->xccs, kt_counter(queue, 0));
 	ASSERT_EQ(0, kt_queue_destroy(queue));
 	EXPECT_RESULT("unlock", 0, kt_profiler_lock(gpu, 0, 0));
 }

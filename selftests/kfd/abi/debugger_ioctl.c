@@ -126,22 +126,23 @@ FIXTURE_TEARDOWN(own)
 
 TEST_F(own, launch_settings)
 {
+	uint32_t traps = self->gpu->chip->debug.traps, flags = self->gpu->chip->debug.flags;
 	struct kt_debugger *debugger = self->debugger;
 
-	EXPECT_RESULT("trap", 0, kt_debug_trap_on(debugger, KFD_DBG_TRAP_MASK_FP_OVERFLOW));
-	EXPECT_RESULT("another", 0, kt_debug_trap_on(debugger, KFD_DBG_TRAP_MASK_FP_INVALID));
-	EXPECT_VALUE("earlier", KFD_DBG_TRAP_MASK_FP_OVERFLOW, debugger->args.launch_override.enable_mask);
-	EXPECT_VALUE("supported", 0x1ff, debugger->args.launch_override.support_request_mask);
-	EXPECT_RESULT("unsupported", -EACCES,
-		      kt_debug_trap_on(debugger, KFD_DBG_TRAP_MASK_TRAP_ON_WAVE_START));
-	EXPECT_RESULT("override", -EPERM,
+	EXPECT_RESULT("trap", 0, kt_debug_trap_on(debugger, KFD_DBG_TRAP_MASK_DBG_ADDRESS_WATCH));
+	EXPECT_RESULT("another", 0, kt_debug_trap_on(debugger, traps & -traps));
+	EXPECT_VALUE("earlier", KFD_DBG_TRAP_MASK_DBG_ADDRESS_WATCH,
+		     debugger->args.launch_override.enable_mask);
+	EXPECT_VALUE("supported", traps, debugger->args.launch_override.support_request_mask);
+	EXPECT_RESULT("unsupported", -EACCES, kt_debug_trap_on(debugger, ~traps & (traps + 1)));
+	EXPECT_RESULT("override", flags ? -EPERM : -EINVAL,
 		      KT_DEBUG(debugger, SET_WAVE_LAUNCH_OVERRIDE, .launch_override = { 2 }));
 	EXPECT_RESULT("mode", -EINVAL, KT_DEBUG(debugger, SET_WAVE_LAUNCH_MODE, .launch_mode = { 2 }));
-	EXPECT_RESULT("precise", 0,
+	EXPECT_RESULT("precise", flags ? 0 : -EACCES,
 		      KT_DEBUG(debugger, SET_FLAGS, .set_flags = { KFD_DBG_TRAP_FLAG_SINGLE_MEM_OP }));
 	EXPECT_RESULT("flag", -EACCES,
 		      KT_DEBUG(debugger, SET_FLAGS, .set_flags = { KFD_DBG_TRAP_FLAG_SINGLE_ALU_OP }));
-	EXPECT_VALUE("flags", KFD_DBG_TRAP_FLAG_SINGLE_MEM_OP, debugger->args.set_flags.flags);
+	EXPECT_VALUE("flags", flags, debugger->args.set_flags.flags);
 }
 
 static int unwatch(struct kt_debugger *debugger, uint32_t gpu_id, uint32_t id)
@@ -214,7 +215,7 @@ TEST_F(own, snapshots)
 	EXPECT_EQ(self->gpu->id, device.gpu_id);
 	EXPECT_EQ(kt_node_property(self->gpu->node, "capability"), device.capability);
 	EXPECT_EQ(kt_node_property(self->gpu->node, "location_id"), device.location_id);
-	EXPECT_VALUE("debug_prop", 0x1d6, device.debug_prop);
+	EXPECT_VALUE("debug_prop", self->gpu->chip->debug.properties, device.debug_prop);
 	OBSERVE_AS("apertures", "%llx-%llx,%llx-%llx,%llx-%llx", device.lds_base, device.lds_limit,
 		   device.scratch_base, device.scratch_limit, device.gpuvm_base, device.gpuvm_limit);
 	OBSERVE_AS("chip", "%x:%x,%u,%u", device.vendor_id, device.device_id, device.fw_version,

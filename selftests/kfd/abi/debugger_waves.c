@@ -5,7 +5,10 @@
 
 #define TRAPSTS_DIVIDE_BY_ZERO (1u << 2)
 #define TRAPSTS_WATCHPOINT_0 (1u << 7)
+#define TRAPSTS_WAVE_START (1u << 23)
+#define TRAPSTS_WAVE_END (1u << 24)
 #define TRAPSTS_PAGE_FAULT (1u << 28)
+#define MODE_TRAP_ON_END (1u << 21)
 #define S_TRAP_1 0xbf920001
 
 FIXTURE(debugged) {
@@ -58,7 +61,7 @@ TEST_F(debugged, breakpoint_edit_and_step)
 	EXPECT_VALUE("before_pc", S_TRAP_1, ((uint32_t *)pc)[-1]);
 	EXPECT_VALUE("exec", ~0ull, wave->hardware->exec);
 	EXPECT_VALUE("v7", 1, wave->vgprs[7][3]);
-	EXPECT_VALUE("debug_flag", 1, wave->ttmps[11] >> 23 & 1);
+	EXPECT_VALUE("debug_flag", 1, wave->ttmps[self->gpu->chip->debug.flag_ttmp] >> 23 & 1);
 
 	wave->vgprs[7][3] = 21;
 	wave->hardware->mode |= KT_MODE_SINGLE_STEP;
@@ -97,6 +100,7 @@ TEST_F(debugged, breakpoint_in_a_running_kernel)
 
 TEST_F(debugged, waves_launch_halted_and_know_their_place)
 {
+	const struct kt_chip *chip = self->gpu->chip;
 	unsigned int workgroups = 0;
 	uint64_t packet;
 
@@ -108,7 +112,7 @@ TEST_F(debugged, waves_launch_halted_and_know_their_place)
 	ASSERT_TRUE(kt_debug_await_halt(self->debugger, self->queue, self->waves, 3));
 	for (struct kt_wave *wave = self->waves; wave < self->waves + 3; wave++) {
 		EXPECT_EQ(kt_kernel_entry(self->gpu, "increment"), (uint64_t){ wave->hardware->pc });
-		EXPECT_EQ(packet, wave->ttmps[6] & 0x1ffffff);
+		EXPECT_EQ(packet, wave->ttmps[chip->debug.packet_ttmp] >> chip->debug.packet_shift & 0x1ffffff);
 		workgroups |= 1 << wave->ttmps[8];
 	}
 	EXPECT_VALUE("workgroups", 7, workgroups);
@@ -126,7 +130,7 @@ TEST_F(debugged, watchpoint)
 	ASSERT_EQ(0, kt_debug_watch(self->debugger, self->gpu, watched,
 				    KFD_DBG_TRAP_ADDRESS_WATCH_MODE_NONREAD));
 	KT_LAUNCH(self->queue, "fill", 1, { watched - 256, 1, 64 });
-	KT_LAUNCH(self->queue, "copy", 1, { watched + 64, watched, 16 });
+	KT_LAUNCH(self->queue, "copy", 1, { watched + KT_WATCH_BYTES, watched, 16 });
 	EXPECT_RESULT("other_accesses", 0, kt_finish(self->queue));
 
 	KT_LAUNCH(self->queue, "fill", 1, { watched + 60, 7, 1 });
@@ -141,8 +145,30 @@ TEST_F(debugged, watchpoint)
 	EXPECT_RESULT("cleared", 0, kt_finish(self->queue));
 }
 
+TEST_F(debugged, start_and_end_of_a_wave)
+{
+	uint32_t traps = KFD_DBG_TRAP_MASK_TRAP_ON_WAVE_START | KFD_DBG_TRAP_MASK_TRAP_ON_WAVE_END;
+
+	if (!(self->gpu->chip->debug.traps & traps))
+		SKIP(return, "this chip has no such traps");
+	ASSERT_EQ(0, kt_debug_trap_on(self->debugger, traps));
+	KT_LAUNCH(self->queue, "increment", 1, { self->page.address });
+	ASSERT_TRUE(stops(self));
+	EXPECT_VALUE("start", TRAPSTS_WAVE_START, self->waves->hardware->trapsts);
+	EXPECT_EQ(kt_kernel_entry(self->gpu, "increment"), (uint64_t){ self->waves->hardware->pc });
+	go_on(self, 1);
+	ASSERT_TRUE(stops(self));
+	EXPECT_VALUE("end", TRAPSTS_WAVE_END, self->waves->hardware->trapsts);
+	EXPECT_VALUE("has_run", 1, self->page.words[0]);
+	self->waves->hardware->mode &= ~MODE_TRAP_ON_END;
+	go_on(self, 1);
+	EXPECT_RESULT("ends", 0, kt_finish(self->queue));
+}
+
 TEST_F(debugged, division_by_zero)
 {
+	if (!(self->gpu->chip->debug.traps & KFD_DBG_TRAP_MASK_FP_DIVIDE_BY_ZERO))
+		SKIP(return, "this chip's debugger cannot ask for the trap");
 	KT_LAUNCH(self->queue, "reciprocal", 1, { self->page.address, 0 });
 	EXPECT_RESULT("by_default", 0, kt_finish(self->queue));
 	ASSERT_EQ(0, kt_debug_trap_on(self->debugger, KFD_DBG_TRAP_MASK_FP_DIVIDE_BY_ZERO));

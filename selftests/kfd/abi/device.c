@@ -188,7 +188,7 @@ TEST(render_node)
 	EXPECT_RESULT("accel", 0, drm_info(render, AMDGPU_INFO_ACCEL_WORKING, &working, 4));
 	EXPECT_VALUE("working", 1, working);
 	EXPECT_RESULT("info", 0, drm_info(render, AMDGPU_INFO_DEV_INFO, &device, sizeof(device)));
-	EXPECT_VALUE("device_id", 0x740f, device.device_id);
+	EXPECT_VALUE("device_id", kt_chip(kt_gpu_node(0))->device_id, device.device_id);
 	EXPECT_VALUE("family", AMDGPU_FAMILY_AI, device.family);
 	EXPECT_NE(0, device.gpu_counter_freq);
 	OBSERVE("counter_khz", device.gpu_counter_freq);

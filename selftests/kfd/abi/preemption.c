@@ -149,7 +149,7 @@ static int wave_state(const struct kt_queue *queue, void *stack,
 
 TEST_F(compute, wave_state)
 {
-	struct kfd_context_save_area_header *header = calloc(1, self->queue->args.ctl_stack_size);
+	struct kfd_context_save_area_header *header = calloc(1, self->queue->save_area.size);
 	struct kt_job job = kt_job_start(self->queue, WORKGROUPS);
 	struct kfd_ioctl_get_queue_wave_state_args args;
 

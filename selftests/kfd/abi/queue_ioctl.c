@@ -200,6 +200,8 @@ TEST_F(compute, cu_mask_confines)
 	cu_mask_t all = ((cu_mask_t)1 << kt_node_property(self->gpu->node, "simd_count") / 4) - 1;
 	cu_mask_t last = all / 2 + 1;
 
+	if (self->gpu->xccs > 1)
+		SKIP(return, "abi/xccs tests the masks of several XCCs");
 	EXPECT_TRUE(all == units_used(self->queue, &self->page, 0, 0));
 	EXPECT_VALUE("second_only", 0x2, (uint64_t)units_used(self->queue, &self->page, 32, 0x2));
 	EXPECT_VALUE("first_and_third", 0x5,

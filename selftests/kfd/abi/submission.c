@@ -188,7 +188,9 @@ TEST_F(ring, refuses_bad_submissions)
 
 	EXPECT_RESULT("context", -EINVAL, submit_with(ring, &ring->context, 999));
 	EXPECT_RESULT("ring", -EINVAL, submit_with(ring, &ring->index, 99));
-	EXPECT_RESULT("graphics", -EINVAL, submit_with(ring, &ring->ip_type, AMDGPU_HW_IP_GFX));
+	EXPECT_RESULT("ip_type", -EINVAL, submit_with(ring, &ring->ip_type, 99));
+	if (kt_driver_is_rkfd())
+		EXPECT_EQ(-EINVAL, submit_with(ring, &ring->ip_type, AMDGPU_HW_IP_GFX));
 	EXPECT_RESULT("buffer", -ENOENT, submit_with(ring, &ring->list[0].bo_handle, 999));
 	kt_ring_chunk(ring, 99, self->words, 16);
 	EXPECT_RESULT("chunk_id", -EINVAL, kt_ring_submit(ring));

@@ -13,6 +13,8 @@ TEST(has_each_wave_and_the_instructions_of_one_unit)
 {
 	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_PM4);
 	struct kt_buffer trace = kt_buffer(queue->gpu, KT_MIB, KT_GTT);
+	/* The queue has one XCC, and so that part of the four compute units. */
+	uint32_t waves = 10 * queue->gpu->xccs;
 	struct kt_tokens tokens;
 
 	kt_trace_start(queue, trace.address, trace.size);
@@ -22,11 +24,11 @@ TEST(has_each_wave_and_the_instructions_of_one_unit)
 	EXPECT_VALUE("status", 0, kt_get_register(queue, STATUS));
 	EXPECT_VALUE("starts", 40, tokens.starts);
 	EXPECT_VALUE("ends", 40, tokens.ends);
-	EXPECT_VALUE("on_the_unit", 10, tokens.starts_on_unit_0);
-	EXPECT_VALUE("issues", 10 * (KT_COUNTED_INSTRUCTIONS - 1), tokens.issues);
-	EXPECT_VALUE("valu", 10 * KT_COUNTED_VALU, tokens.valu);
-	EXPECT_VALUE("taken", 10 * (KT_COUNTED_BRANCHES - 1), tokens.taken);
-	EXPECT_VALUE("not_taken", 10, tokens.not_taken);
+	EXPECT_VALUE("on_the_unit", waves, tokens.starts_on_unit_0);
+	EXPECT_VALUE("issues", waves * (KT_COUNTED_INSTRUCTIONS - 1), tokens.issues);
+	EXPECT_VALUE("valu", waves * KT_COUNTED_VALU, tokens.valu);
+	EXPECT_VALUE("taken", waves * (KT_COUNTED_BRANCHES - 1), tokens.taken);
+	EXPECT_VALUE("not_taken", waves, tokens.not_taken);
 	EXPECT_EQ(kt_kernel_entry(queue->gpu, "counted"), tokens.entry);
 }
 

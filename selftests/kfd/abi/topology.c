@@ -134,20 +134,21 @@ TEST(cpu_node)
 
 TEST(gpu_node)
 {
-	static const struct {
+	const struct kt_chip *chip = kt_chip(kt_gpu_node(0));
+	const struct {
 		const char *name;
 		uint64_t value;
 	} fixed[] = {
-		{ "cpu_cores_count", 0 }, { "gfx_target_version", 90010 }, { "vendor_id", 0x1002 },
-		{ "device_id", 0x740f }, { "simd_per_cu", 4 }, { "wave_front_size", 64 },
-		{ "max_waves_per_simd", 8 }, { "lds_size_in_kb", 64 }, { "mem_banks_count", 1 },
-		{ "max_slots_scratch_cu", 32 }, { "num_sdma_engines", 2 }, { "num_xcc", 1 },
+		{ "cpu_cores_count", 0 }, { "vendor_id", 0x1002 }, { "device_id", chip->device_id },
+		{ "simd_per_cu", 4 }, { "max_waves_per_simd", chip->waves_per_simd },
+		{ "wave_front_size", 64 }, { "lds_size_in_kb", 64 }, { "mem_banks_count", 1 },
+		{ "max_slots_scratch_cu", 32 }, { "num_sdma_engines", 2 },
 	};
 	static const char *const compared[] = {
 		"simd_count", "array_count", "simd_arrays_per_engine", "cu_per_simd_array",
 		"cwsr_size", "ctl_stack_size", "gds_size_in_kb", "num_gws",
 		"num_sdma_xgmi_engines", "num_sdma_queues_per_engine", "capability", "hive_id",
-		"location_id", "domain",
+		"location_id", "domain", "num_xcc",
 	};
 	unsigned int node = kt_gpu_node(0);
 	char kept[16];
@@ -162,6 +163,31 @@ TEST(gpu_node)
 	EXPECT_LE(kt_node_gpu_id(node), UINT16_MAX);
 	EXPECT_EQ(CAPABILITY_64_BIT_DOORBELLS,
 		  kt_node_property(node, "capability") & CAPABILITY_DOORBELL_TYPE);
+}
+
+/* Clients that program registers themselves read their places here. */
+TEST(ip_discovery)
+{
+	unsigned int node = kt_gpu_node(0), xccs = kt_node_property(node, "num_xcc");
+	char die[128], pattern[160], text[KT_PAGE], expected[32];
+
+	snprintf(die, sizeof(die), "/sys/class/drm/renderD%lu/device/ip_discovery/die/0",
+		 kt_node_property(node, "drm_render_minor"));
+	if (!kt_chip(node)->has_discovery_table)
+		SKIP(return, "this chip has no discovery table");
+	snprintf(pattern, sizeof(pattern), "%s/11/*", die);
+	EXPECT_VALUE("gc_instances", xccs, count_paths(pattern));
+	for (unsigned int xcc = 0; xcc < xccs; xcc++) {
+		ASSERT_EQ(0, kt_read_file(text, sizeof(text), "%s/11/%u/base_addr", die, xcc));
+		snprintf(expected, sizeof(expected), "0x000%u2000\n0x000%uA000\n", xcc & 1, xcc & 1);
+		EXPECT_STREQ(expected, text);
+	}
+	for (const char *const *file = (const char *[]){ "num_ips", "11/0/major", "11/0/minor",
+		"11/0/revision", "42/1/num_instance", "42/1/hw_id", "108/0/num_base_addresses",
+		"108/0/harvest", NULL }; *file; file++) {
+		ASSERT_EQ(0, kt_read_file(text, sizeof(text), "%s/%s", die, *file));
+		OBSERVE(*file, strtoul(text, NULL, 0));
+	}
 }
 
 TEST(render_minor_is_real)

@@ -4,7 +4,6 @@
 
 #include "kt_harness.h"
 
-#define WALL_CLOCK_KHZ 25000
 #define WANTS_KERNARGS (1 << 3)
 #define S_ENDPGM 0xbf810000
 
@@ -90,7 +89,7 @@ TEST(wall_clock)
 	uint64_t stamps[2], ns;
 
 	KT_MUST(kt_ioctl_on(queue->gpu->render_fd, DRM_IOCTL_AMDGPU_INFO, &query));
-	EXPECT_VALUE("reported_khz", WALL_CLOCK_KHZ, device.gpu_counter_freq);
+	EXPECT_VALUE("reported_khz", queue->gpu->chip->clock_khz, device.gpu_counter_freq);
 	for (int i = 0; i < 2; i++) {
 		kt_sleep_ms(i * 500);
 		before[i] = clocks();
@@ -100,7 +99,7 @@ TEST(wall_clock)
 		EXPECT_LE(stamps[i], after[i].gpu_clock_counter);
 	}
 	/* The guest has calibrated its clock to within a few percent. */
-	ns = (stamps[1] - stamps[0]) * 1000000 / WALL_CLOCK_KHZ;
+	ns = (stamps[1] - stamps[0]) * 1000000 / queue->gpu->chip->clock_khz;
 	EXPECT_GE(ns, (before[1].cpu_clock_counter - after[0].cpu_clock_counter) * 9 / 10);
 	EXPECT_LE(ns, (after[1].cpu_clock_counter - before[0].cpu_clock_counter) * 11 / 10);
 }

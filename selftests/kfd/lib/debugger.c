@@ -89,17 +89,18 @@ int kt_debug_watch(struct kt_debugger *debugger, struct kt_gpu *gpu, uint64_t ad
 		   uint32_t mode)
 {
 	return KT_DEBUG(debugger, SET_NODE_ADDRESS_WATCH,
-			.set_node_address_watch = { address, mode, -64, gpu->id }) ?:
+			.set_node_address_watch = { address, mode, -KT_WATCH_BYTES, gpu->id }) ?:
 	       (int)debugger->args.set_node_address_watch.id;
 }
 
-size_t kt_saved_waves(const struct kt_queue *queue, struct kt_wave *waves, size_t room)
+/* Goes on from the @count that the XCCs before this one have. */
+static size_t find_waves(const struct kt_chip *chip, void *area, struct kt_wave *waves, size_t room,
+			 size_t count)
 {
-	const struct kfd_context_save_area_header *header = queue->save_area.cpu;
-	const uint32_t *stack = queue->save_area.cpu + header->wave_state.control_stack_offset;
-	uint32_t *end = queue->save_area.cpu + header->wave_state.wave_state_offset, *top = end;
+	const struct kfd_context_save_area_header *header = area;
+	const uint32_t *stack = area + header->wave_state.control_stack_offset;
+	uint32_t *end = area + header->wave_state.wave_state_offset, *top = end;
 	uint32_t sizes = 0;
-	size_t count = 0;
 
 	for (size_t i = 2; i < header->wave_state.control_stack_size / 4; i++) {
 		struct kt_wave wave;
@@ -113,13 +114,24 @@ size_t kt_saved_waves(const struct kt_queue *queue, struct kt_wave *waves, size_
 		wave.lds = top -= 16 + (stack[i] >> 17 & 1) * (sizes >> 9 & 0xff) * 128;
 		wave.ttmps = top -= 16;
 		wave.hardware = (void *)(top -= 16);
-		top -= (sizes >> 6 & 7) * 16 + ((sizes & 0x3f) + 1) * 8 * KT_WORKGROUP;
+		top -= (sizes >> 6 & 7) * 16 + ((sizes & 0x3f) + 1) * chip->vgpr_granule * KT_WORKGROUP;
 		wave.vgprs = (void *)top;
-		if (count++ < room)
-			*waves++ = wave;
+		if (count < room)
+			waves[count] = wave;
+		count++;
 	}
 	if ((end - top) * 4 != header->wave_state.wave_state_size)
 		kt_die("the sizes of the saved waves do not add up");
+	return count;
+}
+
+size_t kt_saved_waves(const struct kt_queue *queue, struct kt_wave *waves, size_t room)
+{
+	size_t count = 0, stride = queue->args.ctx_save_restore_size;
+
+	for (unsigned int xcc = 0; xcc < queue->gpu->xccs; xcc++)
+		count = find_waves(queue->gpu->chip, queue->save_area.cpu + xcc * stride, waves, room,
+				   count);
 	return count;
 }
 

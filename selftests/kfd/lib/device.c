@@ -114,6 +114,8 @@ struct kt_gpu *kt_gpu(unsigned int index)
 		return gpu;
 	gpu->node = kt_gpu_node(index);
 	gpu->id = kt_node_gpu_id(gpu->node);
+	gpu->chip = kt_chip(gpu->node);
+	gpu->xccs = kt_node_property(gpu->node, "num_xcc");
 	gpu->render_fd = kt_open_render_node(gpu->node);
 	KT_MUST(KT_IOCTL(ACQUIRE_VM, acquire_vm, .drm_fd = gpu->render_fd, .gpu_id = gpu->id));
 	/* As ROCm does, before it makes any queue. */

@@ -113,13 +113,16 @@ KERNEL scatter(global struct kt_control *control, global uint *words, ulong coun
 	}
 }
 
-/* Stores the number of the compute unit that ran each workgroup. */
+/* Stores the number of the compute unit that ran each workgroup, and above that of its XCC. */
 KERNEL where(global uint *to)
 {
-	uint unit_and_engine;
+	uint unit_and_engine, xcc = 0;
 
 	__asm__ volatile("s_getreg_b32 %0, hwreg(HW_REG_HW_ID, 8, 8)" : "=s"(unit_and_engine));
-	to[__builtin_amdgcn_workgroup_id_x()] = unit_and_engine;
+#ifdef __gfx942__
+	__asm__ volatile("s_getreg_b32 %0, hwreg(HW_REG_XCC_ID, 0, 4)" : "=s"(xcc));
+#endif
+	to[__builtin_amdgcn_workgroup_id_x()] = xcc << 8 | unit_and_engine;
 }
 
 KERNEL trap(void)

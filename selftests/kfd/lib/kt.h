@@ -81,6 +81,30 @@ int kt_join(pid_t child);
 /* Whether @thread, of any process, is asleep in WAIT_EVENTS. */
 bool kt_asleep_in_wait(pid_t thread);
 
+/* chips.c */
+
+struct kt_chip {
+	const char *name;
+	uint32_t version, device_id, waves_per_simd, vgpr_granule, clock_khz;
+	bool has_xnack, has_discovery_table;
+	struct {
+		/* The KFD_DBG_TRAP_MASK_* and KFD_DBG_TRAP_FLAG_* that it has, and its debug_prop. */
+		uint32_t traps, flags, properties;
+		/* Where waves have the debugger's flag and their packet's index. */
+		uint8_t flag_ttmp, packet_ttmp, packet_shift;
+	} debug;
+	/* By enum kt_sq_event. */
+	uint8_t sq_events[7];
+	/* The SPI's event for waves, the TA's for loads and the TCP's for lines, or 0. */
+	uint8_t spi_event, ta_event, tcp_event;
+	/* The ELF file of kernels.cl. */
+	const char *code, *code_end;
+};
+
+/* The list ends with one that has no name. */
+extern const struct kt_chip kt_chips[];
+const struct kt_chip *kt_chip(unsigned int node);
+
 /* device.c */
 
 #define KT_TOPOLOGY "/sys/devices/virtual/kfd/kfd/topology"
@@ -89,6 +113,8 @@ bool kt_asleep_in_wait(pid_t thread);
 struct kt_gpu {
 	uint32_t id;
 	unsigned int node;
+	const struct kt_chip *chip;
+	unsigned int xccs;
 	int render_fd;
 	/* Made on first use. */
 	uint64_t *doorbells;
@@ -185,9 +211,6 @@ struct kt_signal *kt_signal(struct kt_gpu *gpu);
 int kt_signal_wait(struct kt_signal *signal, uint32_t ms);
 
 /* code.c */
-
-/* kernels.cl as a code object. */
-extern const char kt_code_object[], kt_code_object_end[];
 
 /* An AMDHSA kernel descriptor. */
 struct kt_kernel {

@@ -36,7 +36,8 @@ int kt_debug_suspend(struct kt_debugger *debugger, uint32_t queue_id);
 int kt_debug_resume(struct kt_debugger *debugger, uint32_t queue_id);
 /* Has new waves trap at the KFD_DBG_TRAP_MASK_* of @traps. */
 int kt_debug_trap_on(struct kt_debugger *debugger, uint32_t traps);
-/* Watches the 64 bytes at @address. Returns the watchpoint's number. */
+#define KT_WATCH_BYTES 128
+/* Watches as many bytes at @address. Returns the watchpoint's number. */
 int kt_debug_watch(struct kt_debugger *debugger, struct kt_gpu *gpu, uint64_t address,
 		   uint32_t mode);
 

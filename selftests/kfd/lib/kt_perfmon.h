@@ -9,13 +9,13 @@
 #define KT_CP_PERFMON_CNTL 0xd808
 
 enum kt_sq_event {
-	KT_SQ_CYCLES = 2,
-	KT_SQ_WAVES = 4,
-	KT_SQ_INSTS = 25,
-	KT_SQ_INSTS_VALU = 26,
-	KT_SQ_INSTS_SALU = 56,
-	KT_SQ_INSTS_BRANCH = 64,
-	KT_SQ_LDS_BANK_CONFLICT = 121,
+	KT_SQ_CYCLES,
+	KT_SQ_WAVES,
+	KT_SQ_INSTS,
+	KT_SQ_INSTS_VALU,
+	KT_SQ_INSTS_SALU,
+	KT_SQ_INSTS_BRANCH,
+	KT_SQ_LDS_BANK_CONFLICT,
 };
 
 void kt_set_register(struct kt_queue *queue, uint32_t index, uint32_t value);

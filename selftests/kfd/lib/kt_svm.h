@@ -25,7 +25,7 @@ uint32_t kt_svm_value(const void *start, size_t size, uint32_t type);
 uint32_t kt_svm_reach(const void *start, size_t size, const struct kt_gpu *gpu);
 void kt_prefetch(const void *start, size_t size, uint32_t location);
 
-/* Acquires every GPU, and sets the mode. Returns the first GPU. */
+/* Acquires every GPU, and sets the mode. Returns the first GPU. Skips the test if one lacks XNACK. */
 struct kt_gpu *kt_xnack(bool on);
 
 /* Private anonymous memory that nothing has touched, placed as by kt_reserve(). */

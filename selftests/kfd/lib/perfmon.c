@@ -33,7 +33,8 @@ void kt_counters_start(struct kt_queue *queue, const enum kt_sq_event *events, u
 {
 	kt_set_register(queue, KT_GRBM_GFX_INDEX, BROADCAST);
 	for (unsigned int i = 0; i < count; i++)
-		kt_set_register(queue, SQ_PERFCOUNTER0_SELECT + i, 0x0f0ff000 | events[i]);
+		kt_set_register(queue, SQ_PERFCOUNTER0_SELECT + i,
+				0x0f0ff000 | queue->gpu->chip->sq_events[events[i]]);
 	kt_set_register(queue, SQ_PERFCOUNTER_MASK, ~0u);
 	kt_set_register(queue, SQ_PERFCOUNTER_CTRL, 0xffff0040);
 	KT_EMIT(queue, KT_PM4_HEADER(SET_SH_REG, 2), COMPUTE_PERFCOUNT_ENABLE, 1);
@@ -44,7 +45,7 @@ void kt_counters_start(struct kt_queue *queue, const enum kt_sq_event *events, u
 
 uint64_t kt_counter(struct kt_queue *queue, unsigned int number)
 {
-	uint32_t engines = kt_node_property(queue->gpu->node, "array_count");
+	uint32_t engines = kt_node_property(queue->gpu->node, "array_count") / queue->gpu->xccs;
 	uint64_t sum = 0;
 
 	for (uint32_t engine = 0; engine < engines; engine++) {

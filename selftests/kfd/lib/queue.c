@@ -25,8 +25,9 @@ static size_t save_area_size(unsigned int node)
 	uint64_t engines = kt_node_property(node, "array_count") /
 			   kt_node_property(node, "simd_arrays_per_engine");
 	uint64_t waves = 40 * cus < 512 * engines ? 40 * cus : 512 * engines;
+	uint64_t contexts = kt_node_property(node, "cwsr_size") * kt_node_property(node, "num_xcc");
 
-	return (kt_node_property(node, "cwsr_size") + 32 * waves + KT_PAGE - 1) & -KT_PAGE;
+	return (contexts + 32 * waves + KT_PAGE - 1) & -KT_PAGE;
 }
 
 static void prepare_ring(struct kt_queue *queue, struct kt_gpu *gpu, uint32_t type)

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "kselftest.h"
 #include "kt_svm.h"
 
 int kt_svm(uint32_t op, const void *start, size_t size, struct kfd_ioctl_svm_attribute *attributes,
@@ -49,7 +50,8 @@ void kt_prefetch(const void *start, size_t size, uint32_t location)
 struct kt_gpu *kt_xnack(bool on)
 {
 	for (unsigned int i = 0, count = kt_gpu_count(); i < count; i++)
-		kt_gpu(i);
+		if (!kt_gpu(i)->chip->has_xnack && on)
+			_exit(KSFT_SKIP);
 	KT_MUST(KT_IOCTL(SET_XNACK_MODE, set_xnack_mode, on));
 	return kt_gpu(0);
 }

@@ -39,13 +39,14 @@ static int be_debugger(void *argument)
 
 	KT_MUST(ptrace(PTRACE_SEIZE, target->pid, 0, 0));
 	KT_MUST(kt_debug_attach(&debugger, target->pid, KT_ALL_EXCEPTIONS));
+	KT_MUST(kt_debug_suspend(&debugger, 0) - 1);
 	KT_MUST(KT_DEBUG(&debugger, SET_WAVE_LAUNCH_MODE,
 			 .launch_mode = { KFD_DBG_TRAP_WAVE_LAUNCH_MODE_HALT }));
 	KT_MUST(kt_debug_trap_on(&debugger, KFD_DBG_TRAP_MASK_DBG_ADDRESS_WATCH));
 	for (int i = 0; i < 4; i++)
 		KT_MUST(kt_debug_watch(&debugger, kt_gpu(0), (uintptr_t)&target->control.finished,
 				       KFD_DBG_TRAP_ADDRESS_WATCH_MODE_ALL) - i);
-	KT_STORE(target->attached, kt_debug_suspend(&debugger, 0) == 1);
+	KT_STORE(target->attached, true);
 	return pause();
 }
 

@@ -138,6 +138,10 @@ TEST(streamed_samples_add_up)
 	struct stream *stream = malloc(KT_MIB);
 	uint64_t sum = 0, time = 1;
 
+	if (kt_gpu(0)->xccs > 1) {
+		EXPECT_EQ(-EOPNOTSUPP, SPM(ACQUIRE));
+		return;
+	}
 	EXPECT_EQ(-EINVAL, SPM(SET_DEST_BUF));
 	ASSERT_EQ(0, SPM(ACQUIRE));
 	EXPECT_EQ(-EINVAL, SPM(SET_DEST_BUF, .dest_buf = (uintptr_t)stream, .buf_size = 32));
@@ -164,6 +168,8 @@ TEST(a_stream_survives_a_buffer_that_goes)
 	struct stream *stream = malloc(KT_PAGE);
 	struct kt_queue *queue = start_streaming();
 
+	if (queue->gpu->xccs > 1)
+		SKIP(return, "several XCCs cannot stream");
 	ASSERT_EQ(0, SPM(ACQUIRE));
 	ASSERT_EQ(0, SPM(SET_DEST_BUF, .dest_buf = (uintptr_t)gone, .buf_size = KT_PAGE));
 	kt_run_counted(queue, 1);
@@ -184,7 +190,7 @@ TEST(the_lock_changes_what_existing_queues_show)
 		ASSERT_EQ(0, kt_profiler_lock(gpu, is_locked, is_locked));
 		kt_run_counted(earlier, 2);
 		ASSERT_EQ(0, kt_join(kt_spawn(kt_child_runs_counted, (void *)30)));
-		EXPECT_EQ(is_locked ? 32 : 0, kt_counter(queue, 0));
+		EXPECT_EQ(is_locked ? 32 / gpu->xccs : 0, kt_counter(queue, 0));
 	}
 }
 
@@ -193,8 +199,10 @@ static int holds_everything(void *is_ready)
 	struct kt_samples *samples = kt_sampling_handler();
 
 	KT_MUST(kt_profiler_lock(kt_gpu(0), 1, 1));
-	KT_MUST(SPM(ACQUIRE));
-	KT_MUST(SPM(SET_DEST_BUF, .dest_buf = (uintptr_t)malloc(KT_MIB), .buf_size = KT_MIB));
+	if (kt_gpu(0)->xccs == 1) {
+		KT_MUST(SPM(ACQUIRE));
+		KT_MUST(SPM(SET_DEST_BUF, .dest_buf = (uintptr_t)malloc(KT_MIB), .buf_size = KT_MIB));
+	}
 	start_sampling();
 	kt_job_start(start_streaming(), 4);
 	KT_STORE(*(bool *)is_ready, KT_EVENTUALLY(KT_LOAD(samples->bytes)));
@@ -216,7 +224,7 @@ TEST(a_profiler_gives_others_no_view_and_leaves_nothing_behind)
 
 	kill(profiler, SIGKILL);
 	kt_join(profiler);
-	EXPECT_TRUE(KT_EVENTUALLY(!SPM(ACQUIRE)));
+	EXPECT_TRUE(queue->gpu->xccs > 1 || KT_EVENTUALLY(!SPM(ACQUIRE)));
 	EXPECT_TRUE(KT_EVENTUALLY(!kt_profiler_lock(kt_gpu(0), 1, 0)));
 	EXPECT_EQ(0, kt_job_finish(&job));
 }

@@ -273,8 +273,11 @@ TEST(a_kill_leaves_nothing)
 {
 	char *baseline = kt_usage();
 
-	for (unsigned int i = 0; i < kt_count(2, 100); i++)
-		EXPECT_EQ(128 + SIGKILL, kt_join(kt_spawn(die_with_pages_everywhere, &(bool){ i % 2 })));
+	for (unsigned int i = 0; i < kt_count(2, 100); i++) {
+		bool xnack = i % 2 && kt_chip(kt_gpu_node(0))->has_xnack;
+
+		EXPECT_EQ(128 + SIGKILL, kt_join(kt_spawn(die_with_pages_everywhere, &xnack)));
+	}
 	EXPECT_TRUE(kt_usage_returns_to(baseline));
 }
 

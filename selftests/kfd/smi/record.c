@@ -157,10 +157,13 @@ TEST_F(record, shows_faults_and_migrations)
 {
 	char *text, *moves;
 
+	if (!kt_chip(kt_gpu_node(0))->has_xnack)
+		SKIP(return, "this chip has no XNACK");
 	ASSERT_EQ(42, kt_join_within(kt_spawn(record, "migrates"), 5 * KT_DEADLINE_MS));
 	text = read_timeline();
 	moves = track(text, 0, "migrations");
-	EXPECT_EQ(1, kt_lines_matching(track(text, 0, "faults"), "\"name\":\"write fault\".*\"dur\""));
+	EXPECT_EQ(1, kt_lines_matching(track(text, 0, "faults"), "\"name\":\"write fault\".*\"dur\""))
+		TH_LOG("%s", track(text, 0, "faults"));
 	EXPECT_EQ(1, kt_lines_matching(moves, "\"to VRAM, for a GPU fault\".*\"bytes\":2097152"));
 	EXPECT_EQ(1, kt_lines_matching(moves, "\"to system memory, for a CPU fault\""));
 }

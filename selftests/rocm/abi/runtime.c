@@ -32,14 +32,15 @@ TEST(starts_and_stops_repeatedly)
 }
 
 /* Code that is compiled at run time is built for this name, and 16-bit loads depend on sramecc. */
-TEST(the_target_is_that_of_an_mi210)
+TEST(the_target_is_that_of_the_chip)
 {
-	char name[128] = "";
+	char name[128] = "", wanted[128];
 	hsa_isa_t isa;
 
 	RT_MUST(hsa_agent_get_info(rt_start()->agent, HSA_AGENT_INFO_ISA, &isa));
 	RT_MUST(hsa_isa_get_info_alt(isa, HSA_ISA_INFO_NAME, name));
-	EXPECT_STREQ("amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-", name);
+	sprintf(wanted, "amdgcn-amd-amdhsa--%s:sramecc+:xnack-", kt_chip(kt_gpu_node(0))->name);
+	EXPECT_STREQ(wanted, name);
 }
 
 TEST(copies_fills_and_locked_memory)

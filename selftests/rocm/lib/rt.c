@@ -156,10 +156,14 @@ struct rt_queue *rt_queue(struct rt_gpu *gpu)
 
 static void load_code(struct rt_gpu *gpu)
 {
+	const struct kt_chip *chip = kt_chips;
 	hsa_code_object_reader_t reader;
+	char name[64];
 
-	RT_MUST(hsa_code_object_reader_create_from_memory(kt_code_object,
-							  kt_code_object_end - kt_code_object,
+	RT_MUST(hsa_agent_get_info(gpu->agent, HSA_AGENT_INFO_NAME, name));
+	while (strcmp(chip->name ?: name, name))
+		chip++;
+	RT_MUST(hsa_code_object_reader_create_from_memory(chip->code, chip->code_end - chip->code,
 							  &reader));
 	RT_MUST(hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT,
 					  NULL, &gpu->code));
