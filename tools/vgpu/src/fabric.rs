@@ -12,7 +12,9 @@ pub mod memory;
 pub mod pci;
 pub mod retry_cam;
 
-use crate::chip::Shape;
+use crate::bits::Bits;
+use crate::chip::{Shape, MAX_XCCS};
+use crate::report::report;
 use budget::{Activity, Turn, PACKETS_PER_TURN};
 use ih::{Ih, IvEntry};
 use instruments::counters::Counters;
@@ -21,7 +23,7 @@ use instruments::inspector::Inspector;
 use instruments::journal::{Origin, Step};
 use instruments::profiler::Profiler;
 use instruments::Instruments;
-use memory::{BarAddress, HubId, Memory, VmContext};
+use memory::{BarAddress, HubId, Invalidation, Memory, VmContext};
 use retry_cam::RetryCam;
 use std::sync::Arc;
 use vgpu_check::Session;
@@ -52,6 +54,8 @@ pub struct Fabric {
     pub ih: Ih,
     pub retry_cam: RetryCam,
     pub instruments: Instruments,
+    /// For each XCC, the CP_MEn_PIPEm_INT_CNTL of both micro engines.
+    pub pipe_interrupts: [[u32; 8]; MAX_XCCS],
     /// What the queue that has its turn has done so far.
     pub turn: Turn,
     memory: Arc<Memory>,
@@ -67,6 +71,7 @@ impl Fabric {
             ih: Ih::new(memory.clone()),
             retry_cam: RetryCam::default(),
             instruments,
+            pipe_interrupts: Default::default(),
             turn: Turn::default(),
             memory,
             posted: Vec::new(),
@@ -80,6 +85,7 @@ impl Fabric {
         self.memory.reset();
         self.ih.reset();
         self.retry_cam = RetryCam::default();
+        self.pipe_interrupts = Default::default();
         self.posted.clear();
         self.invalidate_code();
     }
@@ -106,6 +112,25 @@ impl Fabric {
         self.ih.post(&mut self.instruments, [words]);
     }
 
+    /// An interrupt of the command processor, which is lost unless its pipe has it enabled.
+    pub fn interrupt_from_pipe(&mut self, entry: IvEntry) {
+        const OPCODE_ERROR: u32 = 24;
+        const TIME_STAMP: u32 = 26;
+        let enable = if entry.source == ih::source::BAD_OPCODE {
+            OPCODE_ERROR
+        } else {
+            TIME_STAMP
+        };
+        // The first four pipes are those of the graphics ring.
+        let pipe = usize::from(entry.ring & 0xf).checked_sub(4);
+        let enables = &self.pipe_interrupts[usize::from(entry.vm.xcc())];
+        if pipe.is_none_or(|pipe| enables[pipe].bit(enable)) {
+            self.interrupt(entry);
+        } else {
+            report!("an interrupt is lost: its pipe's CPC_INT_CNTL has not enabled it");
+        }
+    }
+
     pub fn post_write(&mut self, write: PostedWrite) {
         let BarAddress { peer, bar, offset } = write.to;
         match peer {
@@ -130,8 +155,10 @@ impl Fabric {
 
     /// Takes a register by its number in GFXHUB.
     pub fn write_hub_register(&mut self, hub: HubId, index: u32, value: u32) {
-        let invalidated = self.memory.hub(hub).write(index, value);
-        self.finish_invalidation(hub, invalidated);
+        let acknowledged = self.memory.hub(hub).write(index, value);
+        if let Some(asked) = acknowledged {
+            self.finish_invalidation(hub, &asked);
+        }
     }
 
     /// Follows a VMID's SH_MEM_CONFIG. Inferred: it decides for SDMA as it does for waves.
@@ -141,21 +168,22 @@ impl Fabric {
         }
     }
 
-    /// Drops the translations of the VMIDs in the mask.
-    pub fn invalidate_tlbs(&mut self, hub: HubId, vmids: u16) {
-        self.memory.hub(hub).invalidate(vmids);
-        self.finish_invalidation(hub, vmids);
+    pub fn invalidate_tlbs(&mut self, hub: HubId, asked: &Invalidation) {
+        self.memory.hub(hub).invalidate(asked);
+        self.finish_invalidation(hub, asked);
     }
 
-    /// Nobody can see the acknowledgement before the running waves have let go, too.
-    fn finish_invalidation(&mut self, hub: HubId, vmids: u16) {
-        if vmids == 0 {
+    /// If it drains, nobody sees the acknowledgement before the running waves have let go, too.
+    fn finish_invalidation(&mut self, hub: HubId, asked: &Invalidation) {
+        if asked.vmids == 0 {
             return;
         }
         self.counters().tlb_flushes += 1;
         if hub != HubId::Mm {
+            // The instruction cache goes by physical addresses, which the cores do not keep.
             self.invalidate_code();
-            self.memory.quiesce(vmids);
+            self.memory
+                .quiesce(if asked.drains { asked.vmids } else { 0 });
         }
     }
 

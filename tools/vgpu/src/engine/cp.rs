@@ -57,6 +57,11 @@ impl Slot {
         mask.bit(self.index.into())
     }
 
+    /// Its pipe, counting through both micro engines.
+    pub fn pipe(self) -> usize {
+        usize::from(self.index >> 3)
+    }
+
     fn me(self) -> u32 {
         (u32::from(self.index >> 5) + 1) % 3
     }
@@ -107,8 +112,11 @@ impl Cp {
         self[slot].active() && halt.is_none_or(|&bit| !control.bit(bit))
     }
 
-    pub fn ring_doorbell(&mut self, index: u32, value: u64) {
-        let listeners = self.hqds.iter_mut().filter(|hqd| hqd.listens_to(index));
+    /// `hears` tells whether an XCC has its compute queues' doorbells enabled.
+    pub fn ring_doorbell(&mut self, index: u32, value: u64, hears: impl Fn(u8) -> bool) {
+        let is_on = |slot: Slot| slot == Slot::GRAPHICS || hears(slot.xcc);
+        let listeners =
+            (self.hqds.iter_mut()).filter(|hqd| hqd.listens_to(index) && is_on(hqd.slot()));
         listeners.for_each(|hqd| hqd.ring_doorbell(value));
     }
 

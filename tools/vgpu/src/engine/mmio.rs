@@ -19,6 +19,8 @@ use std::ops::Range;
 
 /// The page that drivers remap the HDP flush registers to. The model is always coherent.
 const HDP_PAGE: Range<u32> = 0x7f000 / 4..0x80000 / 4;
+/// In CP_PQ_STATUS.
+const DOORBELL_ENABLE: u32 = 1;
 const GWS_REGISTERS: Range<u32> = GDS_GWS_VMID0..GDS_GWS_VMID0 + VMIDS as u32;
 
 /// Who answers for a register.
@@ -30,6 +32,8 @@ enum Block {
     /// The VMID that GRBM_GFX_CNTL selects.
     Sq(VmContext),
     Gws(usize),
+    /// The interrupt enables of a pipe, if GRBM_GFX_CNTL selects one.
+    Pipe(Option<usize>),
     TcpWatch,
     Ih,
     RetryCam,
@@ -101,7 +105,12 @@ impl Engines {
             fabric.retry_cam.release(value as u32);
             self.cp.wake_waves();
         } else {
-            self.cp.ring_doorbell(index, value);
+            let hears = |xcc| {
+                self.nbio[usize::from(xcc)]
+                    .get(CP_PQ_STATUS)
+                    .bit(DOORBELL_ENABLE)
+            };
+            self.cp.ring_doorbell(index, value, hears);
             self.sdma.ring_doorbell(index, value);
         }
     }
@@ -119,6 +128,10 @@ impl Engines {
         } else {
             let block = match index {
                 CP_MQD_BASE_ADDR..=CP_HQD_PQ_WPTR_HI => Block::Hqd(self.selected_slot(xcc)),
+                CP_ME1_PIPE0_INT_CNTL..=CP_ME2_PIPE3_INT_CNTL => {
+                    Block::Pipe(Some((index - CP_ME1_PIPE0_INT_CNTL) as usize))
+                }
+                CPC_INT_CNTL => Block::Pipe(self.selected_slot(xcc).map(Slot::pipe)),
                 SPI_GDBG_TRAP_MASK if chip.has_global_debug => Block::Other,
                 SH_MEM_BASES
                 | SH_MEM_CONFIG
@@ -167,6 +180,9 @@ impl Engines {
             Block::Hqd(slot) => slot.map_or(0, |slot| self.cp[slot].read(index)),
             Block::Sq(vm) => sq.read(vm.vmid, index),
             Block::Gws(vmid) => sq.gws[vmid],
+            Block::Pipe(pipe) => {
+                pipe.map_or(0, |pipe| fabric.pipe_interrupts[usize::from(xcc)][pipe])
+            }
             Block::TcpWatch => *sq.watch.register(index),
             Block::Ih => fabric.ih.read(index),
             Block::RetryCam => fabric.retry_cam.read(index),
@@ -193,7 +209,8 @@ impl Engines {
             Block::Hub(hub, index) => fabric.write_hub_register(hub, index, value),
             Block::Sdma(engine, index) => self.sdma.write(fabric, engine, index, value),
             Block::Hqd(Some(slot)) => self.cp[slot].write(fabric, index, value),
-            Block::Hqd(None) => {}
+            Block::Pipe(Some(pipe)) => fabric.pipe_interrupts[usize::from(xcc)][pipe] = value,
+            Block::Hqd(None) | Block::Pipe(None) => {}
             Block::Sq(vm) => sq.write(fabric, vm, index, value),
             Block::Gws(vmid) => sq.gws[vmid] = value,
             Block::TcpWatch => *sq.watch.register(index) = value,

@@ -6,7 +6,7 @@
 use crate::bits::{join, split, Bits};
 use crate::chip::regs::{self, *};
 use crate::chip::{vbios, Shape};
-use crate::fabric::memory::HubId;
+use crate::fabric::memory::{HubId, Invalidation};
 use crate::fabric::Fabric;
 use crate::report::report;
 use std::collections::BTreeMap;
@@ -131,7 +131,7 @@ impl Nbio {
         };
         self.set(first + vmid, mapping);
         if !mapping.bit(NO_INVALIDATION) {
-            fabric.invalidate_tlbs(hub, 1 << vmid);
+            fabric.invalidate_tlbs(hub, &Invalidation::of_all(1 << vmid, 0));
         }
         self.set_bits(
             ATC_VMID_PASID_MAPPING_UPDATE_STATUS,

@@ -215,7 +215,6 @@ impl Queue {
             report!("a dispatch cannot start: the CU mask of its queue is empty");
         }
         fabric.counters().dispatches += 1;
-        fabric.invalidate_code();
         let pasid = fabric.ih.pasid(self.wave_vm);
         let (profiler, guest) = fabric.profiler(self.wave_vm);
         profiler.count_dispatch(guest, pasid, &dispatch.program, private_bytes);

@@ -109,10 +109,12 @@ impl Sdma {
         self.0[slot.engine].queues[slot.ring].available() == 0
     }
 
-    /// Whether the queue has work, and its engine is not halted.
+    /// Whether the queue has work, and its engine is not halted and can translate addresses.
     pub(super) fn can_run(&self, slot: SdmaSlot) -> bool {
+        const UTC_L1_ENABLE: u32 = 1;
         let engine = &self.0[slot.engine];
-        !engine.get(SDMA0_F32_CNTL).bit(0) && engine.queues[slot.ring].has_work()
+        let is_on = !engine.get(SDMA0_F32_CNTL).bit(0) && engine.get(SDMA0_CNTL).bit(UTC_L1_ENABLE);
+        is_on && engine.queues[slot.ring].has_work()
     }
 
     pub(super) fn read(&self, engine: usize, index: u32) -> u32 {

@@ -7,12 +7,14 @@
 mod bus;
 mod host;
 pub mod hub;
+mod invalidation;
 pub mod peer;
 mod translator;
 mod walk;
 
 pub use host::HostSlice;
 pub use hub::ProtectionFault;
+pub use invalidation::Invalidation;
 pub use walk::LARGE_SHIFT;
 
 use crate::chip::{discovery, Shape, MAX_XCCS, PAGE_SIZE, VMIDS};

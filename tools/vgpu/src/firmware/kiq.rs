@@ -8,7 +8,7 @@ use super::packet::{map_queues, opcode, operands};
 use crate::bits::{join, Bits};
 use crate::chip::VMIDS;
 use crate::engine::{DequeueRequest, Engines, Slot};
-use crate::fabric::memory::{HubId, VmContext};
+use crate::fabric::memory::{HubId, Invalidation, VmContext};
 use crate::fabric::{Fabric, Stall};
 use crate::report::report;
 
@@ -106,8 +106,9 @@ fn invalidate_pasid(fabric: &mut Fabric, hub: HubId, control: u32) {
     let pasid = control.bits(20, 5) as u16;
     let owned = |&vmid: &u32| fabric.ih.pasid(VmContext::new(hub, vmid)) == pasid;
     let vmids = (1..VMIDS as u32).filter(owned).map(|vmid| 1 << vmid).sum();
-    fabric.invalidate_tlbs(hub, vmids);
+    let asked = Invalidation::of_all(vmids, control.bits(30, 29));
+    fabric.invalidate_tlbs(hub, &asked);
     if control.bit(4) {
-        fabric.invalidate_tlbs(HubId::Mm, vmids);
+        fabric.invalidate_tlbs(HubId::Mm, &asked);
     }
 }

@@ -89,7 +89,10 @@ impl<'a> Pm4<'a> {
             // Each event that a compute queue takes is a flush of its waves or of caches.
             opcode::EVENT_WRITE => self.queue.wait_for_idle(),
             opcode::ACQUIRE_MEM => {
-                self.fabric.invalidate_code();
+                const SH_ICACHE_ACTION_ENA: u32 = 29;
+                if body[0].bit(SH_ICACHE_ACTION_ENA) {
+                    self.fabric.invalidate_code();
+                }
                 Ok(())
             }
             opcode::SET_SH_REG => {
@@ -249,7 +252,7 @@ impl<'a> Pm4<'a> {
             _ => return Err(Stall::BadPacket),
         }
         if interrupts {
-            self.fabric.interrupt(IvEntry::end_of_pipe(
+            self.fabric.interrupt_from_pipe(IvEntry::end_of_pipe(
                 self.vm,
                 self.queue.slot.ring_id(),
                 context,

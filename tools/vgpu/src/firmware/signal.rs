@@ -143,7 +143,7 @@ impl Signal {
     pub fn wake(&self, fabric: &mut Fabric, hqd: &Hqd) -> Result<(), Stall> {
         if self.mailbox != 0 {
             fabric.write_u64(hqd.vm(), self.mailbox, self.event.into())?;
-            fabric.interrupt(IvEntry::end_of_pipe(
+            fabric.interrupt_from_pipe(IvEntry::end_of_pipe(
                 hqd.vm(),
                 hqd.slot().ring_id(),
                 self.event,
@@ -188,7 +188,7 @@ pub fn refuse_packet(fabric: &mut Fabric, hqd: &mut Hqd, error: Error) -> Stall 
         // The queue is stopped already, so a fault changes nothing.
         let _ = tell_runtime(fabric, hqd, value);
     }
-    fabric.interrupt(IvEntry {
+    fabric.interrupt_from_pipe(IvEntry {
         client: client::GRBM_CP,
         source: source::BAD_OPCODE,
         ring: hqd.slot().ring_id(),

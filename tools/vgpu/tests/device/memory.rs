@@ -14,16 +14,79 @@ fn a_translation_stays_until_its_own_hub_is_invalidated() {
     let (sdma, old, new) = (Sdma::new(&rig, VMID), rig.allocate(4), rig.allocate(4));
     sdma.fence(old.user(), 1);
     rig.set_entry(old, new.kernel() | VALID_SYSTEM | READ_WRITE_EXECUTE);
-    rig.write(VM_INVALIDATE_ENG0_REQ, 1 << VMID);
-    rig.write(MMHUB_DISTANCE + VM_INVALIDATE_ENG0_REQ, 2 << VMID);
+    rig.write(VM_INVALIDATE_ENG0_REQ, ALL_ENTRIES | 1 << VMID);
+    rig.write(
+        MMHUB_DISTANCE + VM_INVALIDATE_ENG0_REQ,
+        ALL_ENTRIES | 2 << VMID,
+    );
     sdma.fence(old.user(), 2);
-    rig.write(MMHUB_DISTANCE + VM_INVALIDATE_ENG0_REQ + 17, 1 << VMID);
+    rig.write(
+        MMHUB_DISTANCE + VM_INVALIDATE_ENG0_REQ + 17,
+        ALL_ENTRIES | 1 << VMID,
+    );
     assert_eq!(
         rig.read(MMHUB_DISTANCE + VM_INVALIDATE_ENG0_ACK + 17),
         1 << VMID
     );
     sdma.fence(old.user(), 3);
     assert_eq!((rig.get(old), rig.get(new)), (2, 3));
+}
+
+/// Whether a page's old translation is gone after `request` for the pages that `range` gives.
+fn drops(request: u32, range: impl Fn(u64) -> u64) -> bool {
+    let rig = Rig::new();
+    let (sdma, old, new) = (Sdma::new(&rig, VMID), rig.allocate(4), rig.allocate(4));
+    sdma.fence(old.user(), 1);
+    rig.set_entry(old, new.kernel() | VALID_SYSTEM | READ_WRITE_EXECUTE);
+    rig.write_pair(
+        MMHUB_DISTANCE + VM_INVALIDATE_ENG0_ADDR_RANGE_LO32,
+        range(old.user() >> 12),
+    );
+    rig.write(MMHUB_DISTANCE + VM_INVALIDATE_ENG0_REQ, request | 1 << VMID);
+    sdma.fence(old.user(), 2);
+    rig.get(new) == 2
+}
+
+#[test]
+fn an_invalidation_keeps_to_its_range() {
+    assert!(drops(ALL_ENTRIES, |page| page << 1));
+    assert!(!drops(ALL_ENTRIES, |page| (page ^ 1) << 1));
+    let eight_around = |page: u64| (page & !7 | 3) << 1 | 1;
+    assert!(drops(ALL_ENTRIES, eight_around));
+    assert!(!drops(ALL_ENTRIES, |page| eight_around(page ^ 8)));
+}
+
+#[test]
+fn an_invalidation_needs_both_levels() {
+    let (l2_ptes, l1_ptes, all) = (1 << 18, 1 << 22, |_| (1 << 37) - 1);
+    assert!(drops(l2_ptes | l1_ptes, all));
+    assert!(!drops(ALL_ENTRIES & !l2_ptes, all));
+    assert!(!drops(ALL_ENTRIES & !l1_ptes, all));
+}
+
+#[test]
+fn nothing_is_stored_without_the_enables() {
+    for (register, value) in [
+        (MMHUB_DISTANCE + VM_L2_CNTL, 0),
+        (MMHUB_DISTANCE + MC_VM_MX_L1_TLB_CNTL, 0x40),
+        (MMHUB_DISTANCE + MC_VM_MX_L1_TLB_CNTL, 0x01),
+        (SDMA0_CNTL, 1),
+    ] {
+        let rig = Rig::new();
+        let (sdma, out) = (Sdma::new(&rig, VMID), rig.allocate(4));
+        sdma.fence(out.user(), 1);
+        rig.write(register, value);
+        sdma.submit(&[&[5], &split(out.user()), &[2]]);
+        assert_eq!(rig.get(out), 1, "{register:#x}");
+    }
+    for (register, value) in [(CP_PQ_STATUS, 0), (MC_VM_SYSTEM_APERTURE_HIGH_ADDR, 0)] {
+        let rig = Rig::new();
+        let (queue, out) = (Queue::kernel(&rig), rig.allocate(4));
+        queue.submit(&write_data(out.kernel(), 1));
+        rig.write(register, value);
+        queue.submit(&write_data(out.kernel(), 2));
+        assert_eq!(rig.get(out), 1, "{register:#x}");
+    }
 }
 
 #[test]
@@ -67,8 +130,16 @@ fn a_huge_page_is_cached_whole() {
     map(4 << 20);
     sdma.fence(page + 0x5000, 1);
     map(8 << 20);
+    let without_pde0 = ALL_ENTRIES & !(1 << 19);
+    rig.write(
+        MMHUB_DISTANCE + VM_INVALIDATE_ENG0_REQ,
+        without_pde0 | 1 << VMID,
+    );
     sdma.fence(page + 0x1f_f000, 2);
-    rig.write(MMHUB_DISTANCE + VM_INVALIDATE_ENG0_REQ, 1 << VMID);
+    rig.write(
+        MMHUB_DISTANCE + VM_INVALIDATE_ENG0_REQ,
+        ALL_ENTRIES | 1 << VMID,
+    );
     sdma.fence(page + 0x1f_f000, 3);
     let first_byte = |offset| {
         let mut bytes = [0; 4];

@@ -3,7 +3,7 @@
 //! PM4 queues, the driver's and a process's.
 
 use crate::queue::{pm4, release_mem, write_data, Gate, Queue, SAVE};
-use crate::rig::{split, wait_until, Rig, PASID, VMID};
+use crate::rig::{split, wait_until, Rig, ALL_ENTRIES, PASID, VMID};
 use vgpu::regs::*;
 
 #[test]
@@ -30,7 +30,7 @@ fn the_kiq_reaches_registers_and_maps_queues() {
     let invalidate = [
         VM_INVALIDATE_ENG0_REQ,
         VM_INVALIDATE_ENG0_ACK,
-        0x7c_0000 | 1 << VMID,
+        ALL_ENTRIES | 1 << VMID,
     ];
     kiq.submit(&pm4(0x3c, &[&[1 << 6 | 3], &invalidate, &[1 << VMID, 0]]));
     kiq.submit(&write_data(out.at(12).kernel(), 13));

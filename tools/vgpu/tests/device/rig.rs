@@ -46,6 +46,9 @@ impl Place {
     }
 }
 
+/// In VM_INVALIDATE_ENGn_REQ: every kind of entry, in both levels of the TLB.
+pub const ALL_ENTRIES: u32 = 0x7c_0000;
+
 pub fn split(value: u64) -> [u32; 2] {
     [value as u32, (value >> 32) as u32]
 }
@@ -154,8 +157,21 @@ impl Rig {
         self.write(RCC_DOORBELL_APER_EN, 1);
         self.write(CP_MEC_CNTL, 0);
         self.write(SDMA0_F32_CNTL, 0);
-        self.write(SDMA0_CNTL, 1);
+        self.write(SDMA0_CNTL, 3);
+        self.write(CP_PQ_STATUS, 2);
+        for pipe in CP_ME1_PIPE0_INT_CNTL..=CP_ME2_PIPE3_INT_CNTL {
+            self.write(pipe, 1 << 26 | 1 << 24);
+        }
         for hub in [0, MMHUB_DISTANCE] {
+            self.write(hub + VM_L2_CNTL, 1);
+            self.write(hub + MC_VM_MX_L1_TLB_CNTL, 0x41);
+            self.write(hub + MC_VM_SYSTEM_APERTURE_HIGH_ADDR, 0x3fff_ffff);
+            for engine in [0, 17] {
+                self.write_pair(
+                    hub + VM_INVALIDATE_ENG0_ADDR_RANGE_LO32 + 2 * engine,
+                    (1 << 37) - 1,
+                );
+            }
             self.write(hub + MC_VM_AGP_BOT, 0);
             self.write(hub + MC_VM_AGP_TOP, 0xffff);
             for vmid in 1..16 {

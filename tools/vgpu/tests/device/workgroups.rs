@@ -2,7 +2,7 @@
 
 //! Many short workgroups, which workers launch by themselves.
 
-use crate::queue::{Gate, Queue, SAVE};
+use crate::queue::{pm4, release_mem, Gate, Queue, SAVE};
 use crate::rig::*;
 use vgpu::regs::*;
 use vgpu::Bar;
@@ -106,4 +106,38 @@ fn they_stop_at_the_edges_of_a_huge_page() {
         };
         assert_eq!([edge - BEFORE_EDGE, edge].map(word), [2, 0]);
     }
+}
+
+#[test]
+fn rewritten_code_runs_only_after_the_instruction_cache_is_invalidated() {
+    const S_ENDPGM: u32 = 0xbf81_0000;
+    let rig = Rig::with(64 << 20, 4, 1);
+    let (queue, kiq, kernel) = (Queue::aql(&rig, 0), Queue::kernel(&rig), Gate::new(&rig));
+    let entered_after_a_run = || {
+        let signal = rig.signal(0);
+        queue.submit(&kernel.dispatch(1, signal));
+        rig.wait_for(signal);
+        kernel.entered()
+    };
+    let acquire_mem = |caches| kiq.submit(&pm4(0x58, &[&[caches, !0, 0xff, 0, 0, 10]]));
+    kernel.open();
+    assert_eq!(entered_after_a_run(), 1);
+    kernel.replace_code(&[S_ENDPGM]);
+    acquire_mem(1 << 27 | 1 << 23);
+    assert_eq!(entered_after_a_run(), 2);
+    acquire_mem(1 << 29);
+    assert_eq!(entered_after_a_run(), 2);
+}
+
+#[test]
+fn a_pipe_interrupts_only_if_it_is_enabled() {
+    let rig = Rig::new();
+    let (queue, out) = (Queue::user(&rig, 0, false), rig.allocate(8));
+    queue.load();
+    queue.submit(&release_mem(out.user(), 1));
+    rig.only_entry();
+    queue.write(CPC_INT_CNTL, 0);
+    queue.submit(&release_mem(out.user(), 2));
+    wait_until(|| rig.get(out) == 2);
+    assert_eq!(rig.drain().len(), 0);
 }

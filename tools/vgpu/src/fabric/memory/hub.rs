@@ -5,7 +5,7 @@
 //! Registers go by GFXHUB's numbers in both hubs.
 
 use super::walk::{Leaf, Pte, Tables, LARGE_SHIFT};
-use super::{AccessError, Extent, Physical};
+use super::{AccessError, Extent, Invalidation, Physical};
 use crate::bits::{pair, split, Bits};
 use crate::chip::regs::*;
 use crate::chip::{FB_BASE, PAGE_SIZE, VMIDS};
@@ -16,13 +16,14 @@ pub const REGISTERS: RangeInclusive<u32> = VM_L2_CNTL..=MC_VM_MX_L1_TLB_CNTL;
 const INVALIDATE_REQUESTS: Range<u32> = VM_INVALIDATE_ENG0_REQ..VM_INVALIDATE_ENG0_ACK;
 const CONTEXT_CNTL_DEFAULT: u32 = 0x007f_fe80;
 const APERTURE_SHIFT: u32 = 24;
+const SYSTEM_APERTURE_SHIFT: u32 = 18;
 const SMALL_TLB_ENTRIES: usize = 4096;
 const LARGE_TLB_ENTRIES: usize = 512;
 
 /// Why a hub refused an access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProtectionFault {
-    /// The context is disabled, or the address is outside its range.
+    /// The hub or the context is disabled, or the address is outside its range.
     Range,
     NotPresent,
     Permission,
@@ -86,26 +87,49 @@ impl VmHub {
         pair(&self.registers, index)
     }
 
-    /// Writes a register, and returns the mask of VMIDs that this invalidated.
-    pub fn write(&mut self, index: u32, value: u32) -> u16 {
+    /// Writes a register, and returns the invalidation that this has acknowledged.
+    pub fn write(&mut self, index: u32, value: u32) -> Option<Invalidation> {
         *self.register(index) = value;
         if index == VM_L2_PROTECTION_FAULT_CNTL && value.bit(0) {
             *self.register(VM_L2_PROTECTION_FAULT_STATUS) = 0;
             *self.register(index) &= !1;
         }
         if !INVALIDATE_REQUESTS.contains(&index) {
-            return 0;
+            return None;
         }
-        let vmids = value as u16;
-        self.invalidate(vmids);
-        *self.register(index - VM_INVALIDATE_ENG0_REQ + VM_INVALIDATE_ENG0_ACK) = vmids.into();
-        vmids
+        let engine = index - VM_INVALIDATE_ENG0_REQ;
+        let range = self.read_context(VM_INVALIDATE_ENG0_ADDR_RANGE_LO32, engine as u8);
+        let asked = Invalidation::requested(value, range);
+        self.invalidate(&asked);
+        *self.register(VM_INVALIDATE_ENG0_ACK + engine) = asked.vmids.into();
+        Some(asked)
     }
 
-    pub fn invalidate(&mut self, vmids: u16) {
-        for (vmid, epoch) in self.epochs.iter_mut().enumerate() {
-            *epoch += u64::from(vmids >> vmid & 1);
+    pub fn invalidate(&mut self, asked: &Invalidation) {
+        const PAGES_IN_LARGE: u64 = (1 << LARGE_SHIFT) / PAGE_SIZE;
+        for vmid in (0..VMIDS).filter(|vmid| asked.vmids >> vmid & 1 != 0) {
+            if asked.is_total() {
+                self.epochs[vmid] += 1;
+                continue;
+            }
+            let start = self.read_context(VM_CONTEXT0_PAGE_TABLE_START_ADDR_LO32, vmid as u8);
+            for (index, cached) in self.tlbs[vmid].iter_mut().enumerate() {
+                let large = start.bits(35, 0) + cached.page * PAGES_IN_LARGE;
+                let is_covered = match index < SMALL_TLB_ENTRIES {
+                    true => asked.small && asked.overlaps(cached.page, 1),
+                    false => asked.large && asked.overlaps(large, PAGES_IN_LARGE),
+                };
+                if is_covered {
+                    *cached = Cached::default();
+                }
+            }
         }
+    }
+
+    /// Page tables are walked only with both levels of the TLB on, in the advanced driver model.
+    fn is_enabled(&self) -> bool {
+        let l1 = self.read(MC_VM_MX_L1_TLB_CNTL);
+        l1.bit(0) && l1.bit(6) && self.read(VM_L2_CNTL).bit(0)
     }
 
     pub fn disable_retry(&mut self, vmid: u8, disabled: bool) {
@@ -138,7 +162,7 @@ impl VmHub {
         let page = address / PAGE_SIZE;
         let start = self.read_context(VM_CONTEXT0_PAGE_TABLE_START_ADDR_LO32, vmid);
         let end = self.read_context(VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32, vmid);
-        if !control.bit(0) || !(start..=end).contains(&page) {
+        if !self.is_enabled() || !control.bit(0) || !(start..=end).contains(&page) {
             return Err(AccessError::Protection(ProtectionFault::Range));
         }
         let retries = vmid != 0
@@ -203,6 +227,14 @@ impl VmHub {
     }
 
     fn through_aperture(&self, address: u64) -> Option<Physical> {
+        let [low, high] = [
+            MC_VM_SYSTEM_APERTURE_LOW_ADDR,
+            MC_VM_SYSTEM_APERTURE_HIGH_ADDR,
+        ]
+        .map(|index| u64::from(self.read(index).bits(29, 0)));
+        if !(low..=high).contains(&(address >> SYSTEM_APERTURE_SHIFT)) {
+            return None;
+        }
         let offset_in = |bottom, top| {
             let range = self.aperture(bottom)..self.aperture(top) + (1 << APERTURE_SHIFT);
             range.contains(&address).then(|| address - range.start)
