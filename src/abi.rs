@@ -18,7 +18,7 @@ mod generated {
 }
 
 /// The version that `GET_VERSION` reports.
-pub(crate) const VERSION: (u32, u32) = (1, 16);
+pub(crate) const VERSION: (u32, u32) = (1, 23);
 
 /// The `mmap` offsets of `/dev/kfd`, whose layout clients know although no header states it.
 pub(crate) mod mmap_offset {
@@ -61,3 +61,8 @@ pub(crate) mod mmap_offset {
 
 /// What a buffer's users have noted about it for each other.
 pub(crate) type Metadata = drm_amdgpu_gem_metadata__bindgen_ty_1;
+
+/// `flag` if it `is_set`, or else no bit.
+pub(crate) fn flag_if(is_set: bool, flag: u32) -> u32 {
+    u32::from(is_set) * flag
+}

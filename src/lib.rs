@@ -22,25 +22,26 @@
 //! A lock may be taken while holding those of earlier levels. Two of one level never nest.
 //!
 //! 1. The PCI device's lock, `Debug::state`
-//! 2. `Context::queues`, `Allocations::handles`, `File::handles`, `Interrupts::setup`, `TOPOLOGY`,
-//!    `Context::profiling`
-//! 3. `UserMemory::mapped`, `Shared::submitting`, `SpmReader::destination`
-//! 4. `Svm::serial`
-//! 5. `mmap_lock`, and so any access to user memory
-//! 6. `Registry::processes`, `Registry::gpus`, `MemoryManager::pressure`, `MemoryManager::dmem`,
-//!    `DrmFile::granted`, `IpcTable::names`, `Accounts::open`
-//! 7. `Bo::reservation`, `DeviceMemory::sections`
-//! 8. `Vm::mappings`, `Window::shown`, `MemoryManager::ledger`, `Vram::unused`, `PeerLinks::shared`,
+//! 2. `Secondaries::visits`
+//! 3. `Context::queues`, `Allocations::handles`, `File::handles`, `Interrupts::setup`, `TOPOLOGY`,
+//!    `Context::profiling`, `Phases::state`
+//! 4. `UserMemory::mapped`, `Shared::submitting`, `SpmReader::destination`
+//! 5. `Svm::serial`
+//! 6. `mmap_lock`, and so any access to user memory
+//! 7. `Registry::processes`, `Registry::gpus`, `MemoryManager::pressure`, `MemoryManager::dmem`,
+//!    `DrmFile::granted`, `IpcTable::names`, `Accounts::open`, `Secondaries::by_key`
+//! 8. `Bo::reservation`, `DeviceMemory::sections`
+//! 9. `Vm::mappings`, `Window::shown`, `MemoryManager::ledger`, `Vram::unused`, `PeerLinks::shared`,
 //!    `Pool::state`
-//! 9. A `dma_resv`, or several under one ticket
+//! 10. A `dma_resv`, or several under one ticket
 //!
 //! An allocation can enter an MMU notifier, which takes the rest. So their holders never allocate.
 //!
-//! 10. `Tables::commit`, `Ring::jobs`, `SharedAttributes::map`
-//! 11. `Scheduler::state`
-//! 12. `Kiq::ring`, `Copier::ring`, `Hardware::clock_latch`, `Ih::state`, `Bo::settled`,
+//! 11. `Tables::commit`, `Ring::jobs`, `SharedAttributes::map`
+//! 12. `Scheduler::state`
+//! 13. `Kiq::ring`, `Copier::ring`, `Hardware::clock_latch`, `Ih::state`, `Bo::settled`,
 //!     `Mirror::snapshot`, `GemObject::metadata`
-//! 13. `Events::state`, `Exceptions::state`, `SmiListeners::listeners`, `Tracker::state`,
+//! 14. `Events::state`, `Exceptions::state`, `SmiListeners::listeners`, `Tracker::state`,
 //!     `Process::queue_ids`, `Quota::usage`, `Vram::freed`, `Domain::mapped`
 
 #![deny(unsafe_code)]

@@ -3,6 +3,7 @@
 //! Decisions, free of I/O, locks and clocks, so that the host can replay any order of events.
 
 pub(crate) mod aql;
+pub(crate) mod checkpoint;
 pub(crate) mod debug;
 pub(crate) mod event;
 pub(crate) mod ids;

@@ -12,6 +12,7 @@ mod debug;
 mod event;
 mod exception;
 mod kfd_process;
+mod pause;
 mod profiling;
 mod queue;
 pub(crate) mod registry;
@@ -25,6 +26,7 @@ pub(crate) use self::{
     event::{memory_exception, EventFile, Events},
     exception::{mask as exception, Exceptions, Source},
     kfd_process::{Process, MAX_QUEUES},
+    pause::PendingRanges,
     queue::UserQueue,
     spm::SpmBuffer,
 };

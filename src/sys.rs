@@ -13,6 +13,7 @@ pub(crate) mod clock;
 pub(crate) mod coherent;
 pub(crate) mod compat;
 pub(crate) mod coredump;
+pub(crate) mod crc;
 pub(crate) mod devmem;
 pub(crate) mod dma;
 pub(crate) mod dmabuf;

@@ -19,6 +19,13 @@ $(PROGRAMS): $(O)/%: %.c $(KT_LIB)
 	@mkdir -p $(@D)
 	$(CC) $(KT_CFLAGS) -o $@ $< $(KT_LIB)
 
+$(O)/rkfd/checkpoint: $(O)/checkpoint-v1
+$(O)/rkfd/checkpoint: private KT_CFLAGS += -Wa,-I$(O)
+
+$(O)/checkpoint-%: rkfd/checkpoint-%.gz
+	@mkdir -p $(@D)
+	zcat $< >$@
+
 $(O)/header-%.o: header.c ../../uapi/rkfd.h $(KT_HEADERS)
 	$(CC) -x $* -Wall -Wextra -Wpadded -Wpedantic -Werror $(KT_INCLUDES) -c -o $@ $<
 

@@ -22,6 +22,11 @@ impl<K: Ord + Copy, V> CountedMap<K, V> {
         self.0.iter().map(|(key, (value, _))| (key, value))
     }
 
+    /// How many hold each entry.
+    pub(crate) fn holders(&self) -> impl Iterator<Item = (&V, usize)> {
+        self.0.iter().map(|(_, (value, holders))| (value, *holders))
+    }
+
     /// Allocates an entry with one holder, which can be done before taking the map's lock.
     pub(crate) fn node(key: K, value: V) -> Result<RBTreeNode<K, (V, usize)>, AllocError> {
         Map::node(key, (value, 1))

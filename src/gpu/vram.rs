@@ -7,7 +7,8 @@
 
 use kernel::{
     gpu::buddy::{
-        AllocatedBlocks, GpuBuddy, GpuBuddyAllocFlags, GpuBuddyAllocMode, GpuBuddyParams,
+        AllocatedBlocks, GpuBuddy, GpuBuddyAllocFlag, GpuBuddyAllocFlags, GpuBuddyAllocMode,
+        GpuBuddyParams,
     },
     new_mutex, new_spinlock,
     prelude::*,
@@ -111,7 +112,7 @@ impl Vram {
         for piece in (0..size.div_ceil(PIECE_SIZE)).rev() {
             let (start, end) = (piece * PIECE_SIZE, size.min((piece + 1) * PIECE_SIZE));
             let mode = GpuBuddyAllocMode::Range(start..end);
-            unused.push(take(&buddy, mode, end - start, SMALL)?);
+            unused.push(take(&buddy, mode, end - start, SMALL, false)?);
         }
         let vram = try_pin_init!(Self {
             buddy,
@@ -132,23 +133,28 @@ impl Vram {
     }
 
     /// Allocates `size` zeroed bytes in the largest blocks there are, or `None` if VRAM is full.
-    pub(crate) fn allocate(self: &Arc<Self>, size: u64) -> Result<Option<Blocks>> {
+    /// They are `contiguous` if that is asked for, unless no free piece is large enough.
+    pub(crate) fn allocate(
+        self: &Arc<Self>,
+        size: u64,
+        contiguous: bool,
+    ) -> Result<Option<Blocks>> {
         let preferred = if size % LARGE_PAGE_SIZE == 0 {
             LARGE
         } else {
             SMALL
         };
-        if let Some(blocks) = self.take_scrubbed(size, preferred)? {
+        if let Some(blocks) = self.take_scrubbed(size, preferred, contiguous)? {
             return Ok(Some(blocks));
         }
         let mut unused = self.unused.lock();
         self.scrub_freed()?;
         loop {
-            if let Some(blocks) = self.take_scrubbed(size, preferred)? {
+            if let Some(blocks) = self.take_scrubbed(size, preferred, contiguous)? {
                 return Ok(Some(blocks));
             }
             if unused.0.is_none() {
-                return self.take_scrubbed(size, SMALL);
+                return self.take_scrubbed(size, SMALL, false);
             }
             let count = size
                 .saturating_sub(self.available())
@@ -192,11 +198,22 @@ impl Vram {
         }))
     }
 
-    fn take_scrubbed(self: &Arc<Self>, size: u64, least: Alignment) -> Result<Option<Blocks>> {
+    fn take_scrubbed(
+        self: &Arc<Self>,
+        size: u64,
+        least: Alignment,
+        contiguous: bool,
+    ) -> Result<Option<Blocks>> {
         if self.available() < size {
             return Ok(None);
         }
-        let allocation = match take(&self.buddy, GpuBuddyAllocMode::Simple, size, least) {
+        let allocation = match take(
+            &self.buddy,
+            GpuBuddyAllocMode::Simple,
+            size,
+            least,
+            contiguous,
+        ) {
             Err(error) if error == ENOSPC => return Ok(None),
             allocation => allocation?,
         };
@@ -264,8 +281,13 @@ fn take(
     mode: GpuBuddyAllocMode,
     size: u64,
     least: Alignment,
+    contiguous: bool,
 ) -> Result<KBox<Allocation>> {
-    let blocks = buddy.alloc_blocks(mode, size, least, GpuBuddyAllocFlags::default());
+    let flags = match contiguous {
+        true => GpuBuddyAllocFlag::Contiguous.into(),
+        false => GpuBuddyAllocFlags::default(),
+    };
+    let blocks = buddy.alloc_blocks(mode, size, least, flags);
     let blocks = KBox::pin_init(blocks, GFP_KERNEL)?;
     Ok(KBox::new(Allocation { blocks, next: None }, GFP_KERNEL)?)
 }

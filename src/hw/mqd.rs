@@ -86,11 +86,44 @@ pub(crate) fn user_dwords(shape: &Shape) -> usize {
     shape.xccs() as usize * stride(shape)
 }
 
+/// All of those dwords, for [`Mqd::restore`].
+pub(crate) fn save<'a>(memory: &'a impl Dwords, shape: &Shape) -> impl Iterator<Item = u32> + 'a {
+    let stride = stride(shape);
+    // The queue registers hold the driver's own addresses, which are nothing to user space.
+    (0..user_dwords(shape)).map(move |index| match is_progress(index % stride) {
+        true => memory.get(index),
+        false => 0,
+    })
+}
+
+/// Whether a dword changes as a queue runs. The others say where it is and what it may do.
+fn is_progress(index: usize) -> bool {
+    let moving = [
+        CP_HQD_PQ_RPTR,
+        CP_HQD_CNTL_STACK_OFFSET,
+        CP_HQD_WG_STATE_OFFSET,
+    ];
+    (DISPATCH_IMAGE..QUEUE_IMAGE).contains(&index)
+        || index >= FIRMWARE_STATE
+        || moving.map(dword_of).contains(&index)
+}
+
+/// The dword that holds a register's image.
+fn dword_of(reg: Reg) -> usize {
+    if (CP_MQD_BASE_ADDR..=CP_HQD_PQ_WPTR_HI).contains(&reg) {
+        QUEUE_IMAGE + (reg.0 - CP_MQD_BASE_ADDR.0) as usize
+    } else {
+        DISPATCH_IMAGE + (reg.0 - COMPUTE_DISPATCH_INITIATOR.0) as usize
+    }
+}
+
 const HEADER: u32 = 0xc031_0800;
 /// The dword of `COMPUTE_DISPATCH_INITIATOR`, after which come the other dispatch registers.
 const DISPATCH_IMAGE: usize = 1;
 /// The dword of `CP_MQD_BASE_ADDR`, after which come the other queue registers.
 const QUEUE_IMAGE: usize = 128;
+/// From this dword on, the firmware keeps what it likes.
+const FIRMWARE_STATE: usize = 256;
 /// The dwords of `COMPUTE_STATIC_THREAD_MGMT_SE0` to `SE7`.
 const CU_MASKS: [usize; MAX_ENGINES] = [23, 24, 26, 27, 39, 40, 41, 42];
 /// With XCCs: which of the workgroups that are dealt in turn this one gets, and how many at a time.
@@ -162,20 +195,12 @@ impl<'a, M: Dwords> Mqd<'a, M> {
         self.memory.set(self.start + index, value);
     }
 
-    fn index(reg: Reg) -> usize {
-        if (CP_MQD_BASE_ADDR..=CP_HQD_PQ_WPTR_HI).contains(&reg) {
-            QUEUE_IMAGE + (reg.0 - CP_MQD_BASE_ADDR.0) as usize
-        } else {
-            DISPATCH_IMAGE + (reg.0 - COMPUTE_DISPATCH_INITIATOR.0) as usize
-        }
-    }
-
     fn get(&self, reg: Reg) -> u32 {
-        self.dword(Self::index(reg))
+        self.dword(dword_of(reg))
     }
 
     fn set(&self, reg: Reg, value: u32) {
-        self.set_dword(Self::index(reg), value);
+        self.set_dword(dword_of(reg), value);
     }
 
     fn set64(&self, reg: Reg, value: u64) {
@@ -325,6 +350,15 @@ impl<'a, M: Dwords> Mqd<'a, M> {
     pub(crate) fn discard_waves(&self, shape: &Shape) {
         self.set(CP_HQD_CNTL_STACK_OFFSET, shape.control_stack_size());
         self.set(CP_HQD_WG_STATE_OFFSET, shape.control_stack_size());
+    }
+
+    /// Takes the queue's progress from the next descriptor in `saved`, and nothing else.
+    pub(crate) fn restore(&self, shape: &Shape, saved: &mut impl Iterator<Item = u32>) {
+        for (index, value) in (0..stride(shape)).zip(saved) {
+            if is_progress(index) {
+                self.set_dword(index, value);
+            }
+        }
     }
 
     /// The dwords of the control stack.

@@ -99,6 +99,34 @@ pub(crate) struct Context {
     midcmd_control: u32,
 }
 
+impl Context {
+    pub(crate) const DWORDS: usize = 6;
+
+    pub(crate) fn save(&self) -> [u32; Self::DWORDS] {
+        let (pointer, data) = (self.read_pointer, self.midcmd_data);
+        [
+            low(pointer),
+            high(pointer),
+            self.ib_offset,
+            low(data),
+            high(data),
+            self.midcmd_control,
+        ]
+    }
+
+    /// From dwords in the order of [`Self::save`], which is that of the registers.
+    pub(crate) fn restore(saved: impl IntoIterator<Item = u32>) -> Self {
+        let mut saved = saved.into_iter();
+        let mut next = || saved.next().unwrap_or(0);
+        Self {
+            read_pointer: join(next(), next()),
+            ib_offset: next(),
+            midcmd_data: join(next(), next()),
+            midcmd_control: next(),
+        }
+    }
+}
+
 /// RB_CNTL of a queue that is not enabled.
 fn ring_control(ring: &Ring, vmid: Vmid) -> u32 {
     use SDMA0_RLC0_RB_CNTL as CONTROL;
@@ -191,12 +219,7 @@ impl Slot {
 
     /// Where the queue has stopped, if it has.
     pub(crate) fn stopped(reply: [u32; REPLY_DWORDS]) -> Option<Context> {
-        let [status, rptr_low, rptr_high, ib_offset, data_low, data_high, midcmd_control] = reply;
-        (SDMA0_RLC0_CONTEXT_STATUS::IDLE.get(status) != 0).then_some(Context {
-            read_pointer: join(rptr_low, rptr_high),
-            ib_offset,
-            midcmd_data: join(data_low, data_high),
-            midcmd_control,
-        })
+        let [status, context @ ..] = reply;
+        (SDMA0_RLC0_CONTEXT_STATUS::IDLE.get(status) != 0).then(|| Context::restore(context))
     }
 }

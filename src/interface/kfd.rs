@@ -3,8 +3,10 @@
 //! The file operations of `/dev/kfd`, and its table of ioctls.
 
 mod cancel;
+mod criu;
 mod debug;
 mod event;
+mod file;
 mod memory;
 mod process;
 mod profiler;
@@ -16,21 +18,19 @@ mod wave_state;
 
 use kernel::{ioctl::_IOC_NR, mm::virt::VmaNew, prelude::*, sync::Arc};
 
+use self::file::KfdFile;
 use super::ioctl;
 use crate::{
     abi::{mmap_offset::Target, *},
     log::reject,
     mm::Kind,
-    process::{
-        registry::{self, Entry},
-        Process,
-    },
-    sys::{chrdev, compat::not_supported, exit::MmLocal, mmap, task, trace},
+    process::Process,
+    sys::{chrdev, mmap, task, trace},
 };
 
 /// Creates `/dev/kfd`.
 pub(crate) fn register() -> Result<chrdev::Registration> {
-    chrdev::Registration::new::<MmLocal<Entry>>(c"kfd")
+    chrdev::Registration::new::<KfdFile>(c"kfd")
 }
 
 /// Declares which function serves each ioctl. Only the number selects; see [`ioctl::serve`].
@@ -111,37 +111,38 @@ fn unserved(number: u32) -> Error {
         ..=_IOC_NR(AMDKFD_IOC_DBG_WAVE_CONTROL_DEPRECATED);
     if retired.contains(&number) {
         reject!(EPERM, "ioctl {number:#04x} is retired")
-    } else if (AMDKFD_COMMAND_START..AMDKFD_COMMAND_END).contains(&number) {
-        reject!(not_supported(), "ioctl {number:#04x} is not implemented")
     } else {
         reject!(ENOTTY, "ioctl {number:#04x} does not exist")
     }
 }
 
-/// Runs `serve` for the process of a file, if that is the caller rather than one who was passed it.
-fn as_owner<T>(file: &MmLocal<Entry>, serve: impl FnOnce(&Process) -> Result<T>) -> Result<T> {
-    let task = current!();
-    let process = task.mm().and_then(|mm| file.get(mm)?.process.as_ref());
-    serve(process.ok_or_else(|| reject!(EBADF, "this /dev/kfd belongs to another process"))?)
-}
-
-impl chrdev::Operations for MmLocal<Entry> {
+impl chrdev::Operations for KfdFile {
     fn open() -> Result<Arc<Self>> {
         if task::is_compat() {
             return Err(reject!(EPERM, "32-bit programs are not supported"));
         }
-        registry::get()?.open(current!().mm().ok_or(EINVAL)?)
+        KfdFile::open()
     }
 
     fn ioctl(&self, command: u32, argument: UserPtr) -> Result<u32> {
         trace::ioctl_enter(_IOC_NR(command));
-        let result = as_owner(self, |process| dispatch(process, command, argument));
+        let result = match _IOC_NR(command) {
+            number if number == _IOC_NR(AMDKFD_IOC_CRIU_OP) => self
+                .as_owner_or_tracer(|subject| {
+                    ioctl::serve(subject, AMDKFD_IOC_CRIU_OP, command, argument, criu::serve)
+                })
+                .map(|()| 0),
+            number if number == _IOC_NR(AMDKFD_IOC_CREATE_PROCESS) => {
+                self.create_process().map(|()| 0)
+            }
+            _ => self.as_owner(|process| dispatch(process, command, argument)),
+        };
         trace::ioctl_exit(_IOC_NR(command), result.err().map_or(0, Error::to_errno));
         result
     }
 
     fn mmap(&self, vma: &VmaNew) -> Result {
-        as_owner(self, |process| {
+        self.as_owner(|process| {
             let (target, gpu_id) = Target::of(mmap::offset(vma))
                 .ok_or_else(|| reject!(EINVAL, "mmap offset names neither doorbells nor MMIO"))?;
             let kind = match target {

@@ -17,6 +17,7 @@ mod info;
 mod status;
 mod sync;
 mod va;
+mod version;
 
 use core::any::Any;
 use kernel::{
@@ -31,9 +32,8 @@ use self::file::{Call, File};
 use super::ioctl;
 use crate::{abi::*, device::Gpu, mm::DrmFile, sys::drm};
 
-/// libdrm accepts any name, but only amdgpu's major version. The minor one is that of timelines.
 pub(crate) static DESCRIPTION: drm::Description =
-    drm::Description::new(c"rkfd", c"KFD compute driver", (3, 32));
+    drm::Description::new(c"rkfd", c"KFD compute driver", version::NUMBERS);
 
 impl drm::Driver for Arc<Gpu> {
     fn open(&self) -> Result<Arc<dyn drm::Operations>> {
@@ -62,6 +62,7 @@ impl drm::Operations for File {
             };
         }
         ioctls! {
+            DRM_IOCTL_VERSION => version::query,
             DRM_IOCTL_AMDGPU_INFO => info::query,
             DRM_IOCTL_AMDGPU_GEM_CREATE => gem::create,
             DRM_IOCTL_AMDGPU_GEM_METADATA => gem::metadata,

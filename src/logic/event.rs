@@ -52,6 +52,16 @@ pub(crate) struct Handle {
     generation: u32,
 }
 
+/// All of an event that a checkpoint keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Saved {
+    pub(crate) id: EventId,
+    pub(crate) age: u64,
+    pub(crate) kind: Kind,
+    pub(crate) auto_reset: bool,
+    pub(crate) signalled: bool,
+}
+
 /// An event as an observer saw it at one moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Sighting {

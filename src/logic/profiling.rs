@@ -24,6 +24,10 @@ struct Session {
 pub(crate) struct Sessions([Option<Session>; MAX_SESSIONS]);
 
 impl Sessions {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.iter().all(Option::is_none)
+    }
+
     /// Returns the ID of a new session that is stopped, if there is room.
     pub(crate) fn create(&mut self, interval_us: u32) -> Option<u32> {
         let (id, free) = (1..).zip(&mut self.0).find(|(_, slot)| slot.is_none())?;

@@ -39,7 +39,8 @@ pub(crate) struct GpuRef {
 }
 
 impl GpuRef {
-    fn bit(self) -> u32 {
+    /// Its bit in a set of the process's GPUs.
+    pub(crate) fn bit(self) -> u32 {
         1 << (self.index % 32)
     }
 }

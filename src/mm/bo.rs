@@ -41,6 +41,8 @@ pub(crate) enum Kind {
     /// VRAM, which if `public` was meant for the CPU too.
     Vram {
         public: bool,
+        /// It is in one piece whenever there is such a piece.
+        contiguous: bool,
     },
     System,
     /// The process's own memory, from this CPU address on.

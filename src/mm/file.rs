@@ -131,6 +131,23 @@ impl DrmFile {
         Ok(Some(Grant(self.clone(), offset)))
     }
 
+    /// How many buffers the file has, unless one has a second handle, here or in another file.
+    pub(crate) fn count_private(&self) -> Option<usize> {
+        self.granted
+            .lock()
+            .holders()
+            .try_fold(0, |count, (object, holders)| {
+                (holders == 1 && object.files.load(Relaxed) == 1).then_some(count + 1)
+            })
+    }
+
+    /// One of the file's buffers of this `kind`.
+    pub(crate) fn find(&self, kind: Kind) -> Option<Arc<GemObject>> {
+        let granted = self.granted.lock();
+        let found = granted.iter().find(|(_, object)| object.kind == kind);
+        found.map(|(_, object)| object.clone())
+    }
+
     /// Serves `mmap` on the file.
     pub(crate) fn mmap(&self, vma: &VmaNew) -> Result {
         self.check_caller()?;

@@ -29,6 +29,7 @@ use crate::{
     sys::{
         cgroup::GFP_CHARGED,
         dmabuf::{self, DmaBuf},
+        mirror::UserPages,
         mmap,
         resv::Resv,
         runs::Transfer,
@@ -70,9 +71,9 @@ impl GemObject {
     ) -> Result<Arc<Self>> {
         let mut origin = Origin::Other;
         let storage = match kind {
-            Kind::Vram { .. } => {
+            Kind::Vram { contiguous, .. } => {
                 origin = Origin::Vram(manager.charge_vram(&vm.account, size)?);
-                manager.find_room(&vm.account, size)
+                manager.find_room(&vm.account, size, contiguous)
             }
             Kind::System => Storage::system(&vm.device, &vm.account, size),
             Kind::FlushPage if Some(size) == kind.fixed_size() => {
@@ -123,10 +124,11 @@ impl GemObject {
             holes,
             ..
         } = request;
-        let pages = range.pages(
-            &Walk::new(task.mm().ok_or(EFAULT)?),
-            range.observer().request(holes),
-        );
+        let walk = Walk::new(task.mm().ok_or(EFAULT)?);
+        let pages = match memory.is_deferred() {
+            true => UserPages::none(request.writable),
+            false => range.pages(&walk, range.observer().request(holes)),
+        };
         let unusable = |error| reject!(error, "{field} {start:#x}: no usable memory");
         let storage = Storage::User(pages.map_err(unusable)?).shared()?;
         let bo = Bo::new(vm, Kind::User(start), size, storage, Some(range))?;
@@ -220,11 +222,16 @@ impl GemObject {
 
     /// Gives the caller a dma-buf descriptor for the buffer.
     pub(crate) fn export(self: &Arc<Self>, writable: bool, close_on_exec: bool) -> Result<u32> {
+        self.to_dma_buf(writable)?.install(close_on_exec)
+    }
+
+    /// The dma-buf that it came from, or a new one.
+    pub(crate) fn to_dma_buf(self: &Arc<Self>, writable: bool) -> Result<DmaBuf> {
         if let Some(file) = self.foreign() {
-            return file.install(close_on_exec);
+            return Ok(file.clone());
         }
         self.check_shareable()?;
-        DmaBuf::export(&self.device.node, self.size, writable, self.clone())?.install(close_on_exec)
+        DmaBuf::export(&self.device.node, self.size, writable, self.clone())
     }
 
     /// What was last given to [`Self::set_metadata`], or zeros.

@@ -194,16 +194,21 @@ impl MemoryManager {
 
     /// Allocates VRAM, evicting other accounts' buffers for it. If none of those can leave, the
     /// new buffer starts out evicted itself.
-    pub(super) fn find_room(&self, account: &Account, size: u64) -> Result<Arc<Storage>> {
+    pub(super) fn find_room(
+        &self,
+        account: &Account,
+        size: u64,
+        contiguous: bool,
+    ) -> Result<Arc<Storage>> {
         let vram = &self.device.vram;
-        if let Some(blocks) = vram.allocate(size)? {
+        if let Some(blocks) = vram.allocate(size, contiguous)? {
             return Storage::Vram(blocks).shared();
         }
         let _pressure = self.pressure.lock();
         let newest = self.pool.next_id();
         let mut spared = KVec::from_elem(account.id, 1, GFP_KERNEL)?;
         loop {
-            if let Some(blocks) = vram.allocate(size)? {
+            if let Some(blocks) = vram.allocate(size, contiguous)? {
                 return Storage::Vram(blocks).shared();
             }
             breathe()?;
@@ -303,7 +308,18 @@ impl MemoryManager {
 
     fn restore(&self, bo: &Bo, reservation: &mut Reservation) -> Result {
         if !reservation.storage.is_vram() {
-            let blocks = self.device.vram.allocate(bo.size)?.ok_or(ENOSPC)?;
+            let contiguous = matches!(
+                bo.kind,
+                Kind::Vram {
+                    contiguous: true,
+                    ..
+                }
+            );
+            let blocks = self
+                .device
+                .vram
+                .allocate(bo.size, contiguous)?
+                .ok_or(ENOSPC)?;
             self.move_to(bo, reservation, Storage::Vram(blocks).shared()?)?;
             usage::RESTORES.increment();
         }

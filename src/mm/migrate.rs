@@ -194,7 +194,7 @@ impl Pool {
             return Ok(None);
         }
         let generation = vram.generation();
-        let Some(blocks) = vram.allocate(size)? else {
+        let Some(blocks) = vram.allocate(size, false)? else {
             return Ok(None);
         };
         tenant.counts.vram.add(size);

@@ -10,7 +10,10 @@ use kernel::{
     mm::{Mm, MmWithUser},
     new_mutex,
     prelude::*,
-    sync::{Arc, Mutex},
+    sync::{
+        atomic::{AtomicFlag, Relaxed},
+        Arc, Mutex,
+    },
 };
 
 use super::{
@@ -40,6 +43,8 @@ type Table = CountedMap<u64, Arc<Bo>>;
 #[pin_data]
 pub(crate) struct UserMemory {
     pub(super) tracker: Arc<Tracker>,
+    /// The process is being restored, so what lies at their addresses is not its memory yet.
+    is_deferred: AtomicFlag,
     /// Those that a GPU has mapped. A pass holds this.
     #[pin]
     mapped: Mutex<Table>,
@@ -51,7 +56,11 @@ impl UserMemory {
     pub(crate) fn start(mm: &Mm, count: usize) -> Result<(Arc<Self>, Arc<Svm>, Worker)> {
         let tracker = Tracker::new(count)?;
         let svm = Svm::new(&tracker, count)?;
-        let memory = pin_init!(Self { tracker, mapped <- new_mutex!(CountedMap::new()) });
+        let memory = pin_init!(Self {
+            tracker,
+            is_deferred: AtomicFlag::new(false),
+            mapped <- new_mutex!(CountedMap::new()),
+        });
         let memory = Arc::pin_init(memory, GFP_CHARGED)?;
         let mut revalidator = Revalidator {
             memory: memory.clone(),
@@ -68,12 +77,37 @@ impl UserMemory {
         self.tracker.add(vm)
     }
 
+    /// Leaves new buffers without pages, until [`Self::catch_up`].
+    pub(crate) fn defer(&self) {
+        self.is_deferred.store(true, Relaxed);
+    }
+
+    pub(super) fn is_deferred(&self) -> bool {
+        self.is_deferred.load(Relaxed)
+    }
+
+    /// Stops the queues until a pass has found the pages of each buffer that is mapped.
+    pub(crate) fn catch_up(&self) {
+        let mapped = self.mapped.lock();
+        self.is_deferred.store(false, Relaxed);
+        for watcher in mapped
+            .iter()
+            .filter_map(|(_, bo)| Some(user_range(bo)?.observer()))
+        {
+            watcher.set_in_use(true);
+            self.tracker.note(watcher.key);
+        }
+    }
+
     /// Makes the pages of a buffer safe to map, for as long as the result lives.
     pub(super) fn follow(self: &Arc<Self>, bo: &Arc<Bo>) -> Result<Followed> {
         let (watcher, task) = (bo.user_range.as_ref().ok_or(EINVAL)?.observer(), current!());
         let mut mapped = self.mapped.lock();
         if mapped.hold(&watcher.key).is_none() {
             mapped.insert_node(CountedMap::node(watcher.key, bo.clone())?);
+        }
+        if self.is_deferred() {
+            return Ok(Followed(self.clone(), watcher.key));
         }
         // From here on the notifier stops the queues.
         watcher.set_in_use(true);

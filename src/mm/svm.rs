@@ -159,6 +159,16 @@ impl Svm {
         Ok(self.space.attributes.lock().summary(range))
     }
 
+    /// Each range that has attributes.
+    pub(crate) fn ranges(&self) -> impl Iterator<Item = (Range<u64>, Attributes)> + '_ {
+        self.space.attributes.within(GPUVM_APERTURE)
+    }
+
+    /// Follows the calling process's memory, so that another process can set attributes for it.
+    pub(crate) fn follow_caller(&self) -> Result {
+        self.start().map(drop)
+    }
+
     /// Whether any of `range` has attributes.
     pub(crate) fn overlaps(&self, range: Range<u64>) -> bool {
         self.space.attributes.within(range).next().is_some()

@@ -11,7 +11,7 @@ use kernel::{
     },
 };
 
-use super::context::{Acquired, Context};
+use super::context::{Acquired, Context, Contexts};
 use crate::{
     collections::{Map, SmallVec},
     log::reject,
@@ -47,18 +47,22 @@ impl Mapping {
 }
 
 /// What a handle stands for. The GPUs let go first.
-struct Allocation {
+pub(crate) struct Allocation {
     mapped: SmallVec<VmBo>,
-    object: Arc<GemObject>,
-    mapping: Mapping,
+    pub(crate) object: Arc<GemObject>,
+    pub(crate) mapping: Mapping,
     ipc: Option<IpcHandle>,
     signal_page: Option<Arc<AtomicFlag>>,
-    _grant: Option<Grant>,
+    grant: Option<Grant>,
 }
 
 impl Allocation {
-    fn is_signal_page(&self) -> bool {
+    pub(crate) fn is_signal_page(&self) -> bool {
         (self.signal_page.as_ref()).is_some_and(|in_use| in_use.load(Relaxed))
+    }
+
+    pub(crate) fn is_mapped_on(&self, context: &Context) -> bool {
+        context.vm().is_some_and(|vm| self.mapping_on(vm).is_some())
     }
 
     fn mapping_on(&self, vm: &Arc<Vm>) -> Option<&VmBo> {
@@ -88,10 +92,14 @@ struct Handles {
 }
 
 impl Handles {
-    /// An unused handle. They go round, so that a stale one does not soon name another buffer.
-    fn next(&mut self, gpu_id: u32) -> Result<u64> {
+    /// An unused handle, which is `wanted` if that is free. They go round, so that a stale one does
+    /// not soon name another buffer.
+    fn next(&mut self, gpu_id: u32, wanted: Option<u64>) -> Result<u64> {
         if self.count >= MAX_HANDLES {
             return Err(reject!(ENOMEM, "has {MAX_HANDLES} buffers already"));
+        }
+        if let Some(handle) = wanted {
+            self.last_index = (handle as u32).wrapping_sub(1);
         }
         loop {
             self.last_index = self.last_index.wrapping_add(1);
@@ -113,7 +121,7 @@ impl Handles {
 pub(crate) struct Allocations {
     #[pin]
     handles: Mutex<Handles>,
-    pub(super) user_memory: Arc<UserMemory>,
+    pub(crate) user_memory: Arc<UserMemory>,
 }
 
 impl Allocations {
@@ -134,8 +142,9 @@ impl Allocations {
         kind: Kind,
         size: u64,
         mapping: Mapping,
+        handle: Option<u64>,
     ) -> Result<(u64, u64)> {
-        self.add(context, mapping, None, |vm| match kind {
+        self.add_as(context, handle, mapping, None, |vm| match kind {
             Kind::User(start) => {
                 let request = UserRequest {
                     field: "mmap_offset",
@@ -158,22 +167,39 @@ impl Allocations {
         ipc: Option<IpcHandle>,
         make: impl FnOnce(&Arc<Vm>) -> Result<Arc<GemObject>>,
     ) -> Result<(u64, u64)> {
+        self.add_as(context, None, mapping, ipc, make)
+    }
+
+    fn add_as(
+        &self,
+        context: &Context,
+        handle: Option<u64>,
+        mapping: Mapping,
+        ipc: Option<IpcHandle>,
+        make: impl FnOnce(&Arc<Vm>) -> Result<Arc<GemObject>>,
+    ) -> Result<(u64, u64)> {
         context.gpu.memory.device.check_bound()?;
         let Acquired { vm, memory, .. } = context.acquired(ENODEV)?;
-        let handle = self.handles.lock().next(context.gpu.id)?;
+        let handle = self.handles.lock().next(context.name().id, handle)?;
         // This may take long, and other threads need not wait for it.
         let object = make(vm)?;
-        let (offset, _grant) = (object.mmap_offset(), memory.grant(&object)?);
+        let (offset, grant) = (object.mmap_offset(), memory.grant(&object)?);
         let allocation = Allocation {
             mapped: SmallVec::default(),
             object,
             mapping,
             ipc,
             signal_page: None,
-            _grant,
+            grant,
         };
 
         let mut handles = self.handles.lock();
+        if handles.table.get(&handle).is_some() {
+            return Err(reject!(
+                EAGAIN,
+                "handle {handle:#x} was taken during a restore"
+            ));
+        }
         handles.table.insert(handle, allocation)?;
         handles.count += 1;
         Ok((handle, offset))
@@ -193,6 +219,34 @@ impl Allocations {
         drop(handles);
         drop(allocation);
         Ok(())
+    }
+
+    /// Unmaps and frees every buffer.
+    pub(super) fn clear(&self) {
+        let mut handles = self.handles.lock();
+        (handles.table, handles.count) = (Map::new(), 0);
+    }
+
+    /// Calls `visit` for each buffer, by rising handle.
+    pub(crate) fn try_for_each(&self, mut visit: impl FnMut(u64, &Allocation) -> Result) -> Result {
+        (self.handles.lock().table.iter()).try_for_each(|(&handle, found)| visit(handle, found))
+    }
+
+    /// Whether each buffer of the render nodes in `contexts` has one handle, and that one here.
+    pub(crate) fn are_private(&self, contexts: &Contexts) -> bool {
+        let handles = self.handles.lock();
+        let is_own = |it: &Allocation| {
+            it.ipc.is_none() && it.grant.is_some() && it.object.kind != Kind::Foreign
+        };
+        let files = contexts.iter().filter_map(|context| context.drm_file());
+        handles
+            .table
+            .iter()
+            .all(|(_, allocation)| is_own(allocation))
+            && files
+                .map(|file| file.count_private())
+                .sum::<Option<usize>>()
+                == Some(handles.count)
     }
 
     /// Checks that `handle` can be mapped or unmapped at all.

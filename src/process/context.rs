@@ -7,7 +7,7 @@ use kernel::{
     new_mutex,
     prelude::*,
     sync::{
-        atomic::{AtomicFlag, Relaxed},
+        atomic::{Atomic, AtomicFlag, Relaxed},
         Arc, Mutex, SetOnce,
     },
     time::{delay::fsleep, Delta},
@@ -68,8 +68,10 @@ pub(crate) struct Context {
     is_debugged: AtomicFlag,
     events: Arc<Events>,
     svm: Arc<Svm>,
-    /// What the process's shared virtual memory knows the GPU by.
-    pub(crate) name: GpuRef,
+    /// The ID that the process knows the GPU by. After a restore it may be that of another.
+    user_id: Atomic<u32>,
+    /// Its place among the process's contexts.
+    index: usize,
     /// Its PASID and doorbells.
     pub(crate) client: Arc<Client>,
     pub(crate) gpu: Arc<Gpu>,
@@ -94,11 +96,26 @@ impl Context {
             is_debugged: AtomicFlag::new(false),
             events: events.clone(),
             svm: svm.clone(),
-            name: GpuRef { id: gpu.id, index },
+            user_id: Atomic::new(gpu.id),
+            index,
             client,
             gpu: gpu.clone(),
         });
         KBox::pin_init(context, GFP_CHARGED)
+    }
+
+    /// What the process knows the GPU by.
+    pub(crate) fn name(&self) -> GpuRef {
+        GpuRef {
+            id: self.user_id.load(Relaxed),
+            index: self.index,
+        }
+    }
+
+    /// Gives the GPU, which has not been acquired, the ID that a restored process knows.
+    pub(crate) fn rename(&self, user_id: u32) {
+        self.user_id.store(user_id, Relaxed);
+        self.events.rename_gpu(self.gpu.id, user_id);
     }
 
     /// Maps the driver's trap handler, below the addresses that the process may use.
@@ -126,6 +143,13 @@ impl Context {
             trap::LINK_OFFSET,
             Transfer::Write([handler, data].as_bytes()),
         )
+    }
+
+    /// What [`Self::set_trap_handler`] was given.
+    pub(crate) fn trap_handler(&self) -> Result<[u64; 2]> {
+        let ((_, page), mut link) = (&self.acquired(ESRCH)?.trap_page, [0; 2]);
+        page.transfer(trap::LINK_OFFSET, Transfer::Read(link.as_mut_bytes()))?;
+        Ok(link)
     }
 
     /// Sets how waves launch, and tells the trap handler whether there is a debugger.
@@ -164,7 +188,7 @@ impl Context {
             .clone();
         let trap_page = Self::map_trap_page(&self.gpu, &vm)?;
         self.write_debug_flag(&trap_page.1)?;
-        let add_to_svm = self.svm.prepare_gpu(self.name, &self.gpu.memory, &vm)?;
+        let add_to_svm = self.svm.prepare_gpu(self.name(), &self.gpu.memory, &vm)?;
         // Undoing this would stop the client for good, so nothing that can fail comes later.
         let _attachment = vm.attach(&self.client)?;
         user_memory.serve(&vm)?;
@@ -185,7 +209,7 @@ impl Context {
     /// What `ACQUIRE_VM` has brought, for an ioctl that fails with `too_early` without it.
     pub(crate) fn acquired(&self, too_early: Error) -> Result<&Acquired> {
         (self.acquired.as_ref())
-            .ok_or_else(|| reject!(too_early, "gpu_id {:#x} needs ACQUIRE_VM", self.gpu.id))
+            .ok_or_else(|| reject!(too_early, "gpu_id {:#x} needs ACQUIRE_VM", self.name().id))
     }
 
     /// The render node's file, once it has been acquired.
@@ -200,7 +224,7 @@ impl Context {
 
     /// What its shared virtual memory has done here, once the GPU has been acquired.
     pub(crate) fn svm_status(&self) -> Option<rkfd_svm_status> {
-        self.svm.status(self.name.index)
+        self.svm.status(self.index)
     }
 
     /// The VRAM that the calling process can allocate without anything being evicted.
@@ -228,10 +252,16 @@ impl Context {
                 "mmap length {size} is wrong for the offset"
             ));
         }
-        let Acquired { file, vm, .. } = self.acquired(ENODEV)?;
+        let Acquired {
+            file, vm, memory, ..
+        } = self.acquired(ENODEV)?;
         // As a mapping of the render node, it is emptied when the GPU is unbound.
         mmap::redirect(vma, file.file());
-        self.new_buffer(vm, kind, size)?.mmap(vma)
+        // criu restores only a mapping whose offset is that of a buffer with a handle.
+        (memory
+            .find(kind)
+            .map_or_else(|| self.new_buffer(vm, kind, size), Ok))?
+        .mmap(vma)
     }
 
     /// Counts the process among those that lose by a reset, before it gets a queue or VRAM here.
@@ -251,8 +281,7 @@ impl Context {
 
     /// Tells the process if it has lost a queue, or has used a GPU that `lost_vram`.
     pub(crate) fn report_reset(&self, lost_vram: bool) {
-        let lost_vram =
-            lost_vram && (self.active.load(Relaxed) || self.svm.uses_vram(self.name.index));
+        let lost_vram = lost_vram && (self.active.load(Relaxed) || self.svm.uses_vram(self.index));
         if lost_vram {
             self.client.halt();
         }

@@ -160,6 +160,12 @@ impl Debug {
         Ok(remove())
     }
 
+    /// What the runtime has announced, if there is no debugger.
+    pub(crate) fn runtime_unless_attached(&self) -> Option<kfd_runtime_info> {
+        let state = self.state.lock();
+        state.session.is_none().then_some(state.runtime)
+    }
+
     pub(crate) fn is_attached_by(&self, debugger: DebuggerId) -> bool {
         (self.state.lock().session.as_ref()).is_some_and(|it| it.debugger == debugger)
     }

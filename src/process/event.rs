@@ -2,6 +2,7 @@
 
 //! A process's events: the lock around their table, the signal page, and those who sleep on them.
 
+mod checkpoint;
 mod file;
 mod reporter;
 mod wait;
@@ -110,13 +111,20 @@ impl Waker for Sleepers<'_> {
     }
 }
 
+/// A GPU that can fire the events.
+struct EventSource {
+    /// Its ID as the process knows it.
+    name: u32,
+    watchdog: Arc<Watchdog>,
+}
+
 struct State {
     table: Table,
     page: Option<SignalPage>,
     files: Files,
     files_opened: u64,
-    /// The watchdogs of the GPUs that can fire these events, by GPU id.
-    gpus: RBTree<u32, Arc<Watchdog>>,
+    /// By their actual IDs.
+    gpus: RBTree<u32, EventSource>,
     /// Threads that are asleep in a wait.
     waiters: u32,
     /// Those threads and the open files: while there are any, the process holds each [`Watchdog`].
@@ -130,14 +138,20 @@ struct State {
 }
 
 impl State {
+    fn name_of(&self, gpu_id: u32) -> u32 {
+        self.gpus.get(&gpu_id).map_or(gpu_id, |gpu| gpu.name)
+    }
+
     fn add_listener(&mut self) {
         self.listeners += 1;
-        self.gpus.values().for_each(|gpu| gpu.add_waiter());
+        self.gpus.values().for_each(|gpu| gpu.watchdog.add_waiter());
     }
 
     fn remove_listener(&mut self) {
         self.listeners -= 1;
-        self.gpus.values().for_each(|gpu| gpu.remove_waiter());
+        self.gpus
+            .values()
+            .for_each(|gpu| gpu.watchdog.remove_waiter());
     }
 }
 
@@ -186,7 +200,8 @@ impl Events {
     pub(super) fn close(&self) {
         let mut state = self.state.lock();
         let (page, gpus) = (state.page.take(), core::mem::take(&mut state.gpus));
-        (0..state.listeners).for_each(|_| gpus.values().for_each(|gpu| gpu.remove_waiter()));
+        (0..state.listeners)
+            .for_each(|_| gpus.values().for_each(|gpu| gpu.watchdog.remove_waiter()));
         self.die(&mut state);
         drop(state);
         drop((page, gpus));
@@ -302,7 +317,7 @@ impl Events {
             reset_type: abi::KFD_HW_EXCEPTION_WHOLE_GPU_RESET,
             reset_cause: cause,
             memory_lost: 1,
-            gpu_id,
+            gpu_id: state.name_of(gpu_id),
         };
         self.with_table(&mut state, gpu_id, |table, sleepers| {
             table.raise(Kind::HardwareException, sleepers);
@@ -312,7 +327,8 @@ impl Events {
 
     /// Makes the process's sleepers keep a GPU's watchdog running.
     pub(super) fn add_gpu(&self, gpu_id: u32, watchdog: &Arc<Watchdog>) -> Result {
-        let node = RBTreeNode::new(gpu_id, watchdog.clone(), GFP_KERNEL)?;
+        let (name, watchdog) = (gpu_id, watchdog.clone());
+        let node = RBTreeNode::new(gpu_id, EventSource { name, watchdog }, GFP_KERNEL)?;
         self.state.lock().gpus.insert(node);
         Ok(())
     }
@@ -373,7 +389,7 @@ impl InterruptHandler for Events {
 
     fn page_fault(&self, gpu_id: u32, fault: Fault) {
         let mut state = self.state.lock();
-        state.memory_exception = memory_exception(gpu_id, fault);
+        state.memory_exception = memory_exception(state.name_of(gpu_id), fault);
         self.with_table(&mut state, gpu_id, |table, sleepers| {
             table.raise(Kind::Memory, sleepers)
         });
@@ -394,7 +410,7 @@ impl InterruptHandler for Events {
     /// With the last GPU gone, waits fail rather than sleep.
     fn gpu_removed(&self, gpu_id: u32) {
         let mut state = self.state.lock();
-        let Some(watchdog) = state.gpus.remove(&gpu_id) else {
+        let Some(EventSource { watchdog, .. }) = state.gpus.remove(&gpu_id) else {
             return;
         };
         (0..state.listeners).for_each(|_| watchdog.remove_waiter());

@@ -9,14 +9,14 @@ use kernel::{
     mm::{Mm, MmWithUser},
     new_spinlock,
     prelude::*,
-    sync::{Arc, SpinLock},
+    sync::{Arc, SetOnce, SpinLock},
     task::Pid,
     types::ScopeGuard,
 };
 
 use super::{
     allocation::Allocations, context::Context, debug::Debug, event::Events, exception::mask,
-    queue::UserQueue, retry,
+    pause::Pause, queue::UserQueue, retry,
 };
 use crate::{
     abi::{kfd_runtime_info, EC_QUEUE_NEW},
@@ -27,7 +27,14 @@ use crate::{
     logic::ids::IdSet,
     mm::{DrmFile, GemObject, Kind, Svm, UserMemory},
     module_parameters,
-    sys::{cgroup::GFP_CHARGED, compat::parameter, drm, task::current_tgid, work::Worker},
+    sys::{
+        cgroup::GFP_CHARGED,
+        compat::{not_supported, parameter},
+        drm,
+        pid::ThreadGroup,
+        task::current_tgid,
+        work::Worker,
+    },
     usage,
 };
 
@@ -39,11 +46,16 @@ pub(crate) const MAX_QUEUES: u32 = 1024;
 pub(crate) struct Process {
     /// In the initial PID namespace.
     pub(crate) pid: Pid,
+    pub(crate) group: ThreadGroup,
+    /// `CREATE_PROCESS` has made it, beside the one that its address space has had from the start.
+    is_secondary: bool,
     _revalidator: Worker,
     _reporter: Worker,
     _retry_faults: Worker,
     /// One for each GPU that the process could use when it first opened the device.
     pub(crate) contexts: KVec<Pin<KBox<Context>>>,
+    /// Made by the first dump or restore. It outlasts the queues, so that they never run again.
+    pause: SetOnce<Pause>,
     pub(crate) allocations: Arc<Allocations>,
     pub(crate) svm: Arc<Svm>,
     pub(crate) events: ScopeGuard<Arc<Events>, fn(Arc<Events>)>,
@@ -54,8 +66,13 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    /// Makes the process of `mm`, the caller's.
-    pub(super) fn new(mm: &Mm, gpus: &[Arc<Gpu>], debug: &Arc<Debug>) -> Result<Pin<KBox<Self>>> {
+    /// Makes a process of `mm`, the caller's. The `primary` one is what a debugger attaches to.
+    pub(super) fn new(
+        mm: &Mm,
+        gpus: &[Arc<Gpu>],
+        primary: Option<&Arc<Debug>>,
+    ) -> Result<Pin<KBox<Self>>> {
+        let debug = primary.cloned().map_or_else(Debug::new, Ok)?;
         let (events, mut contexts) = (Events::new(&debug.exceptions)?, KVec::new());
         let (user_memory, svm, _revalidator) = UserMemory::start(mm, gpus.len())?;
         for (index, gpu) in gpus.iter().enumerate() {
@@ -63,6 +80,9 @@ impl Process {
         }
         let process = try_pin_init!(Self {
             pid: current_tgid(),
+            group: ThreadGroup::current(),
+            is_secondary: primary.is_none(),
+            pause: SetOnce::new(),
             _revalidator,
             _reporter: events.start_reporter(mm)?,
             _retry_faults: retry::start(mm, &svm, &debug.exceptions, &contexts)?,
@@ -79,7 +99,63 @@ impl Process {
 
     /// The process's part on the GPU that user space calls `gpu_id`, if it has one.
     pub(crate) fn find_context(&self, gpu_id: u32) -> Option<&Context> {
+        (self.contexts.iter().map(|context| &**context)).find(|it| it.name().id == gpu_id)
+    }
+
+    /// As [`Self::find_context`], by the ID that the topology shows.
+    pub(crate) fn context_by_actual_id(&self, gpu_id: u32) -> Option<&Context> {
         self.context_where(|gpu| gpu.id == gpu_id)
+    }
+
+    /// Fails unless the process may use `feature`, which an address space has only once.
+    pub(crate) fn check_primary(&self, feature: &str) -> Result {
+        match self.is_secondary {
+            true => Err(reject!(
+                not_supported(),
+                "{feature} is not for a secondary context"
+            )),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn pause(&self) -> Result<&Pause> {
+        if self.pause.as_ref().is_none() {
+            self.pause.populate(Pause::new(self.group.clone())?);
+        }
+        self.pause.as_ref().ok_or(EAGAIN)
+    }
+
+    /// Whether it has nothing yet that a restore could clash with.
+    pub(crate) fn is_untouched(&self) -> bool {
+        self.events.info().other_events == 0 && self.contexts.iter().all(|it| it.vm().is_none())
+    }
+
+    /// Frees what a restore has made before it failed. The GPUs stay acquired.
+    pub(crate) fn undo_restore(&self) {
+        for context in &self.contexts {
+            let queues = core::mem::replace(&mut *context.queues.lock(), Map::new());
+            queues
+                .iter()
+                .for_each(|(&id, _)| self.queue_ids.lock().remove(id));
+        }
+        self.events.clear();
+        self.allocations.clear();
+        self.allocations.user_memory.catch_up();
+    }
+
+    /// Gives a restored process the memory that is now in `mm`, its own, and lets its queues run.
+    pub(crate) fn resume(&self, mm: &MmWithUser) -> Result {
+        self.pause()?.resume(|ranges| {
+            for (range, edit) in ranges {
+                match self.svm.set_attributes(mm, range.clone(), edit) {
+                    // Pages that cannot be had were missing before the dump too.
+                    Ok(()) | Err(EFAULT) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            self.allocations.user_memory.catch_up();
+            Ok(())
+        })
     }
 
     /// As [`Self::find_context`], for the GPU that an ioctl names.
@@ -145,15 +221,23 @@ impl Process {
             .map(|context| context.gpu.hardware.chip)
     }
 
-    /// Adds to `context` the queue that `make` builds for the lowest free number.
+    /// Adds to `context` the queue that `make` builds for the lowest free number, or the one
+    /// that is `wanted`.
     pub(crate) fn add_queue(
         &self,
         context: &Context,
+        wanted: Option<u32>,
         make: impl FnOnce(u32) -> Result<UserQueue>,
     ) -> Result {
         let limit = parameter(&module_parameters::max_queues_per_process).min(MAX_QUEUES);
-        let id = self.queue_ids.lock().claim(0..limit);
-        let id = id.ok_or_else(|| reject!(ENOMEM, "max_queues_per_process is {limit}"))?;
+        let id = self
+            .queue_ids
+            .lock()
+            .claim(wanted.map_or(0..limit, |id| id..limit.min(id.saturating_add(1))));
+        let id = id.ok_or_else(|| match wanted {
+            Some(id) if id < limit => reject!(EINVAL, "queue_id {id} is taken"),
+            _ => reject!(ENOMEM, "max_queues_per_process is {limit}"),
+        })?;
         let added = make(id).and_then(|queue| {
             let source = queue.exceptions.source();
             let node = Map::node(id, queue)?;

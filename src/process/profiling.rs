@@ -29,6 +29,10 @@ fn refuse(id: u32, refusal: Refusal, if_started: Error) -> Error {
 }
 
 impl Profiling {
+    pub(crate) fn is_idle(&self) -> bool {
+        self.sessions.is_empty() && self.stream.is_none() && self.lock.is_none()
+    }
+
     pub(crate) fn lock(&mut self, client: &Arc<Client>, counts_all: bool) -> Result {
         if self.lock.is_some() {
             return Err(reject!(already(), "lock: the process has the lock already"));

@@ -6,6 +6,7 @@ use core::ops::Range;
 
 use super::exception::ExceptionRoute;
 use crate::{
+    abi::kfd_ioctl_create_queue_args,
     gpu::{GwsAllocation, QueueFormat, QueueHandle, QueueSettings, Waiting},
     mm::QueueBuffer,
 };
@@ -16,6 +17,8 @@ pub(crate) struct UserQueue {
     pub(crate) exceptions: ExceptionRoute,
     pub(crate) handle: QueueHandle,
     pub(crate) format: QueueFormat,
+    /// What made it, for a checkpoint. Where `settings` differ, they count.
+    pub(crate) asked: kfd_ioctl_create_queue_args,
     pub(crate) settings: QueueSettings,
     pub(crate) ring: QueueBuffer,
     /// An SDMA queue has none.

@@ -8,7 +8,7 @@ use kernel::{
     new_mutex, pci,
     prelude::*,
     sync::{
-        atomic::{AtomicFlag, Relaxed},
+        atomic::{Atomic, AtomicFlag, Relaxed},
         Arc, Mutex, SetOnce,
     },
     time::Msecs,
@@ -25,6 +25,7 @@ use crate::{
     log::reject,
     mm::SystemQuotas,
     sys::{
+        cgroup::GFP_CHARGED,
         exit::MmLocal,
         global::{Global, Published},
         work::Work,
@@ -41,10 +42,22 @@ pub(crate) fn get() -> Result<Arc<Registry>> {
     REGISTRY.get()
 }
 
+/// The processes that `CREATE_PROCESS` has made in one address space.
+#[pin_data]
+struct Secondaries {
+    last_key: Atomic<u64>,
+    /// Held while one is looked at from outside, so that the looker never has to tear it down.
+    #[pin]
+    visits: Mutex<()>,
+    #[pin]
+    by_key: Mutex<Map<u64, Arc<Pin<KBox<Process>>>>>,
+}
+
 /// An address space's entry in the registry, which ends with it.
 pub(crate) struct Entry {
     /// Empty until an `open` has succeeded.
     pub(crate) process: SetOnce<Pin<KBox<Process>>>,
+    secondaries: Pin<KBox<Secondaries>>,
     pub(crate) debug: Arc<Debug>,
     /// It may be attached to other processes.
     is_debugger: AtomicFlag,
@@ -56,6 +69,41 @@ impl Entry {
     /// Its process's, if it has one yet.
     pub(crate) fn contexts(&self) -> &Contexts {
         (self.process.as_ref()).map_or(&[], |process| &process.contexts)
+    }
+
+    /// Makes another process for `mm`, its own and the caller's. Returns its key, which is not zero.
+    pub(crate) fn add_secondary(&self, mm: &MmWithUser) -> Result<u64> {
+        let process = Process::new(mm, &self.registry.usable_gpus()?, None)?;
+        let key = self.secondaries.last_key.fetch_add(1, Relaxed) + 1;
+        let node = Map::node(key, Arc::new(process, GFP_CHARGED)?)?;
+        self.secondaries.by_key.lock().insert_node(node);
+        Ok(key)
+    }
+
+    pub(crate) fn secondary(&self, key: u64) -> Option<Arc<Pin<KBox<Process>>>> {
+        self.secondaries.by_key.lock().get(&key).cloned()
+    }
+
+    pub(crate) fn remove_secondary(&self, key: u64) {
+        let visits = self.secondaries.visits.lock();
+        let process = self.secondaries.by_key.lock().remove(&key);
+        drop(visits);
+        drop(process);
+    }
+
+    /// Calls `visit` for each of its processes, the primary one first.
+    fn try_for_each(&self, visit: &mut impl FnMut(&Process) -> Result) -> Result {
+        self.process
+            .as_ref()
+            .map_or(Ok(()), |process| visit(process))?;
+        let (_visits, mut next) = (self.secondaries.visits.lock(), 0);
+        let keys = core::iter::from_fn(|| {
+            let key = self.secondaries.by_key.lock().ceiling(&next)?;
+            next = key + 1;
+            Some(key)
+        });
+        keys.filter_map(|key| self.secondary(key))
+            .try_for_each(|process| visit(&process))
     }
 
     /// Locks its debugging, if a debugger is attached.
@@ -132,8 +180,15 @@ impl Registry {
     pub(crate) fn enter(self: &Arc<Self>, mm: &MmWithUser) -> Result<Arc<MmLocal<Entry>>> {
         if self.find(mm).is_none() {
             let (registry, key, debug) = (self.clone(), key(mm), Debug::new()?);
+            let secondaries = pin_init!(Secondaries {
+                last_key: Atomic::new(0),
+                visits <- new_mutex!(()),
+                by_key <- new_mutex!(Map::new()),
+            });
+            let secondaries = KBox::pin_init(secondaries, GFP_CHARGED)?;
             let local = MmLocal::new(mm, || Entry {
                 process: SetOnce::new(),
+                secondaries,
                 debug,
                 is_debugger: AtomicFlag::new(false),
                 registry,
@@ -156,12 +211,7 @@ impl Registry {
             ..
         } = local.get(mm).ok_or(ESRCH)?;
         if slot.as_ref().is_none() {
-            let mut gpus = self.gpus()?;
-            if gpus.is_empty() {
-                return Err(reject!(EINVAL, "there is no GPU"));
-            }
-            gpus.retain(|gpu| gpu.check_access().is_ok());
-            let process = Process::new(mm, &gpus, debug)?;
+            let process = Process::new(mm, &self.usable_gpus()?, Some(debug))?;
             let _serial = self.processes.lock();
             if slot.as_ref().is_none() {
                 slot.populate(process);
@@ -185,7 +235,7 @@ impl Registry {
 
     /// Calls `visit` for each process, which must be brief.
     pub(crate) fn try_for_each(&self, mut visit: impl FnMut(&Process) -> Result) -> Result {
-        (self.entries()).try_for_each(|entry| entry.process.as_ref().map_or(Ok(()), |it| visit(it)))
+        (self.entries()).try_for_each(|entry| entry.try_for_each(&mut visit))
     }
 
     /// Calls `visit` for each process that can use `gpu`.
@@ -204,6 +254,16 @@ impl Registry {
             listed.push(gpu, GFP_KERNEL)?;
         }
         Ok(listed)
+    }
+
+    /// Those of them that the caller's device cgroup allows.
+    fn usable_gpus(&self) -> Result<KVec<Arc<Gpu>>> {
+        let mut gpus = self.gpus()?;
+        if gpus.is_empty() {
+            return Err(reject!(EINVAL, "there is no GPU"));
+        }
+        gpus.retain(|gpu| gpu.check_access().is_ok());
+        Ok(gpus)
     }
 
     /// The listed GPU that is `device`.

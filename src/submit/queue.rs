@@ -99,6 +99,7 @@ impl KernelQueue {
             write_pointer: start + WRITE_POINTER,
         };
         let properties = QueueProperties {
+            doorbell_slot: None,
             id,
             engine: queue_type,
             settings: QueueSettings {

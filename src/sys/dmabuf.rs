@@ -66,6 +66,19 @@ unsafe impl Send for DmaBuf {}
 // SAFETY: Only fields that never change are read.
 unsafe impl Sync for DmaBuf {}
 
+/// A descriptor of the caller that has its number, and is not open yet.
+pub(crate) struct PendingFd(FileDescriptorReservation, ARef<File>);
+
+impl PendingFd {
+    pub(crate) fn number(&self) -> u32 {
+        self.0.reserved_fd()
+    }
+
+    pub(crate) fn install(self) {
+        self.0.fd_install(self.1);
+    }
+}
+
 impl DmaBuf {
     /// Creates a file of `size` bytes, whose mappings count as those of `device`.
     pub(crate) fn export(
@@ -116,11 +129,19 @@ impl DmaBuf {
 
     /// Gives the caller a descriptor.
     pub(crate) fn install(&self, close_on_exec: bool) -> Result<u32> {
+        let descriptor = self.reserve_fd(close_on_exec)?;
+        let number = descriptor.number();
+        descriptor.install();
+        Ok(number)
+    }
+
+    /// As [`Self::install`], for a call that may still fail.
+    pub(crate) fn reserve_fd(&self, close_on_exec: bool) -> Result<PendingFd> {
         let flags = if close_on_exec { flags::O_CLOEXEC } else { 0 };
-        let reservation = FileDescriptorReservation::get_unused_fd_flags(flags)?;
-        let descriptor = reservation.reserved_fd();
-        reservation.fd_install(self.file());
-        Ok(descriptor)
+        Ok(PendingFd(
+            FileDescriptorReservation::get_unused_fd_flags(flags)?,
+            self.file(),
+        ))
     }
 
     fn file(&self) -> ARef<File> {

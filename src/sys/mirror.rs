@@ -122,6 +122,13 @@ pub(crate) struct UserPages {
 }
 
 impl UserPages {
+    /// Those of a range that has not been looked at.
+    pub(crate) fn none(writable: bool) -> Result<Self> {
+        let (ram, device) = (Runs::new(), Runs::new());
+        let found = Arc::new(Found { ram, device }, GFP_CHARGED)?;
+        Ok(Self { found, writable })
+    }
+
     /// Those in RAM.
     pub(crate) fn runs(&self) -> &Runs {
         &self.found.ram

@@ -12,6 +12,10 @@ use kernel::{
 };
 
 extern "C" {
+    fn rkfd_current_traces(task: *mut bindings::task_struct) -> bool;
+    fn rkfd_get_pid(pid: *mut bindings::pid) -> *mut bindings::pid;
+    fn rkfd_is_traced(task: *mut bindings::task_struct) -> bool;
+    fn rkfd_own_tgid(task: *mut bindings::task_struct) -> Pid;
     fn rkfd_task_is_dumpable(task: *mut bindings::task_struct) -> bool;
     fn rkfd_shares_dmem_cgroup(task: *mut bindings::task_struct) -> bool;
 }
@@ -47,6 +51,24 @@ impl ThreadGroup {
     /// Its number as the caller knows it.
     pub(crate) fn number(&self) -> Option<Pid> {
         self.number_in(kernel::current!().active_pid_ns()?)
+    }
+
+    /// Its number as it knows it itself.
+    pub(crate) fn own_number(&self) -> Option<Pid> {
+        // SAFETY: The task is held.
+        Some(unsafe { rkfd_own_tgid(self.leader()?.as_ptr()) }).filter(|&pid| pid != 0)
+    }
+
+    /// Whether its leader has a `ptrace` parent.
+    pub(crate) fn is_traced(&self) -> bool {
+        // SAFETY: The task is held.
+        (self.leader()).is_some_and(|task| unsafe { rkfd_is_traced(task.as_ptr()) })
+    }
+
+    /// Whether that parent is a thread of the calling process.
+    pub(crate) fn is_traced_by_caller(&self) -> bool {
+        // SAFETY: The task is held.
+        (self.leader()).is_some_and(|task| unsafe { rkfd_current_traces(task.as_ptr()) })
     }
 
     /// Whether the caller may learn the process's addresses.
@@ -91,6 +113,13 @@ impl ThreadGroup {
             let task = bindings::get_pid_task(self.0, bindings::pid_type_PIDTYPE_TGID);
             Some(ARef::from_raw(NonNull::new(task)?.cast()))
         }
+    }
+}
+
+impl Clone for ThreadGroup {
+    fn clone(&self) -> Self {
+        // SAFETY: By the type invariant. The new reference becomes the clone's.
+        Self(unsafe { rkfd_get_pid(self.0) })
     }
 }
 

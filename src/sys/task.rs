@@ -46,6 +46,11 @@ pub(crate) fn may_raise_priority() -> bool {
     is_capable(bindings::CAP_SYS_NICE)
 }
 
+/// Whether the caller may dump and restore processes.
+pub(crate) fn may_checkpoint() -> bool {
+    is_capable(bindings::CAP_CHECKPOINT_RESTORE) || is_administrator()
+}
+
 /// Whether the caller may observe the performance of others.
 pub(crate) fn may_monitor_performance() -> bool {
     is_capable(bindings::CAP_PERFMON) || is_administrator()

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 mod aql;
+mod checkpoint;
 mod debug;
 mod discovery;
 mod event;

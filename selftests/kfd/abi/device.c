@@ -180,10 +180,13 @@ TEST(render_node)
 {
 	int render = kt_open_render_node(kt_gpu_node(0));
 	struct drm_amdgpu_info_device device = {};
-	struct drm_version version = {};
+	char name[16] = "";
+	struct drm_version version = { .name = name, .name_len = sizeof(name) };
 	uint32_t working = 0;
 
 	EXPECT_RESULT("version", 0, kt_ioctl_on(render, DRM_IOCTL_VERSION, &version));
+	EXPECT_STREQ("amdgpu", name);
+	EXPECT_VALUE("name_len", 6, version.name_len);
 	EXPECT_VALUE("major", 3, version.version_major);
 	EXPECT_RESULT("accel", 0, drm_info(render, AMDGPU_INFO_ACCEL_WORKING, &working, 4));
 	EXPECT_VALUE("working", 1, working);

@@ -197,4 +197,31 @@ TEST(device_reset_loses_a_context_without_guilt)
 	EXPECT_TRUE(works(kt_render_node(), KT_SDMA));
 }
 
+/* Runs a fill, without the invalidation of caches that the library would put before it. */
+static int fill_bare(struct kt_ring *ring, const struct kt_buffer *buffer, uint32_t value)
+{
+	const uint32_t acquire_mem = KT_PM4_HEADER(0x58, 6), nop = KT_PM4_HEADER(0x10, 6);
+
+	kt_fill(&ring->commands, buffer->address, value, buffer->size);
+	for (size_t i = 0; i < ring->commands.ring.size / 4; i++)
+		if (ring->commands.ring.words[i] == acquire_mem)
+			ring->commands.ring.words[i] = nop;
+	return kt_ring_run(ring);
+}
+
+TEST(each_finds_the_code_that_the_cpu_has_written)
+{
+	const struct kt_kernel *kernel = kt_kernel(kt_gpu(0), "fill");
+	struct kt_buffer buffer = kt_buffer(kt_gpu(0), 64 * KT_KIB, KT_GTT);
+	struct kt_ring *ring = kt_ring(kt_gpu(0)->render_fd, KT_PM4);
+	const uint32_t s_endpgm = 0xbf810000;
+
+	ring->commands.gpu = kt_gpu(0);
+	for (int i = 0; i < 8; i++)
+		ASSERT_EQ(0, fill_bare(ring, &buffer, 1));
+	memcpy((char *)kernel + kernel->entry_offset, &s_endpgm, 4);
+	ASSERT_EQ(0, fill_bare(ring, &buffer, 2));
+	EXPECT_EQ(0, kt_words_other_than(buffer.cpu, buffer.size, 1));
+}
+
 TEST_HARNESS_MAIN

@@ -5,13 +5,6 @@
 
 #include "kt_harness.h"
 
-TEST(ioctls_fail)
-{
-	kt_gpu(0);
-	EXPECT_EQ(-EOPNOTSUPP, KT_IOCTL(CRIU_OP, criu, .op = KFD_CRIU_OP_PROCESS_INFO));
-	EXPECT_EQ(-EOPNOTSUPP, kt_ioctl(AMDKFD_IOC_CREATE_PROCESS, NULL));
-}
-
 /* It belongs to another group than the render node, and must be no way round that. */
 TEST(card_node_does_not_open)
 {

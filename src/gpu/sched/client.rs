@@ -217,6 +217,7 @@ impl Client {
             .ok_or_else(|| reject!(ENOMEM, "no {} free GWS resources lie side by side", count))?;
         *own = GwsRange { base, size };
         Ok(GwsAllocation {
+            count,
             client: self.clone(),
             _charge: charge,
         })
@@ -250,6 +251,7 @@ impl Drop for PauseGuard {
 
 /// A client's global wave sync resources.
 pub(crate) struct GwsAllocation {
+    pub(crate) count: u32,
     client: Arc<Client>,
     _charge: Charge,
 }

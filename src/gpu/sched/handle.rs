@@ -14,24 +14,34 @@ use super::{
     state::Health,
 };
 use crate::{
-    hw::{chip, mqd::SavedWaves, nbio, shape::Shape, Mmio},
+    hw::{
+        chip,
+        mqd::{self, Mqd, SavedWaves},
+        nbio, sdma,
+        shape::Shape,
+        Mmio,
+    },
     log::reject,
     logic::aql::Progress,
     quota::Charge,
     sys::{cgroup::GFP_CHARGED, task::User},
 };
 
-/// Takes a doorbell slot that reaches `engine`, and tells which SDMA engine that is, if any.
-fn claim_doorbell(process: &mut ProcessState, engine: &QueueType) -> Option<(u32, u8)> {
+/// Takes a doorbell slot that suits `queue`, and tells which SDMA engine it reaches, if any.
+fn claim_doorbell(process: &mut ProcessState, queue: &QueueProperties) -> Option<(u32, u8)> {
     let slots = &mut process.doorbell_slots;
-    let &QueueType::Sdma(wanted) = engine else {
-        return Some((slots.claim(nbio::compute_doorbell_slots())?, 0));
+    let suits = |slot: &u32| queue.doorbell_slot.is_none_or(|wanted| wanted == *slot);
+    let QueueType::Sdma(wanted) = queue.engine else {
+        return Some((
+            slots.claim(nbio::compute_doorbell_slots().filter(suits))?,
+            0,
+        ));
     };
     (0..chip::SDMA_SLOTS)
         .flat_map(|nth| (0..chip::SDMA_ENGINES).map(move |engine| (nth, engine)))
         .filter(|&(_, engine)| wanted.is_none_or(|wanted| wanted == engine))
         .map(|(nth, engine)| (nbio::sdma_doorbell_slot(engine, nth), engine as u8))
-        .find(|&(slot, _)| slots.insert(slot))
+        .find(|&(slot, _)| suits(&slot) && slots.insert(slot))
 }
 
 /// A queue in the scheduler. When dropping it returns, the hardware has let go of the queue.
@@ -55,7 +65,7 @@ impl QueueHandle {
         let hardware = &scheduler.hardware;
         let _bound = hardware.enter()?;
         let charge = scheduler.queue_quota.charge(User::current(), 1)?;
-        let claimed = claim_doorbell(&mut client.lock().processes[process], &properties.engine);
+        let claimed = claim_doorbell(&mut client.lock().processes[process], &properties);
         let (doorbell_slot, sdma_engine) = claimed.ok_or_else(|| {
             reject!(
                 ENOMEM,
@@ -182,6 +192,57 @@ impl StoppedQueue<'_> {
                 *to = from;
             }
             Ok(mqd.saved_waves(self.shape()))
+        })
+    }
+
+    /// The length of what [`Self::save_state`] gives.
+    pub(crate) fn state_dwords(&self) -> Result<usize> {
+        self.with(|queue| match queue.descriptor {
+            Descriptor::Compute(_) => Ok(mqd::user_dwords(self.shape())),
+            Descriptor::Sdma(..) => Ok(sdma::Context::DWORDS),
+            Descriptor::Dead => Err(reject!(EIO, "queue_id {} has been reset", queue.id)),
+        })
+    }
+
+    /// Copies out how far the hardware has got with the queue.
+    pub(crate) fn save_state(&self, state: &mut [u32]) -> Result {
+        self.with(|queue| {
+            let mut fill = |words: &mut dyn Iterator<Item = u32>| {
+                state
+                    .iter_mut()
+                    .zip(words)
+                    .for_each(|(to, from)| *to = from);
+            };
+            match &queue.descriptor {
+                Descriptor::Compute(memory) => fill(&mut mqd::save(memory, self.shape())),
+                Descriptor::Sdma(_, context) => fill(&mut context.save().into_iter()),
+                Descriptor::Dead => return Err(EIO),
+            }
+            Ok(())
+        })
+    }
+
+    /// Has a new queue go on from what [`Self::save_state`] gave for another, which is not trusted.
+    pub(crate) fn restore_state(&self, state: &[u8]) -> Result {
+        if state.len() != 4 * self.state_dwords()? {
+            return Err(reject!(
+                EINVAL,
+                "priv_data: a queue's state has the wrong size"
+            ));
+        }
+        let mut words = (state.chunks_exact(4)).filter_map(|word| u32::read_from_bytes(word).ok());
+        self.with(|queue| {
+            match &mut queue.descriptor {
+                Descriptor::Compute(memory) => {
+                    for mqd in Mqd::of_user(&*memory, self.shape()) {
+                        mqd.restore(self.shape(), &mut words);
+                        queue.has_waves |= !mqd.saved_waves(self.shape()).control_stack.is_empty();
+                    }
+                }
+                Descriptor::Sdma(_, context) => *context = sdma::Context::restore(words),
+                Descriptor::Dead => return Err(EIO),
+            }
+            Ok(())
         })
     }
 

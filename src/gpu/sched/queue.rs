@@ -60,6 +60,8 @@ pub(crate) struct QueueSettings {
 pub(crate) struct QueueProperties {
     /// The number that its process knows it by.
     pub(crate) id: u32,
+    /// The doorbell that it had before a restore.
+    pub(crate) doorbell_slot: Option<u32>,
     pub(crate) engine: QueueType,
     pub(crate) settings: QueueSettings,
     pub(crate) read_pointer: KBox<dyn QueuePointer>,

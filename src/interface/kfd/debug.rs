@@ -34,6 +34,7 @@ fn with<T: Arguments, R>(
 
 /// Returns the number of queues for the two operations that take a list of them.
 pub(super) fn serve(caller: &Process, args: &mut kfd_ioctl_dbg_trap_args) -> Result<u32> {
+    caller.check_primary("DBG_TRAP")?;
     let request = &Request::new(caller, args.pid, args.op == KFD_IOC_DBG_TRAP_ENABLE)?;
     let operands = &mut args.operands;
     match args.op {

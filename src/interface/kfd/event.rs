@@ -37,6 +37,27 @@ static_assert!(
     core::mem::offset_of!(Record, event_id) == core::mem::offset_of!(kfd_event_data, event_id)
 );
 
+pub(super) fn kind_of(event_type: u32) -> Kind {
+    match event_type {
+        KFD_IOC_EVENT_SIGNAL => Kind::Signal,
+        KFD_IOC_EVENT_DEBUG_EVENT => Kind::Debug,
+        KFD_IOC_EVENT_MEMORY => Kind::Memory,
+        KFD_IOC_EVENT_HW_EXCEPTION => Kind::HardwareException,
+        _ => Kind::Inert,
+    }
+}
+
+/// An event type of this `kind`.
+pub(super) fn type_of(kind: Kind) -> u32 {
+    match kind {
+        Kind::Signal => KFD_IOC_EVENT_SIGNAL,
+        Kind::Debug => KFD_IOC_EVENT_DEBUG_EVENT,
+        Kind::Memory => KFD_IOC_EVENT_MEMORY,
+        Kind::HardwareException => KFD_IOC_EVENT_HW_EXCEPTION,
+        Kind::Inert => KFD_IOC_EVENT_NODECHANGE,
+    }
+}
+
 fn adopt_page(process: &Process, handle: u64, slots: usize) -> Result {
     let page = process.allocations.signal_page(handle, slots)?;
     process.events.set_page(page, slots)
@@ -60,13 +81,7 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_event_args) 
         adopt_page(process, args.event_page_offset, DEFAULT_SLOTS)?;
         args.event_page_offset = 0;
     }
-    let kind = match args.event_type {
-        KFD_IOC_EVENT_SIGNAL => Kind::Signal,
-        KFD_IOC_EVENT_DEBUG_EVENT => Kind::Debug,
-        KFD_IOC_EVENT_MEMORY => Kind::Memory,
-        KFD_IOC_EVENT_HW_EXCEPTION => Kind::HardwareException,
-        _ => Kind::Inert,
-    };
+    let kind = kind_of(args.event_type);
     args.event_id = process.events.create(kind, args.auto_reset != 0)?;
     args.event_trigger_data = args.event_id;
     if kind.has_slot() {

@@ -44,6 +44,15 @@ pub(super) fn available(
 }
 
 pub(super) fn allocate(process: &Process, args: &mut kfd_ioctl_alloc_memory_of_gpu_args) -> Result {
+    allocate_as(process, args, None)
+}
+
+/// As [`allocate`], with the `handle` that the buffer had before a restore.
+pub(super) fn allocate_as(
+    process: &Process,
+    args: &mut kfd_ioctl_alloc_memory_of_gpu_args,
+    handle: Option<u64>,
+) -> Result {
     let (kind, size) = kind_and_size(args)?;
     let check_not_shared =
         |field: &str, start: u64| match process.svm.overlaps(start..start.saturating_add(size)) {
@@ -59,7 +68,10 @@ pub(super) fn allocate(process: &Process, args: &mut kfd_ioctl_alloc_memory_of_g
     let context = process.context(args.gpu_id)?;
     match kind {
         Kind::Vram { .. } => context.activate()?,
-        Kind::User(start) => check_not_shared("mmap_offset", start)?,
+        Kind::User(start) => {
+            process.check_primary("flags: USERPTR")?;
+            check_not_shared("mmap_offset", start)?;
+        }
         _ => {}
     }
     let has = |flags| args.flags & flags != 0;
@@ -73,7 +85,9 @@ pub(super) fn allocate(process: &Process, args: &mut kfd_ioctl_alloc_memory_of_g
             uncached: has(UNCACHED),
         },
     };
-    (args.handle, args.mmap_offset) = process.allocations.allocate(context, kind, size, mapping)?;
+    (args.handle, args.mmap_offset) = process
+        .allocations
+        .allocate(context, kind, size, mapping, handle)?;
     if kind == Kind::FlushPage {
         args.mmap_offset = mmap_offset::flush_page(args.gpu_id);
     }
@@ -84,8 +98,10 @@ fn kind_and_size(args: &kfd_ioctl_alloc_memory_of_gpu_args) -> Result<(Kind, u64
     let (flags, asked) = (args.flags, args.size);
     let has = |flag| flags & flag != 0;
     let kind = if has(KFD_IOC_ALLOC_MEM_FLAGS_VRAM) {
-        let public = has(KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC);
-        Kind::Vram { public }
+        Kind::Vram {
+            public: has(KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC),
+            contiguous: has(KFD_IOC_ALLOC_MEM_FLAGS_CONTIGUOUS),
+        }
     } else if has(KFD_IOC_ALLOC_MEM_FLAGS_GTT) {
         Kind::System
     } else if has(KFD_IOC_ALLOC_MEM_FLAGS_USERPTR) {
@@ -104,6 +120,30 @@ fn kind_and_size(args: &kfd_ioctl_alloc_memory_of_gpu_args) -> Result<(Kind, u64
         .filter(|&size| size != 0 && kind.fixed_size().is_none_or(|fixed| fixed == asked))
         .map(|size| (kind, size))
         .ok_or_else(|| reject!(EINVAL, "size {asked} is not possible for this kind"))
+}
+
+/// The flags that name `kind`.
+fn kind_flags(kind: Kind) -> u32 {
+    match kind {
+        Kind::Vram { public, contiguous } => {
+            KFD_IOC_ALLOC_MEM_FLAGS_VRAM
+                | flag_if(public, KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC)
+                | flag_if(contiguous, KFD_IOC_ALLOC_MEM_FLAGS_CONTIGUOUS)
+        }
+        Kind::System | Kind::Foreign => KFD_IOC_ALLOC_MEM_FLAGS_GTT,
+        Kind::User(_) => KFD_IOC_ALLOC_MEM_FLAGS_USERPTR,
+        Kind::Doorbells => KFD_IOC_ALLOC_MEM_FLAGS_DOORBELL,
+        Kind::FlushPage => KFD_IOC_ALLOC_MEM_FLAGS_MMIO_REMAP,
+    }
+}
+
+/// The flags that allocate another buffer like this one.
+pub(super) fn flags_of(kind: Kind, Mapping { access, twice, .. }: &Mapping) -> u32 {
+    kind_flags(kind)
+        | flag_if(*twice, KFD_IOC_ALLOC_MEM_FLAGS_AQL_QUEUE_MEM)
+        | flag_if(access.write, KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE)
+        | flag_if(access.execute, KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE)
+        | flag_if(access.uncached, KFD_IOC_ALLOC_MEM_FLAGS_COHERENT)
 }
 
 pub(super) fn free(process: &Process, args: &mut kfd_ioctl_free_memory_of_gpu_args) -> Result {
@@ -162,17 +202,12 @@ pub(super) fn export_dmabuf(process: &Process, args: &mut kfd_ioctl_export_dmabu
     Ok(())
 }
 
-pub(super) fn dmabuf_info(_: &Process, args: &mut kfd_ioctl_get_dmabuf_info_args) -> Result {
+pub(super) fn dmabuf_info(process: &Process, args: &mut kfd_ioctl_get_dmabuf_info_args) -> Result {
     let buffer = GemObject::behind(args.dmabuf_fd)?;
     args.size = buffer.size;
-    args.gpu_id = buffer.device.hardware.gpu_id;
-    args.flags = match buffer.kind {
-        Kind::Vram { public: true } => {
-            KFD_IOC_ALLOC_MEM_FLAGS_VRAM | KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC
-        }
-        Kind::Vram { public: false } => KFD_IOC_ALLOC_MEM_FLAGS_VRAM,
-        _ => KFD_IOC_ALLOC_MEM_FLAGS_GTT,
-    };
+    let gpu_id = buffer.device.hardware.gpu_id;
+    args.gpu_id = (process.context_by_actual_id(gpu_id)).map_or(gpu_id, |it| it.name().id);
+    args.flags = kind_flags(buffer.kind) & !KFD_IOC_ALLOC_MEM_FLAGS_CONTIGUOUS;
 
     let metadata = buffer.metadata();
     let room = mem::replace(&mut args.metadata_size, metadata.data_size_bytes);

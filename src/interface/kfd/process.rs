@@ -39,7 +39,7 @@ fn apertures(context: &Context) -> kfd_process_device_apertures {
         scratch_limit: gfx::SCRATCH_APERTURE.end - 1,
         gpuvm_base: gfx::GPUVM_APERTURE.start,
         gpuvm_limit: gfx::GPUVM_APERTURE.end - 1,
-        gpu_id: context.gpu.id,
+        gpu_id: context.name().id,
         pad: 0,
     }
 }

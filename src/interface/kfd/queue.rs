@@ -88,6 +88,7 @@ fn compute_areas(
     process: &Process,
     context: &Context,
     args: &kfd_ioctl_create_queue_args,
+    is_restored: bool,
 ) -> Result<(ComputeAreas, [Option<QueueBuffer>; 2])> {
     let hold = |field, address, size| hold(context, field, address, size, size);
 
@@ -112,7 +113,12 @@ fn compute_areas(
     let per_xcc = u64::from(save_size) + u64::from(shape.debug_area_size());
     let allocated = per_xcc * u64::from(shape.xccs());
     let shared = save_address..save_address.saturating_add(allocated.next_multiple_of(PAGE));
-    let is_shared = save_address % PAGE == 0 && process.svm.keeps_mapped(context.name, shared);
+    let is_shared = match is_restored {
+        // Its ranges have no attributes before `RESUME`.
+        true => !context.acquired(ESRCH)?.vm.has_any(shared),
+        false => process.svm.keeps_mapped(context.name(), shared),
+    };
+    let is_shared = is_shared && save_address % PAGE == 0;
     let hold_save_area = || hold("ctx_save_restore_address", save_address, allocated);
     let save_area = (!is_shared).then(hold_save_area).transpose()?;
     let areas = ComputeAreas {
@@ -142,7 +148,23 @@ fn format(args: &kfd_ioctl_create_queue_args) -> Result<(QueueFormat, Option<u32
     }
 }
 
+/// What a process knows a queue by.
+#[derive(Clone, Copy)]
+pub(super) struct Names {
+    pub(super) id: u32,
+    pub(super) doorbell_slot: u32,
+}
+
 pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) -> Result {
+    create_as(process, args, None)
+}
+
+/// As [`create`], with the `names` that the queue had before a restore.
+pub(super) fn create_as(
+    process: &Process,
+    args: &mut kfd_ioctl_create_queue_args,
+    names: Option<Names>,
+) -> Result {
     let ring = Ring {
         address: args.ring_base_address,
         size: args.ring_size,
@@ -178,16 +200,18 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
     let ring = hold(context, "ring_base_address", ring.address, used, size)?;
 
     let [_, pm4_xcc, ..] = args.queue_percentage.to_le_bytes();
+    let compute_areas = || compute_areas(process, context, args, names.is_some());
     let (engine, areas) = match format {
-        QueueFormat::Aql => compute_areas(process, context, args)
-            .map(|(areas, held)| (QueueType::Aql(areas), held))?,
-        QueueFormat::Pm4 => compute_areas(process, context, args)
-            .map(|(areas, held)| (QueueType::Pm4(areas, pm4_xcc), held))?,
+        QueueFormat::Aql => compute_areas().map(|(areas, held)| (QueueType::Aql(areas), held))?,
+        QueueFormat::Pm4 => {
+            compute_areas().map(|(areas, held)| (QueueType::Pm4(areas, pm4_xcc), held))?
+        }
         QueueFormat::Sdma => (QueueType::Sdma(sdma_engine), [None, None]),
     };
-    process.add_queue(context, |id| {
+    process.add_queue(context, names.map(|names| names.id), |id| {
         let properties = QueueProperties {
             id,
+            doorbell_slot: names.map(|names| names.doorbell_slot),
             engine,
             settings,
             read_pointer,
@@ -195,8 +219,9 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
         };
         let handle = QueueHandle::new(&context.client, properties)?;
         let (start, size) = (args.ctx_save_restore_address, args.ctx_save_restore_size);
-        let save_area = (format != QueueFormat::Sdma).then_some(start..start + u64::from(size));
-        let key = (gpu_id, handle.doorbell_offset() / 8);
+        let save_area =
+            (format != QueueFormat::Sdma).then_some(start..start.saturating_add(size.into()));
+        let key = (context.gpu.id, handle.doorbell_offset() / 8);
         let save_address = save_area.as_ref().map(|area| area.start);
         args.queue_id = id;
         args.doorbell_offset = mmap_offset::doorbell(gpu_id, handle.doorbell_offset());
@@ -204,6 +229,7 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
             exceptions: process.events.route_exceptions(key, id, save_address)?,
             handle,
             format,
+            asked: *args,
             settings,
             ring,
             save_area,
@@ -217,7 +243,7 @@ pub(super) fn create(process: &Process, args: &mut kfd_ioctl_create_queue_args) 
 }
 
 /// Has sysfs follow the queues.
-fn note_change() -> Result {
+pub(super) fn note_change() -> Result {
     registry::get().map(|registry| registry.note_change())
 }
 
@@ -250,7 +276,7 @@ pub(super) fn update(process: &Process, args: &mut kfd_ioctl_update_queue_args) 
         queue.handle.stop().update(settings)?;
         queue.settings = settings;
         let Some(ring) = new_ring else { return Ok(()) };
-        queue.ring = ring;
+        (queue.ring, queue.asked.metadata_ring_size) = (ring, 0);
         note_change()
     })
 }

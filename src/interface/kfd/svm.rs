@@ -13,7 +13,7 @@ use crate::{
         svm::{Edit, Reach, Summary, SYSTEM, UNDEFINED},
         va::PAGE_SIZE,
     },
-    process::Process,
+    process::{Context, Process},
     sys::user,
 };
 
@@ -51,6 +51,7 @@ pub(super) fn set_xnack_mode(
 
 /// Serves `SVM`, whose attributes follow its structure, within the size that `command` gives.
 pub(super) fn serve(process: &Process, command: u32, argument: UserPtr) -> Result {
+    process.check_primary("SVM")?;
     let (task, size) = (current!(), _IOC_SIZE(command));
     let args: kfd_ioctl_svm_args = user::read(&mut UserSlice::new(argument, size).reader())?;
     let room = (size.checked_sub(HEADER_SIZE))
@@ -87,11 +88,7 @@ fn range(args: &kfd_ioctl_svm_args) -> Result<Range<u64>> {
 }
 
 fn set(process: &Process, mm: &MmWithUser, range: Range<u64>, attributes: &[Attribute]) -> Result {
-    let gpu = |id: u32| {
-        process
-            .acquired_context(id, EINVAL)
-            .map(|context| context.name)
-    };
+    let gpu = |id: u32| process.acquired_context(id, EINVAL).map(Context::name);
     let mut edit = Edit::default();
     for &Attribute { type_, value } in attributes {
         match (type_, value) {
@@ -129,7 +126,7 @@ fn get(process: &Process, summary: &Summary, attribute: &mut Attribute) -> Resul
         KFD_IOCTL_SVM_ATTR_CLR_FLAGS => attribute.value = !summary.any_flags,
         KFD_IOCTL_SVM_ATTR_GRANULARITY => attribute.value = common.granularity,
         KFD_IOCTL_SVM_ATTR_ACCESS => {
-            let reach = common.reach(process.context(attribute.value)?.name);
+            let reach = common.reach(process.context(attribute.value)?.name());
             attribute.type_ = REACHES
                 .iter()
                 .find(|(_, other)| *other == reach)

@@ -12,6 +12,8 @@ pub(super) fn show(file: &DrmFile, out: &SeqFile) {
         seq_print!(out, "drm-total-{}:\t{} KiB\n", region, amount.total >> 10);
         seq_print!(out, "drm-shared-{}:\t{} KiB\n", region, amount.shared >> 10);
         seq_print!(out, "drm-resident-{}:\t{} KiB\n", region, resident >> 10);
+        // The older name of that, which amd-smi and nvtop read.
+        seq_print!(out, "drm-memory-{}:\t{} KiB\n", region, resident >> 10);
     };
     show_region("vram", used.vram, used.vram.total - used.evicted);
     show_region("gtt", used.gtt, used.gtt.total + used.evicted);

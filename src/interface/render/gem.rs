@@ -74,7 +74,10 @@ pub(super) fn create(file: &File, args: &mut drm_amdgpu_gem_create_in) -> Result
                 .map_or(Ok(()), |own| own.activate())
         })?;
         let public = flags & u64::from(AMDGPU_GEM_CREATE_CPU_ACCESS_REQUIRED) != 0;
-        kind = Kind::Vram { public };
+        kind = Kind::Vram {
+            public,
+            contiguous: false,
+        };
     }
     let object = GemObject::new(&file.gpu.memory, file.memory.vm()?, kind, size)?;
     object.creation.populate(drm_amdgpu_gem_create_in {
@@ -140,11 +143,11 @@ pub(super) fn userptr(file: &File, args: &mut drm_amdgpu_gem_userptr) -> Result 
 /// What `GEM_CREATE` was given for a buffer, or would have been.
 fn creation(object: &GemObject) -> drm_amdgpu_gem_create_in {
     let (domain, flags) = match object.kind {
-        Kind::Vram { public: true } => (
+        Kind::Vram { public: true, .. } => (
             AMDGPU_GEM_DOMAIN_VRAM,
             AMDGPU_GEM_CREATE_CPU_ACCESS_REQUIRED,
         ),
-        Kind::Vram { public: false } => (AMDGPU_GEM_DOMAIN_VRAM, 0),
+        Kind::Vram { public: false, .. } => (AMDGPU_GEM_DOMAIN_VRAM, 0),
         _ => (AMDGPU_GEM_DOMAIN_GTT, 0),
     };
     object.creation.copy().unwrap_or(drm_amdgpu_gem_create_in {

@@ -101,7 +101,9 @@ fn add_number(
     directory.file(name, move |out| {
         let mut value = None;
         registry::get()?.try_for_each(|process| {
-            let context = process.find_context(gpu_id).filter(|_| process.pid == pid);
+            let context = process
+                .context_by_actual_id(gpu_id)
+                .filter(|_| process.pid == pid);
             value = value.or_else(|| context.map(read));
             Ok(())
         })?;

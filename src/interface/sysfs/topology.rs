@@ -16,6 +16,7 @@ use kernel::{
 };
 
 use crate::{
+    abi::flag_if,
     device::Gpu,
     hw::chip::{self, Chip},
     logic::debug::WATCHPOINTS,
@@ -133,6 +134,8 @@ pub(super) fn numbered(parent: &mut Directory, number: usize) -> Result<&mut Dir
     parent.child(&CString::try_from_fmt(fmt!("{}", number))?)
 }
 
+const ALL_SDMA_ENGINES: u32 = (1 << chip::SDMA_ENGINES) - 1;
+
 /// A way to another node: its number, the kind of the link, and the hops.
 struct Link(usize, u32, u32);
 
@@ -158,6 +161,7 @@ fn describe_links(
             min_bandwidth: 0,
             max_bandwidth: 0,
             recommended_transfer_size: 0,
+            recommended_sdma_engine_id_mask: flag_if(kind == LINK_PCIE, ALL_SDMA_ENGINES),
             flags: LINK_ENABLED,
         })?;
         count += 1;

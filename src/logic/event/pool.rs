@@ -108,6 +108,21 @@ impl<T: Default> Pool<T> {
         Ok((self.first_open * CHUNK_LEN + bit, &mut chunk.items[bit]))
     }
 
+    /// Takes `index`, which the caller has bounded and found free.
+    pub(super) fn claim_at(
+        &mut self,
+        index: usize,
+        spare: &mut Spare<T>,
+    ) -> Result<&mut T, Growth> {
+        while self.end() <= index {
+            self.grow(spare)?;
+        }
+        let chunk = &mut self.directory[index / CHUNK_LEN];
+        chunk.used |= 1 << (index % CHUNK_LEN);
+        self.len += 1;
+        Ok(&mut chunk.items[index % CHUNK_LEN])
+    }
+
     pub(super) fn free(&mut self, index: usize) {
         if self.get(index).is_some() {
             self.directory[index / CHUNK_LEN].used &= !(1 << (index % CHUNK_LEN));

@@ -7,7 +7,7 @@ use core::ops::Range;
 use super::{
     channels::{ChannelSet, Channels},
     pool::{Growth, Pool, Spare},
-    BadEvent, EventId, Handle, Kind, Sighting, Slots, Waker,
+    BadEvent, EventId, Handle, Kind, Saved, Sighting, Slots, Waker,
 };
 
 /// Id 0 is never used: the command processor sends it when it has no event to report.
@@ -101,6 +101,50 @@ impl Table {
             ..Event::default()
         };
         Ok(first_id + index as EventId)
+    }
+
+    /// The ids that events can have now, in rising order.
+    pub(crate) fn ids(&self) -> impl Iterator<Item = EventId> {
+        let ids = |first, pool: &Pool<Event>| first..first + pool.end() as EventId;
+        ids(FIRST_SIGNAL_ID, &self.signals).chain(ids(FIRST_OTHER_ID, &self.others))
+    }
+
+    pub(crate) fn save(&mut self, id: EventId) -> Option<Saved> {
+        self.event(id).map(|event| Saved {
+            id,
+            age: event.age,
+            kind: event.kind,
+            auto_reset: event.auto_reset,
+            signalled: event.signalled,
+        })
+    }
+
+    /// Creates an event as it was saved. It is `Full` if the id is taken or does not suit the kind.
+    pub(crate) fn restore(
+        &mut self,
+        saved: Saved,
+        spare: &mut Spare<Event>,
+    ) -> Result<(), CreateError> {
+        let ids = match saved.kind.has_slot() {
+            true => FIRST_SIGNAL_ID as usize..self.slots,
+            false => FIRST_OTHER_ID as usize..FIRST_OTHER_ID as usize + OTHER_EVENT_LIMIT,
+        };
+        if !ids.contains(&(saved.id as usize)) || self.event(saved.id).is_some() {
+            return Err(CreateError::Full);
+        }
+        let (pool, index) = self.locate(saved.id).ok_or(CreateError::Full)?;
+        let event = pool
+            .claim_at(index, spare)
+            .map_err(CreateError::NeedsMemory)?;
+        *event = Event {
+            age: saved.age,
+            generation: event.generation.wrapping_add(1),
+            kind: saved.kind,
+            auto_reset: saved.auto_reset,
+            signalled: saved.signalled,
+            ..Event::default()
+        };
+        Ok(())
     }
 
     /// Destroys an event, which fails the waits on it.

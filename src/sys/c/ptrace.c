@@ -3,6 +3,7 @@
 
 #include <linux/fs.h>
 #include <linux/mm.h>
+#include <linux/pid_namespace.h>
 #include <linux/ptrace.h>
 #include <linux/sched/signal.h>
 #include <linux/uio.h>
@@ -22,6 +23,25 @@ shim bool rkfd_current_traces(struct task_struct *task)
 	guard(rcu)();
 	tracer = ptrace_parent(task);
 	return tracer && same_thread_group(tracer, current);
+}
+
+shim struct pid *rkfd_get_pid(struct pid *pid)
+{
+	return get_pid(pid);
+}
+
+shim bool rkfd_is_traced(struct task_struct *task)
+{
+	return READ_ONCE(task->ptrace);
+}
+
+shim pid_t rkfd_own_tgid(struct task_struct *task)
+{
+	struct pid_namespace *namespace;
+
+	guard(rcu)();
+	namespace = task_active_pid_ns(task);
+	return namespace ? task_tgid_nr_ns(task, namespace) : 0;
 }
 
 /* access_remote_vm() is not exported. The lock keeps exec() from giving @task another mm. */

@@ -5,6 +5,12 @@
 
 #include <drm/drm.h>
 
+/* struct drm_version, with integers for its pointers. */
+struct drm_version_args {
+	__s32 version_major, version_minor, version_patchlevel, pad;
+	__u64 name_len, name, date_len, date, desc_len, desc;
+};
+
 /* Where the kernel's header has a union of a request and a shorter answer, this has the request. */
 #define AMDGPU_IOW(number, type) DRM_IOW(DRM_COMMAND_BASE + (number), type)
 #define AMDGPU_IOWR(number, type) DRM_IOWR(DRM_COMMAND_BASE + (number), type)

@@ -89,6 +89,7 @@ struct kfd_ioctl_get_process_apertures_new_args {
 };
 
 #define KFD_IOC_EVENT_SIGNAL 0
+#define KFD_IOC_EVENT_NODECHANGE 1
 #define KFD_IOC_EVENT_HW_EXCEPTION 3
 #define KFD_IOC_EVENT_DEBUG_EVENT 5
 #define KFD_IOC_EVENT_MEMORY 8
@@ -186,6 +187,7 @@ struct kfd_ioctl_acquire_vm_args {
 #define KFD_IOC_ALLOC_MEM_FLAGS_AQL_QUEUE_MEM (1 << 27)
 #define KFD_IOC_ALLOC_MEM_FLAGS_COHERENT (1 << 26)
 #define KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED (1 << 25)
+#define KFD_IOC_ALLOC_MEM_FLAGS_CONTIGUOUS (1 << 23)
 #define KFD_IOC_ALLOC_MEM_FLAGS_EXT_COHERENT (1 << 24)
 
 struct kfd_ioctl_alloc_memory_of_gpu_args {
@@ -427,6 +429,28 @@ struct kfd_ioctl_profiler_args {
 	__u32 op, parameters[3];
 };
 
+#define KFD_CRIU_OP_PROCESS_INFO 0
+#define KFD_CRIU_OP_CHECKPOINT 1
+#define KFD_CRIU_OP_UNPAUSE 2
+#define KFD_CRIU_OP_RESTORE 3
+#define KFD_CRIU_OP_RESUME 4
+
+#define KFD_INVALID_FD 0xffffffff
+
+struct kfd_ioctl_criu_args {
+	__u64 devices, bos, priv_data, priv_data_size;
+	__u32 num_devices, num_bos, num_objects, pid, op;
+};
+
+struct kfd_criu_device_bucket {
+	__u32 user_gpu_id, actual_gpu_id, drm_fd, pad;
+};
+
+struct kfd_criu_bo_bucket {
+	__u64 addr, size, offset, restored_offset;
+	__u32 gpu_id, alloc_flags, dmabuf_fd, pad;
+};
+
 #define AMDKFD_IOCTL_BASE 'K'
 #define AMDKFD_IO(nr) _IO(AMDKFD_IOCTL_BASE, nr)
 #define AMDKFD_IOR(nr, type) _IOR(AMDKFD_IOCTL_BASE, nr, type)
@@ -467,13 +491,14 @@ struct kfd_ioctl_profiler_args {
 #define AMDKFD_IOC_SMI_EVENTS AMDKFD_IOWR(0x1F, struct kfd_ioctl_smi_events_args)
 #define AMDKFD_IOC_SVM AMDKFD_IOWR(0x20, struct kfd_ioctl_svm_args)
 #define AMDKFD_IOC_SET_XNACK_MODE AMDKFD_IOWR(0x21, struct kfd_ioctl_set_xnack_mode_args)
+#define AMDKFD_IOC_CRIU_OP AMDKFD_IOWR(0x22, struct kfd_ioctl_criu_args)
 #define AMDKFD_IOC_AVAILABLE_MEMORY AMDKFD_IOWR(0x23, struct kfd_ioctl_get_available_memory_args)
 #define AMDKFD_IOC_EXPORT_DMABUF AMDKFD_IOWR(0x24, struct kfd_ioctl_export_dmabuf_args)
 #define AMDKFD_IOC_RUNTIME_ENABLE AMDKFD_IOWR(0x25, struct kfd_ioctl_runtime_enable_args)
 #define AMDKFD_IOC_DBG_TRAP AMDKFD_IOWR(0x26, struct kfd_ioctl_dbg_trap_args)
+#define AMDKFD_IOC_CREATE_PROCESS AMDKFD_IO(0x27)
 #define AMDKFD_IOC_PROFILER AMDKFD_IOWR(0x28, struct kfd_ioctl_profiler_args)
 
-#define AMDKFD_COMMAND_START 0x01
 #define AMDKFD_COMMAND_END 0x29
 
 /* These fail whatever their arguments, so only their numbers are given. */
@@ -481,7 +506,5 @@ struct kfd_ioctl_profiler_args {
 #define AMDKFD_IOC_DBG_UNREGISTER_DEPRECATED AMDKFD_IO(0x0E)
 #define AMDKFD_IOC_DBG_ADDRESS_WATCH_DEPRECATED AMDKFD_IO(0x0F)
 #define AMDKFD_IOC_DBG_WAVE_CONTROL_DEPRECATED AMDKFD_IO(0x10)
-#define AMDKFD_IOC_CRIU_OP AMDKFD_IO(0x22)
-#define AMDKFD_IOC_CREATE_PROCESS AMDKFD_IO(0x27)
 
 #endif
