@@ -7,7 +7,7 @@ CRATES := $(wildcard tools/Cargo.toml selftests/host/Cargo.toml selftests/import
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples packaging tools $(wildcard .ci))
 
 .PHONY: module demo install deb kselftest-install fmt clean help
-.PHONY: test test-long test-completions test-examples test-suites test-apps test-gdb test-profiling test-rocm test-debug test-install
+.PHONY: test test-long test-completions test-examples test-suites test-apps test-gdb test-criu test-profiling test-rocm test-debug test-install
 .PHONY: test-oracle test-kfdtest test-kernels test-kvm
 .PHONY: fuzz fuzz-host soak bench bench-shader bench-check bench-profile bench-intx bench-start
 .PHONY: lint lint-format lint-module lint-crates lint-shell lint-python lint-imports lint-locks lint-stack
@@ -59,6 +59,10 @@ test-suites: ## run the examples and ROCr's selftests on the ROCm of trixie, for
 test-apps: ## run applications, and samples of rocFFT's and hipBLAS's tests; see selftests/apps/run --help
 	@selftests/apps/run
 	@selftests/libraries/run --minutes 40 rocfft hipblas
+
+test-criu: ## dump and restore a HIP job with criu; see selftests/criu/run --help
+	@selftests/criu/run idle -- --driver amdgpu
+	@selftests/criu/run
 
 test-gdb: ## run sessions with gdb and its own GPU tests, under both drivers; see selftests/gdb/run --help
 	@selftests/gdb/run -- --driver amdgpu
