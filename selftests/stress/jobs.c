@@ -3,6 +3,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "kt_checkpoint.h"
+#include "kt_debugger.h"
+#include "kt_svm.h"
 #include "stress.h"
 
 static int verdict(int result, size_t errors)
@@ -86,6 +89,64 @@ static int sleep_on_completions(struct kt_gpu *gpu)
 	return result;
 }
 
+static void migrate_about(const struct kt_buffer *buffer)
+{
+	for (int turn = random_below(4); turn; turn--) {
+		kt_prefetch(buffer->cpu, buffer->size, one_in(3) ? KT_SYSTEM : buffer->gpu->id);
+		if (one_in(2))
+			kt_touch(buffer->cpu + buffer->size - 1);
+	}
+	let_others_evict(buffer);
+}
+
+static int keep_data_in_managed_memory(struct kt_gpu *gpu)
+{
+	struct kt_buffer managed = { gpu, .size = (1 + random_below(4)) * KT_MIB };
+
+	KT_MUST(KT_IOCTL(SET_XNACK_MODE, set_xnack_mode, gpu->chip->has_xnack && one_in(2)));
+	managed.cpu = kt_managed(gpu, managed.size);
+	return copy_through(managed, migrate_about);
+}
+
+static int compute_under_a_debugger(struct kt_gpu *gpu)
+{
+	struct kt_debugger *debugger = kt_debug_self(gpu);
+	struct kt_queue *queue = kt_queue(gpu, KT_AQL);
+	struct kt_job job = kt_job_start(queue, 1 + random_below(4));
+
+	/* A queue that is still new cannot be suspended. */
+	KT_MUST(kt_debug_await(debugger, KT_EC(QUEUE_NEW), KT_DEADLINE_MS));
+	for (int turn = 1 + random_below(4); turn; turn--) {
+		if (kt_debug_suspend(debugger, queue->args.queue_id) != 1)
+			return EIO;
+		kt_sleep_ms(random_below(20));
+		if (kt_debug_resume(debugger, queue->args.queue_id) != 1)
+			return EIO;
+	}
+	return -kt_job_finish(&job);
+}
+
+static int finish_a_copy(void *image)
+{
+	int result = kt_restore(image);
+	struct kt_job job;
+
+	if (result)
+		return -result;
+	job = kt_restore_contents(image, 2);
+	return -(KT_CRIU(RESUME, .pid = getpid()) ?: kt_job_finish(&job));
+}
+
+/* Both the job and the copy that is restored from its dump have to end right. */
+static int compute_through_a_checkpoint(struct kt_gpu *gpu)
+{
+	struct kt_job job = kt_job_start(kt_queue(gpu, KT_AQL), 2);
+	struct kt_image *image = kt_shared(sizeof(*image));
+	int result = kt_dump(image, &job) ?: KT_CRIU(UNPAUSE) ?: kt_job_finish(&job);
+
+	return -result ?: kt_join_within(kt_spawn(finish_a_copy, image), 5 * KT_DEADLINE_MS);
+}
+
 struct order {
 	unsigned int gpu;
 	uint64_t seed;
@@ -98,8 +159,8 @@ static int run(void *argument)
 
 	random_seed(order->seed);
 	return ANY_OF(typeof(job *), keep_data_in_vram, keep_data_in_own_memory,
-		      compute_with_pauses,
-		      sleep_on_completions)(kt_gpu(order->gpu));
+		      keep_data_in_managed_memory, compute_with_pauses, compute_under_a_debugger,
+		      compute_through_a_checkpoint, sleep_on_completions)(kt_gpu(order->gpu));
 }
 
 pid_t job_start(unsigned int gpu, uint64_t seed)

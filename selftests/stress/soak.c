@@ -17,6 +17,8 @@
 #define FAULT_PERIOD_MS 3000
 /* The driver never goes back to a kind of interrupt that has failed, short of a new probe. */
 #define EPOCH_MS 120000
+/* After the first epoch. Slabs that are partly used come and go. */
+#define MOST_GROWTH_KIB 8192
 
 static struct worker {
 	pid_t pid;
@@ -132,9 +134,21 @@ static void probe_again(void)
 	}
 }
 
+/* The kernel's memory that nothing can reclaim, in KiB. */
+static uint64_t kernel_memory(void)
+{
+	uint64_t slab, vmalloc;
+	char text[KT_PAGE];
+
+	KT_MUST(kt_read_file(text, sizeof(text), "/proc/meminfo"));
+	KT_MUST(kt_find_value(text, "SUnreclaim:", &slab));
+	KT_MUST(kt_find_value(text, "VmallocUsed:", &vmalloc));
+	return slab + vmalloc;
+}
+
 int main(int argc, char **argv)
 {
-	uint64_t start_ms = kt_now_ms(), end_ms;
+	uint64_t start_ms = kt_now_ms(), end_ms, first_kib = 0;
 	char *baseline = kt_usage();
 
 	if (argc != 3)
@@ -147,10 +161,13 @@ int main(int argc, char **argv)
 		run_jobs(kt_now_ms() + EPOCH_MS < end_ms ? kt_now_ms() + EPOCH_MS : end_ms);
 		if (!kt_usage_returns_to(baseline))
 			kt_die("objects have outlived their processes");
+		first_kib = first_kib ?: kernel_memory();
+		if (kernel_memory() > first_kib + MOST_GROWTH_KIB)
+			kt_die("the kernel has grown from %lu KiB to %lu", first_kib, kernel_memory());
 		fprintf(stderr,
-			"%lu s: %u jobs right, %u killed, %u lost to %u hangs; %u other faults\n",
+			"%lu s: %u jobs right, %u killed, %u lost to %u hangs; %u other faults; %lu KiB\n",
 			(kt_now_ms() - start_ms) / 1000, totals.right, totals.killed, totals.lost,
-			totals.hangs, totals.faults);
+			totals.hangs, totals.faults, kernel_memory());
 		probe_again();
 	}
 	return totals.right ? EXIT_SUCCESS : EXIT_FAILURE;
