@@ -11,6 +11,7 @@ rkfd-y += src/sys/c/fence.o
 rkfd-y += src/sys/c/memory.o
 rkfd-y += src/sys/c/ptrace.o
 rkfd-y += src/sys/c/trace.o
+rkfd-$(RKFD_COVERAGE) += src/sys/c/coverage.o
 
 # What differs between kernels is found by name, in the kernel crate's metadata and in the headers.
 probe-names := DevresBar PollCondVarBox SpinLockIrqBackend dma_handle dma_mb info_unchecked_opt
@@ -23,6 +24,9 @@ ccflags-y := -Werror $(addprefix -D,$(features))
 # The tracing headers include trace.h again, by name.
 CFLAGS_src/sys/c/trace.o := -I$(src)/src/sys/c
 RUSTFLAGS_src/lib.o := --crate-name rkfd $(addprefix --cfg=,$(features))
+ifeq ($(RKFD_COVERAGE),y)
+RUSTFLAGS_src/lib.o += -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=3 trace-pc)
+endif
 
 # The ABI is the same under each kernel, so our headers come before the kernel's.
 abi-header = $(src)/src/abi/headers.h

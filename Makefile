@@ -9,7 +9,7 @@ SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/' scripts selftests examples packagi
 .PHONY: module demo install deb kselftest-install fmt clean help
 .PHONY: test test-long test-completions test-examples test-suites test-apps test-gdb test-criu test-profiling test-rocm test-debug test-install
 .PHONY: test-oracle test-kfdtest test-kernels test-kvm
-.PHONY: fuzz fuzz-host soak bench bench-shader bench-check bench-profile bench-intx bench-start
+.PHONY: fuzz fuzz-host coverage soak bench bench-shader bench-check bench-profile bench-intx bench-start
 .PHONY: lint lint-format lint-module lint-crates lint-shell lint-python lint-imports lint-locks lint-stack
 
 ifdef KDIR
@@ -44,7 +44,7 @@ test-long: ## run 500 kills, 20 resets, 64 processes and 1,024 queues; needs an 
 	RKFD_TEST_LONG=1 scripts/vm --timeout 36000 -- $(NO_VM_FAULTS) sh -ec \
 		'for name in cancel cleanup hang scheduler userptr; do "$$RKFD_BUILD/kfd/rkfd/$$name"; done'
 
-test-completions: ## run a million completions while interrupts and ring entries get lost
+test-completions: ## run ten million completions while interrupts and ring entries get lost
 	@scripts/build kfd
 	RKFD_TEST_LONG=1 scripts/vm --timeout 36000 -- $(NO_VM_FAULTS) \
 		sh -c '"$$RKFD_BUILD/kfd/rkfd/irq_modes" -t no_completion_is_lost'
@@ -90,6 +90,9 @@ fuzz: fuzz-host ## fuzz the driver's calls and its trust in the device, after fu
 
 fuzz-host: ## fuzz the model's packet parsers and shader core, each for FUZZ_SECONDS
 	@tools/fuzz/run $(if $(FUZZ_SECONDS),--seconds $(FUZZ_SECONDS))
+
+coverage: ## count the driver's lines that the guest's tests and the fuzzers reach
+	@selftests/coverage/run
 
 soak: ## run jobs amid kills and injected faults for 30 minutes
 	@selftests/stress/run soak

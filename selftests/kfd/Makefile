@@ -6,7 +6,7 @@
 #   rkfd/    what only rkfd promises
 #   smi/     what it shows to observers, which one interrupt mode is enough to test
 #   lifecycle/  unplugging, unloading, system sleep and a timeout, which need a boot of their own
-#   debug/   what needs the debug kernel
+#   debug/   what needs the debug kernel, or a module built for coverage
 
 PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard abi/*.c multi/*.c rkfd/*.c smi/*.c lifecycle/*.c debug/*.c))
 

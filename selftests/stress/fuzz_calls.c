@@ -39,11 +39,9 @@ static void *run_thread(void *seed)
 {
 	random_seed(*(uint64_t *)seed);
 	call_prepare_thread((uint64_t *)seed - thread_seeds);
-	coverage_prepare_thread();
-	while (!KT_LOAD(shared->stop)) {
-		deck[random_below(deck_size)]();
-		coverage_collect();
-	}
+	guide_prepare_thread();
+	while (!KT_LOAD(shared->stop))
+		guide_run(deck[random_below(deck_size)]);
 	return NULL;
 }
 
@@ -132,18 +130,18 @@ int main(int argc, char **argv)
 	deal(sharing_actions);
 	deal(submission_actions);
 	deal(svm_actions);
-	coverage_prepare();
+	deal(checkpoint_actions);
+	guide_prepare();
 
 	while (shared->calls < goal) {
 		run_round(shared->calls + CALLS_PER_ROUND < goal ? shared->calls + CALLS_PER_ROUND : goal);
 		if (!kt_usage_returns_to(baseline))
 			kt_die("objects have outlived their processes");
-		fprintf(stderr, "%lu calls in %lu s, of which %lu succeeded\n", shared->calls,
-			(kt_now_ms() - start) / 1000, shared->successes);
+		fprintf(stderr, "%lu calls in %lu s, of which %lu succeeded; %lu points\n",
+			shared->calls, (kt_now_ms() - start) / 1000, shared->successes, guide_points());
 	}
 	for (unsigned int gpu = 0; gpu < kt_gpu_count(); gpu++)
 		if (kt_gpu_works(gpu))
 			kt_die("GPU %u no longer works", gpu);
-	coverage_print();
 	return EXIT_SUCCESS;
 }

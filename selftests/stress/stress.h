@@ -19,6 +19,8 @@ static inline void stuck(const char *what)
 /* random.c: each thread has a sequence of its own. */
 
 void random_seed(uint64_t seed);
+/* Changes to another sequence once as many numbers have been drawn. */
+void random_seed_after(uint64_t draws, uint64_t seed);
 uint64_t random_bits(void);
 uint64_t random_below(uint64_t limit);
 bool one_in(unsigned int chances);

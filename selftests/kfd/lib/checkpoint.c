@@ -6,6 +6,8 @@
 
 #include "kt_checkpoint.h"
 
+#define CHECKSUM_OFFSET 8
+
 static uint8_t *views[KT_IMAGE_BUFFERS];
 
 struct kfd_ioctl_criu_args kt_criu_args(struct kt_image *image, uint32_t op)
@@ -53,6 +55,19 @@ int kt_dump(struct kt_image *image, const struct kt_job *job)
 	if (!result)
 		copy_contents(image, true);
 	return result;
+}
+
+void kt_seal(struct kt_image *image)
+{
+	uint32_t crc = ~0;
+
+	for (size_t i = CHECKSUM_OFFSET + 4; i < image->args.priv_data_size; i++) {
+		crc ^= image->private[i];
+		for (int bit = 0; bit < 8; bit++)
+			crc = crc >> 1 ^ (crc & 1) * 0xedb88320;
+	}
+	crc = ~crc;
+	memcpy(image->private + CHECKSUM_OFFSET, &crc, 4);
 }
 
 int kt_restore(struct kt_image *image)

@@ -25,6 +25,8 @@ struct kt_image {
 struct kfd_ioctl_criu_args kt_criu_args(struct kt_image *image, uint32_t op);
 /* Dumps the caller in the middle of @job, and leaves it paused. */
 int kt_dump(struct kt_image *image, const struct kt_job *job);
+/* Gives private data that has been edited the right checksum. */
+void kt_seal(struct kt_image *image);
 /* RESTORE alone, on this machine's GPUs in their order. */
 int kt_restore(struct kt_image *image);
 /* Fills the restored buffers, and returns the job of @workgroups. It waits for RESUME. */

@@ -12,7 +12,6 @@
 #include "kt_svm.h"
 
 #define VERSION_OFFSET 4
-#define CHECKSUM_OFFSET 8
 /* The header and the records, with little of the queues' states. */
 #define RECORD_BYTES 1200
 /* A page of USERPTR, and one of SVM, at an address that is free in every process. */
@@ -125,19 +124,6 @@ TEST(version_1_opens)
 			   memcpy(kt_shared(sizeof(struct kt_image)), &stored_v1, stored_v1.size));
 }
 
-static void seal(struct kt_image *image)
-{
-	uint32_t crc = ~0;
-
-	for (size_t i = CHECKSUM_OFFSET + 4; i < image->args.priv_data_size; i++) {
-		crc ^= image->private[i];
-		for (int bit = 0; bit < 8; bit++)
-			crc = crc >> 1 ^ (crc & 1) * 0xedb88320;
-	}
-	crc = ~crc;
-	memcpy(image->private + CHECKSUM_OFFSET, &crc, 4);
-}
-
 TEST(damage_is_refused_before_anything_is_made)
 {
 	struct kt_image *image = dump();
@@ -153,10 +139,10 @@ TEST(damage_is_refused_before_anything_is_made)
 		image->private[i] ^= 0x10;
 	}
 	image->args.priv_data_size -= 4;
-	seal(image);
+	kt_seal(image);
 	EXPECT_EQ(-EINVAL, kt_restore(image));
 	image->args.priv_data_size += 4;
-	seal(image);
+	kt_seal(image);
 	image->buffers[1].size += KT_PAGE;
 	EXPECT_EQ(-EINVAL, kt_restore(image));
 	image->buffers[1].size -= KT_PAGE;
@@ -188,7 +174,7 @@ TEST(forged_records_leak_nothing)
 		int result;
 
 		*byte ^= bit;
-		seal(image);
+		kt_seal(image);
 		result = kt_join(kt_spawn(try_restore, image));
 		ASSERT_TRUE(result == 0 || result == 1)
 			TH_LOG("byte %td gave %d", byte - image->private, result);

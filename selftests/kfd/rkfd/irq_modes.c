@@ -172,7 +172,7 @@ TEST_F(mode, demanded_msi_falls_to_polling)
 /* Runs bursts of completions, and checks that each fired its own event exactly once. */
 static int count_completions(void *argument)
 {
-	unsigned int seed = (uintptr_t)argument, left = kt_count(2500, 250000);
+	unsigned int seed = (uintptr_t)argument, left = kt_count(2500, 2500000);
 	struct kt_queue *queue = kt_queue(kt_gpu(0), seed % 2 ? KT_SDMA : KT_PM4);
 	struct kfd_event_data list[WINDOW];
 

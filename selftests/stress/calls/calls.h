@@ -19,7 +19,7 @@ struct action {
 
 extern const struct action debugger_actions[], event_actions[], memory_actions[], mapping_actions[],
 			   process_actions[], profiling_actions[], queue_actions[], sharing_actions[],
-			   submission_actions[], svm_actions[];
+			   submission_actions[], svm_actions[], checkpoint_actions[];
 
 /* What all processes of the fuzzer share. */
 extern struct shared {
@@ -102,12 +102,13 @@ void debugger_prepare(void);
 
 void queues_prepare(bool xnack);
 
-/* coverage.c: without KCOV in the kernel, these do nothing. */
+/* guide.c */
 
-void coverage_prepare(void);
-void coverage_prepare_thread(void);
-void coverage_collect(void);
-/* Prints "# reached OFFSET" for each point of the module's text. */
-void coverage_print(void);
+void guide_prepare(void);
+void guide_prepare_thread(void);
+/* Runs @action, or in its place a variant of a turn that has reached something new. */
+void guide_run(void (*action)(void));
+/* How many points of the module have been reached, or 0 without KCOV. */
+uint64_t guide_points(void);
 
 #endif

@@ -104,6 +104,9 @@ static void call_any_number(void)
 	unsigned int number = random_below(one_in(4) ? 256 : AMDKFD_COMMAND_END);
 	int fd = ANY_OF(int, kt_fd(), kt_fd(), any_gpu()->render_fd, pick(&device_files));
 
+	/* This would cut the file off from all that the fuzzer has made. */
+	if (fd == kt_fd() && number == _IOC_NR(AMDKFD_IOC_CREATE_PROCESS))
+		return;
 	for (size_t i = 0; i < COUNT_OF(args); i++)
 		args[i] = ANY_OF(uint32_t, 0, 0, 1, gpu_id);
 	call(fd, _IOWR(fd == kt_fd() ? AMDKFD_IOCTL_BASE : DRM_IOCTL_BASE, number, args), args);

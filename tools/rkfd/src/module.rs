@@ -55,9 +55,15 @@ fn digest(site: &Site, kernel: &Kernel) -> Result<String> {
     Ok(key.add_stamp(&kernel.image())?.name())
 }
 
+/// `selftests/coverage/run` asks for a module that notes what runs.
+fn wants_coverage() -> bool {
+    std::env::var_os("RKFD_COVERAGE").is_some()
+}
+
 impl Module {
     pub fn ensure(site: &Site, kernel: &Kernel) -> Result<Self> {
         let directory = site.build.join(match kernel.name {
+            KernelName::Stock if wants_coverage() => "module-coverage".into(),
             KernelName::Stock => "module".into(),
             name => format!("module-{}", name.as_str()),
         });
@@ -91,6 +97,11 @@ impl Module {
             KernelName::Debug => make.args(["LLVM=1", "KCOV_INSTRUMENT=y"]),
             _ => make.arg("CONFIG_DEBUG_INFO_BTF_MODULES="),
         };
+        if kernel.name == KernelName::Stock && wants_coverage() {
+            make.arg("RKFD_COVERAGE=y");
+        } else {
+            make.arg("RKFD_COVERAGE=");
+        }
         run(make.arg("modules"))?;
 
         // A guest that runs keeps the file that it has.
