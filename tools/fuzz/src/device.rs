@@ -30,7 +30,8 @@ pub fn as_kernel_or_user(bytes: &[u8], attempt: impl Fn(&Rig, &mut Input<'_>, bo
 
     RIG.with(|rig| {
         let mut input = Input(bytes);
-        let privileged = input.byte() & 1 != 0;
+        let mode = input.byte();
+        let privileged = mode & 1 != 0;
         (0..KERNEL_PAGES).for_each(|page| rig.set_entry(Place(page * 4096), 0));
         attempt(rig, &mut input, privileged);
         if !privileged {
@@ -42,9 +43,12 @@ pub fn as_kernel_or_user(bytes: &[u8], attempt: impl Fn(&Rig, &mut Input<'_>, bo
         }
 
         rig.power_cycle();
-        let (kiq, out) = (Queue::kernel(rig), rig.allocate(4));
-        kiq.submit(&write_data(out.kernel(), 0x600d));
-        assert_eq!(rig.get(out), 0x600d, "a reset did not help");
-        rig.power_cycle();
+        // This takes as long as all the rest, so one input in eight has it.
+        if mode & 0xe == 0 {
+            let (kiq, out) = (Queue::kernel(rig), rig.allocate(4));
+            kiq.submit(&write_data(out.kernel(), 0x600d));
+            assert_eq!(rig.get(out), 0x600d, "a reset did not help");
+            rig.power_cycle();
+        }
     });
 }

@@ -8,6 +8,7 @@ use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use vgpu::chip::{Shape, CHIPS};
 use vgpu::regs::*;
@@ -146,9 +147,13 @@ impl Rig {
                 table | VALID_SYSTEM | TRANSLATE_FURTHER,
             );
         }
-        let pages = (RAM..RAM + RAM_SIZE).step_by(4096);
-        let entries = pages.flat_map(|page| split(page | VALID_SYSTEM | READ_WRITE_EXECUTE));
-        self.store(self.entries, &entries.collect::<Vec<_>>());
+        // The fuzzers come here for each input.
+        static ENTRIES: LazyLock<Vec<u8>> = LazyLock::new(|| {
+            let pages = (RAM..RAM + RAM_SIZE).step_by(4096);
+            let entries = pages.map(|page| page | VALID_SYSTEM | READ_WRITE_EXECUTE);
+            entries.flat_map(u64::to_le_bytes).collect()
+        });
+        self.ram.write_all_at(&ENTRIES, self.entries.0).unwrap();
     }
 
     /// Brings the device up from reset.
