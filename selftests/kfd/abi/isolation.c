@@ -88,6 +88,26 @@ TEST_F(queue, reused_address_reaches_the_new_page)
 	EXPECT_VALUE("new_page_missed", 0, kt_words_other_than(old.cpu, KT_PAGE, 2));
 }
 
+/* A TLB keeps large pages apart, and has to be told to drop those too. */
+TEST_F(queue, reused_address_reaches_the_new_large_page)
+{
+	struct kt_buffer old = kt_buffer(self->gpu, 2 * KT_MIB, KT_PUBLIC_VRAM), new = old;
+	struct kfd_ioctl_alloc_memory_of_gpu_args args = {
+		old.address, old.size, .gpu_id = self->gpu->id, .flags = KT_VRAM
+	};
+
+	kt_fill(self->queue, old.address, 1, KT_PAGE);
+	ASSERT_EQ(0, kt_finish(self->queue));
+	ASSERT_EQ(0, kt_unmap(&old, self->gpu));
+	ASSERT_EQ(0, kt_ioctl(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, &args));
+	new.handle = args.handle;
+	ASSERT_EQ(0, kt_map(&new, self->gpu));
+
+	kt_fill(self->queue, old.address, 2, KT_PAGE);
+	EXPECT_RESULT("finish", 0, kt_finish(self->queue));
+	EXPECT_VALUE("old_page_changed", 0, kt_words_other_than(old.cpu, KT_PAGE, 1));
+}
+
 static int map_foreign_buffer(void *argument)
 {
 	const struct kt_buffer *foreign = argument;

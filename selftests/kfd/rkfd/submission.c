@@ -203,7 +203,7 @@ static int fill_bare(struct kt_ring *ring, const struct kt_buffer *buffer, uint3
 	const uint32_t acquire_mem = KT_PM4_HEADER(0x58, 6), nop = KT_PM4_HEADER(0x10, 6);
 
 	kt_fill(&ring->commands, buffer->address, value, buffer->size);
-	for (size_t i = 0; i < ring->commands.ring.size / 4; i++)
+	for (size_t i = 0; i < ring->commands.written; i++)
 		if (ring->commands.ring.words[i] == acquire_mem)
 			ring->commands.ring.words[i] = nop;
 	return kt_ring_run(ring);
