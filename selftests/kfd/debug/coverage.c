@@ -36,7 +36,7 @@ TEST(is_recorded)
 	FILE *out = fopen("reached", "a");
 
 	ASSERT_NE(NULL, out);
-	ASSERT_EQ(MAP_SIZE, read_kernel(section(".data.coverage"), reached, MAP_SIZE));
+	ASSERT_EQ(MAP_SIZE, read_kernel(section("rkfd_coverage"), reached, MAP_SIZE));
 	for (uint64_t i = 0; i < MAP_SIZE; i++)
 		if (reached[i])
 			count += fprintf(out, "%lu\n", (i - text) % MAP_SIZE) > 0;

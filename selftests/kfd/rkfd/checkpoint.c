@@ -113,12 +113,43 @@ TEST(round_trip)
 	restore_and_finish(_metadata, image);
 }
 
+/* Each GPU then goes by the other's ID. */
+TEST(gpus_change_places)
+{
+	struct kfd_event_data fault = {};
+	struct kfd_criu_device_bucket first;
+	struct kt_image *image;
+	uint64_t executed;
+	struct kt_job job;
+
+	if (kt_gpu_count() != 2)
+		SKIP(return, "it needs two GPUs");
+	image = dump();
+	first = image->devices[0];
+	image->devices[0] = image->devices[1];
+	image->devices[1] = first;
+	executed = kt_model_counter(1, "wave_instructions");
+	ASSERT_EQ(0, kt_restore(image));
+	job = kt_restore_contents(image, GROUPS);
+
+	/* The copy that follows the kernel finds no memory. */
+	kt_allow_vm_faults();
+	ASSERT_EQ(0, KT_CRIU(RESUME, .pid = getpid()));
+	EXPECT_TRUE(kt_beating(job.control));
+	EXPECT_TRUE(KT_EVENTUALLY(kt_model_counter(1, "wave_instructions") > executed));
+	KT_STORE(job.control->release, 1);
+	fault.event_id = image->notes[MEMORY_EVENT];
+	ASSERT_EQ(0, kt_events_wait(&fault, 1, true, KT_DEADLINE_MS));
+	EXPECT_EQ(first.user_gpu_id, fault.memory_exception_data.gpu_id);
+}
+
 /* It was dumped on a GPU with another ID. */
 TEST(version_1_opens)
 {
 	unsigned int node = kt_gpu_node(0);
 
-	if (strcmp(kt_chip(node)->name, "gfx90a") || kt_node_property(node, "simd_count") != 16)
+	if (kt_gpu_count() != 1 || strcmp(kt_chip(node)->name, "gfx90a") ||
+	    kt_node_property(node, "simd_count") != 16)
 		SKIP(return, "the image is of the default GPU");
 	restore_and_finish(_metadata,
 			   memcpy(kt_shared(sizeof(struct kt_image)), &stored_v1, stored_v1.size));

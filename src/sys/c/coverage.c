@@ -11,7 +11,7 @@
 #include "shim.h"
 
 /* By the low bits of an address. The driver's text is smaller. */
-static bool reached[SZ_4M] __used __section(".data.coverage");
+static bool reached[SZ_4M] __used __section("rkfd_coverage");
 
 shim notrace void __sanitizer_cov_trace_pc(void)
 {
