@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "kt_checkpoint.h"
 #include "kt_debugger.h"
 #include "kt_event.h"
 #include "kt_harness.h"
@@ -415,6 +416,60 @@ static int probe(void)
 	return result == -EBUSY ? -ENOMEM : result;
 }
 
+static int create_process(void)
+{
+	return kt_ioctl(AMDKFD_IOC_CREATE_PROCESS, NULL);
+}
+
+static struct kt_image *image;
+static struct kfd_ioctl_criu_args restoring;
+
+static void __attribute__((constructor)) share_image(void)
+{
+	image = kt_shared(sizeof(*image));
+}
+
+static void with_queue_and_event(void)
+{
+	kt_queue(kt_gpu(0), KT_SDMA);
+	kt_event(KFD_IOC_EVENT_SIGNAL, false);
+	memset(image, 0, offsetof(struct kt_image, contents));
+}
+
+static int checkpoint(void)
+{
+	int result = kt_ioctl(AMDKFD_IOC_CRIU_OP, &image->args);
+	struct kfd_ioctl_criu_args args = kt_criu_args(image, KFD_CRIU_OP_CHECKPOINT);
+
+	return result ?: kt_ioctl(AMDKFD_IOC_CRIU_OP, &args);
+}
+
+static int be_dumped(void *unused)
+{
+	with_queue_and_event();
+	return -checkpoint();
+}
+
+static void with_image(void)
+{
+	if (!image->notes[0])
+		KT_MUST(-kt_join(kt_spawn(be_dumped, NULL)));
+	image->notes[0] = true;
+	for (unsigned int i = 0; i < kt_gpu_count(); i++)
+		image->devices[i].drm_fd = kt_open_render_node(kt_gpu_node(i));
+	restoring = kt_criu_args(image, KFD_CRIU_OP_RESTORE);
+	kt_fd();
+}
+
+/* A process gets one try. What is repeated in its place shows that it still answers. */
+static int restore(void)
+{
+	int result = kt_ioctl(AMDKFD_IOC_CRIU_OP, &restoring);
+
+	restoring.op = KFD_CRIU_OP_PROCESS_INFO;
+	return result;
+}
+
 FIXTURE(failing) {
 	char *baseline;
 };
@@ -468,6 +523,9 @@ FIXTURE_VARIANT_ADD(failing, cancel) { with_jobs, cancel };
 FIXTURE_VARIANT_ADD(failing, share_memory) { with_memory, share_memory };
 FIXTURE_VARIANT_ADD(failing, turn_xnack_on) { with_gpu, turn_xnack_on };
 FIXTURE_VARIANT_ADD(failing, migrate) { with_shared_memory, move_to_and_fro };
+FIXTURE_VARIANT_ADD(failing, create_process) { with_gpu, create_process };
+FIXTURE_VARIANT_ADD(failing, checkpoint) { with_queue_and_event, checkpoint };
+FIXTURE_VARIANT_ADD(failing, restore) { with_image, restore };
 FIXTURE_VARIANT_ADD(failing, open_smi_file) { with_gpu, open_smi_file };
 FIXTURE_VARIANT_ADD(failing, describe_gpu) { with_warm_queue, describe_gpu, FALLS_BACK };
 FIXTURE_VARIANT_ADD(failing, dispatch) { with_warm_queue, dispatch_and_sleep, ALLOCATES_NOTHING };
