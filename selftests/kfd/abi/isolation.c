@@ -108,6 +108,22 @@ TEST_F(queue, reused_address_reaches_the_new_large_page)
 	EXPECT_VALUE("old_page_changed", 0, kt_words_other_than(old.cpu, KT_PAGE, 1));
 }
 
+static int fill_and_check(void *value)
+{
+	struct kt_queue *queue = kt_queue(kt_gpu(0), KT_PM4);
+	struct kt_buffer buffer = kt_buffer(queue->gpu, KT_PAGE, KT_GTT);
+
+	kt_fill(queue, buffer.address, (uintptr_t)value, KT_PAGE);
+	return kt_finish(queue) || kt_words_other_than(buffer.cpu, KT_PAGE, (uintptr_t)value);
+}
+
+/* Children of one parent use the same addresses, and these are more than there are VMIDs. */
+TEST(reused_vmid_forgets_the_last_process)
+{
+	for (uintptr_t value = 1; value <= 20; value++)
+		ASSERT_EQ(0, kt_join(kt_spawn(fill_and_check, (void *)value)));
+}
+
 static int map_foreign_buffer(void *argument)
 {
 	const struct kt_buffer *foreign = argument;
