@@ -23,6 +23,7 @@ use crate::{
     sys::{
         cgroup::GFP_CHARGED,
         clock,
+        compat::not_supported,
         work::{Work, Worker},
     },
 };
@@ -126,7 +127,7 @@ impl SpmClaim {
         let (scheduler, dwords) = (&client.scheduler, SPM_RING_BYTES as usize / 4);
         if scheduler.hardware.shape.xccs() > 1 {
             return Err(reject!(
-                EOPNOTSUPP,
+                not_supported(),
                 "counters cannot be streamed from several XCCs"
             ));
         }
