@@ -12,7 +12,6 @@ use kernel::{
 };
 
 extern "C" {
-    fn rkfd_current_traces(task: *mut bindings::task_struct) -> bool;
     fn rkfd_get_pid(pid: *mut bindings::pid) -> *mut bindings::pid;
     fn rkfd_is_traced(task: *mut bindings::task_struct) -> bool;
     fn rkfd_own_tgid(task: *mut bindings::task_struct) -> Pid;
@@ -67,8 +66,8 @@ impl ThreadGroup {
 
     /// Whether that parent is a thread of the calling process.
     pub(crate) fn is_traced_by_caller(&self) -> bool {
-        // SAFETY: The task is held.
-        (self.leader()).is_some_and(|task| unsafe { rkfd_current_traces(task.as_ptr()) })
+        self.leader()
+            .is_some_and(|task| super::ptrace::caller_traces(&task))
     }
 
     /// Whether the caller may learn the process's addresses.

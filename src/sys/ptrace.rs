@@ -27,6 +27,12 @@ extern "C" {
     fn rkfd_write_nowait(file: *mut bindings::file, bytes: *const u8, count: usize) -> isize;
 }
 
+/// Whether a thread of the calling process is the `ptrace` parent of `task`.
+pub(super) fn caller_traces(task: &Task) -> bool {
+    // SAFETY: The task is held.
+    unsafe { rkfd_current_traces(task.as_ptr()) }
+}
+
 /// A task, with the address space that it had when it was found. That does not end meanwhile.
 pub(crate) struct Target {
     task: ARef<Task>,
@@ -53,8 +59,7 @@ impl Target {
 
     /// Whether a thread of the calling process is its `ptrace` parent.
     pub(crate) fn is_traced_by_caller(&self) -> bool {
-        // SAFETY: The task is held.
-        unsafe { rkfd_current_traces(self.task.as_ptr()) }
+        caller_traces(&self.task)
     }
 
     /// Stores `bytes` in its memory, where it could itself.
