@@ -50,6 +50,9 @@ pub struct Chip {
     /// Those of [`regs`] that it has not got.
     pub(crate) absent: &'static [RangeInclusive<u32>],
     pub(crate) sdma: SdmaLayout,
+    /// The registers that say which doorbells the bus sends to each SDMA engine. Without any, every
+    /// block hears every doorbell.
+    pub(crate) sdma_doorbell_ranges: &'static [u32],
     /// Registers that are not zero after a reset, besides those that all chips set.
     pub(crate) reset_values: &'static [(u32, u32)],
     /// Its discovery table. A chip without one has a video BIOS.

@@ -4,6 +4,7 @@
 
 pub mod budget;
 mod dma;
+mod hdp;
 pub mod ih;
 pub mod inject;
 pub mod instruments;
@@ -59,6 +60,7 @@ pub struct Fabric {
     /// What the queue that has its turn has done so far.
     pub turn: Turn,
     memory: Arc<Memory>,
+    hdp: hdp::HeldStores,
     posted: Vec<PostedWrite>,
     code_epoch: u64,
     may_retry: bool,
@@ -74,6 +76,7 @@ impl Fabric {
             pipe_interrupts: Default::default(),
             turn: Turn::default(),
             memory,
+            hdp: Default::default(),
             posted: Vec::new(),
             code_epoch: 0,
             may_retry: true,
@@ -86,6 +89,7 @@ impl Fabric {
         self.ih.reset();
         self.retry_cam = RetryCam::default();
         self.pipe_interrupts = Default::default();
+        self.hdp.clear();
         self.posted.clear();
         self.invalidate_code();
     }

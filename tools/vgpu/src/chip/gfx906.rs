@@ -41,6 +41,7 @@ pub const CHIP: Chip = Chip {
         queue_stride: 0x60,
         midcmd_shift: 0,
     },
+    sdma_doorbell_ranges: &[BIF_SDMA0_DOORBELL_RANGE, BIF_SDMA1_DOORBELL_RANGE],
     reset_values: &[],
     ip_blocks: &[],
     firmware: &[

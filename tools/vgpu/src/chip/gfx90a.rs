@@ -35,6 +35,14 @@ pub const CHIP: Chip = Chip {
         queue_stride: 0x58,
         midcmd_shift: 0,
     },
+    // No header lists the last three, but amdgpu knows of them.
+    sdma_doorbell_ranges: &[
+        BIF_SDMA0_DOORBELL_RANGE,
+        BIF_SDMA1_DOORBELL_RANGE,
+        BIF_SDMA0_DOORBELL_RANGE + 6,
+        BIF_SDMA0_DOORBELL_RANGE + 7,
+        BIF_SDMA0_DOORBELL_RANGE + 9,
+    ],
     reset_values: &[],
     ip_blocks: &[],
     firmware: &[

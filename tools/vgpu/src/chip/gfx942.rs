@@ -59,6 +59,7 @@ pub const CHIP: Chip = Chip {
         queue_stride: 0x58,
         midcmd_shift: 2,
     },
+    sdma_doorbell_ranges: &[],
     reset_values: &[
         (RCC_STRAP0_RCC_DEV0_EPF0_STRAP0, REVISION_1),
         (BIF_BX_PF0_PARTITION_MEM_STATUS, NPS1),

@@ -5,6 +5,9 @@
 //! Names and offsets are those of the kernel's AMD headers, which a test compares with [`TABLE`].
 //! Each chip says where it has them elsewhere.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 /// One register, or the first of a run.
 pub struct Register {
     /// The header under `asic_reg/` that defines it, without `_offset.h`.
@@ -59,6 +62,9 @@ registers! {
         GPU_HDP_FLUSH_DONE = 0x107,
         REMAP_HDP_MEM_FLUSH_CNTL = 0x12d,
         REMAP_HDP_REG_FLUSH_CNTL = 0x12e,
+        BIF_SDMA0_DOORBELL_RANGE = 0x1d0,
+        BIF_SDMA1_DOORBELL_RANGE = 0x1d1,
+        BIF_IH_DOORBELL_RANGE = 0x1d2,
     }
     "nbio/nbio_7_9_0" "NBIO" 0xd20 {
         RCC_STRAP0_RCC_DEV0_EPF0_STRAP0 = 0x16,
@@ -275,7 +281,9 @@ pub const SDMA_ENGINES: [u32; 5] = [
 
 /// Whether `index` is in [`TABLE`].
 pub(crate) fn is_known(index: u32) -> bool {
-    TABLE
-        .iter()
-        .any(|run| index.wrapping_sub(run.index) < run.count)
+    static KNOWN: LazyLock<HashSet<u32>> = LazyLock::new(|| {
+        let runs = TABLE.iter().map(|run| run.index..run.index + run.count);
+        runs.flatten().collect()
+    });
+    KNOWN.contains(&index)
 }

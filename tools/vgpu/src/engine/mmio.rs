@@ -4,6 +4,7 @@
 
 use super::cp::Slot;
 use super::debug::{self, HostTrap, TcpWatch};
+use super::nbio::Listener;
 use super::{graphics, sdma, Engines, Perfmon};
 use crate::bits::{dwords, Bits};
 use crate::chip::regs::{self, *};
@@ -17,7 +18,7 @@ use crate::fabric::Fabric;
 use crate::report::{note, report};
 use std::ops::Range;
 
-/// The page that drivers remap the HDP flush registers to. The model is always coherent.
+/// The page that drivers remap the HDP flush registers to.
 const HDP_PAGE: Range<u32> = 0x7f000 / 4..0x80000 / 4;
 /// In CP_PQ_STATUS.
 const DOORBELL_ENABLE: u32 = 1;
@@ -51,7 +52,7 @@ impl Engines {
     pub fn read_bar(&mut self, fabric: &mut Fabric, bar: Bar, offset: u64, data: &mut [u8]) {
         data.fill(0);
         match bar {
-            Bar::Vram => fabric.memory().read_vram(offset, data),
+            Bar::Vram => fabric.load_through_hdp(offset, data),
             Bar::Doorbells => {}
             Bar::Registers => {
                 for (index, bytes) in (offset / 4..).zip(data.chunks_mut(4)) {
@@ -64,7 +65,7 @@ impl Engines {
 
     pub fn write_bar(&mut self, fabric: &mut Fabric, bar: Bar, offset: u64, data: &[u8]) {
         if bar == Bar::Vram {
-            return fabric.memory().write_vram(offset, data);
+            return fabric.store_through_hdp(offset, data);
         }
         if offset % 4 != 0 || data.len() % 4 != 0 {
             return report!(
@@ -95,13 +96,15 @@ impl Engines {
     /// `index` counts dwords. A doorbell that nothing listens to is lost.
     fn ring_doorbell(&mut self, fabric: &mut Fabric, index: u32, value: u64) {
         fabric.counters().doorbells += 1;
+        let route = self.nbio[0].route_doorbell(fabric.shape.chip, index);
+        let reaches = |listener| route.is_none_or(|route| route == listener);
         if !self.nbio[0].get(RCC_DOORBELL_APER_EN).bit(0) {
             report!("a doorbell was rung while RCC_DOORBELL_APER_EN is off");
-        } else if fabric.ih.doorbell() == Some(index) {
+        } else if reaches(Listener::Ih) && fabric.ih.doorbell() == Some(index) {
             fabric
                 .ih
                 .write(&mut fabric.instruments, IH_RB_RPTR, value as u32);
-        } else if fabric.retry_cam.doorbell() == Some(index) {
+        } else if reaches(Listener::Ih) && fabric.retry_cam.doorbell() == Some(index) {
             fabric.retry_cam.release(value as u32);
             self.cp.wake_waves();
         } else {
@@ -110,8 +113,10 @@ impl Engines {
                     .get(CP_PQ_STATUS)
                     .bit(DOORBELL_ENABLE)
             };
-            self.cp.ring_doorbell(index, value, hears);
-            self.sdma.ring_doorbell(index, value);
+            if reaches(Listener::Cp) {
+                self.cp.ring_doorbell(index, value, hears);
+            }
+            (self.sdma).ring_doorbell(index, value, |engine| reaches(Listener::Sdma(engine)));
         }
     }
 

@@ -5,7 +5,7 @@
 
 use crate::bits::{join, split, Bits};
 use crate::chip::regs::{self, *};
-use crate::chip::{vbios, Shape};
+use crate::chip::{vbios, Chip, Shape};
 use crate::fabric::memory::{HubId, Invalidation};
 use crate::fabric::Fabric;
 use crate::report::report;
@@ -13,6 +13,14 @@ use std::collections::BTreeMap;
 
 /// Bounds what a guest can make the model store through the indirect window.
 const MAX_STORED: usize = 1 << 18;
+
+/// A block that has doorbells.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listener {
+    Cp,
+    Ih,
+    Sdma(usize),
+}
 
 pub struct Nbio {
     values: BTreeMap<u32, u32>,
@@ -60,17 +68,38 @@ impl Nbio {
         low.bit(31).then_some(high << 31 | join(low, 0).bits(30, 0))
     }
 
+    /// Whether `index` is HDP_MEM_COHERENCY_FLUSH_CNTL, in its own place or where it was remapped to.
+    fn flushes_hdp(&self, index: u32) -> bool {
+        let remapped = self.values.get(&REMAP_HDP_MEM_FLUSH_CNTL);
+        index == HDP_MEM_COHERENCY_FLUSH_CNTL || remapped.is_some_and(|byte| byte / 4 == index)
+    }
+
+    /// The one block that the bus sends the doorbell at dword `index` to, if `chip` has ranges.
+    /// They repeat in each page, and the command processor gets what lies in none.
+    pub fn route_doorbell(&self, chip: &Chip, index: u32) -> Option<Listener> {
+        let holds = |&register: &u32| {
+            let range = self.get(register);
+            index.bits(9, 0).wrapping_sub(range.bits(11, 2)) < range.bits(20, 16)
+        };
+        let ranges = chip.sdma_doorbell_ranges;
+        (!ranges.is_empty()).then(|| match ranges.iter().position(holds) {
+            Some(engine) => Listener::Sdma(engine),
+            None if holds(&BIF_IH_DOORBELL_RANGE) => Listener::Ih,
+            None => Listener::Cp,
+        })
+    }
+
     /// The register that PCIE_DATA2 stands for.
     pub fn indirect_register(&self) -> Option<u32> {
         Some(self.get(PCIE_INDEX2) / 4).filter(|&index| index != PCIE_DATA2)
     }
 
-    pub fn read(&mut self, fabric: &Fabric, index: u32) -> u32 {
+    pub fn read(&mut self, fabric: &mut Fabric, index: u32) -> u32 {
         match index {
             MM_DATA => {
                 let mut bytes = [0; 4];
                 if let Some(offset) = self.mm_window() {
-                    fabric.memory().read_vram(offset, &mut bytes);
+                    fabric.load_through_hdp(offset, &mut bytes);
                 }
                 u32::from_le_bytes(bytes)
             }
@@ -92,10 +121,14 @@ impl Nbio {
             RCC_CONFIG_MEMSIZE | CC_GC_SHADER_ARRAY_CONFIG => {}
             MM_DATA => {
                 if let Some(offset) = self.mm_window() {
-                    fabric.memory().write_vram(offset, &value.to_le_bytes());
+                    fabric.store_through_hdp(offset, &value.to_le_bytes());
                 }
             }
-            GPU_HDP_FLUSH_REQ => self.set_bits(GPU_HDP_FLUSH_DONE, value),
+            GPU_HDP_FLUSH_REQ => {
+                fabric.flush_hdp();
+                self.set_bits(GPU_HDP_FLUSH_DONE, value);
+            }
+            _ if self.flushes_hdp(index) => fabric.flush_hdp(),
             ATC_VMID_PASID_MAPPING_UPDATE_STATUS => self.set(index, self.get(index) & !value),
             ATC_VMID0_PASID_MAPPING..=ATC_VMID15_PASID_MAPPING => {
                 for hub in fabric.xccs().map(HubId::Gfx) {

@@ -136,8 +136,10 @@ impl Sdma {
         }
     }
 
-    pub(super) fn ring_doorbell(&mut self, index: u32, value: u64) {
-        for queue in self.0.iter_mut().flat_map(|engine| &mut engine.queues) {
+    /// `hears` tells whether the bus sends the doorbell to an engine.
+    pub(super) fn ring_doorbell(&mut self, index: u32, value: u64, hears: impl Fn(usize) -> bool) {
+        let engines = self.0.iter_mut().enumerate().filter(|&(nth, _)| hears(nth));
+        for queue in engines.flat_map(|(_, engine)| &mut engine.queues) {
             queue.ring_doorbell(index, value);
         }
     }

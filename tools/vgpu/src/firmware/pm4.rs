@@ -214,11 +214,12 @@ impl<'a> Pm4<'a> {
                 self.read_register(first.bits(17, 0) | UCONFIG_REG_BASE)?
             }
             (0, 0) => self.read_register(first.bits(17, 0))?,
-            // A process may flush the HDP, which the model does at once.
+            // A process may flush the HDP, which takes no time.
             (0, 1)
                 if [first, second] == [GPU_HDP_FLUSH_REQ, GPU_HDP_FLUSH_DONE]
                     && !self.vm.is_privileged() =>
             {
+                self.fabric.flush_hdp();
                 reference & mask
             }
             (0, 1) => {

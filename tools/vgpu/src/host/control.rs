@@ -31,7 +31,9 @@ fn spaced(items: impl Iterator<Item = String>) -> String {
 
 fn changeable(kind: Kind) -> Result<Kind, String> {
     match kind {
-        Kind::NoMsi => Err("no-msi is chosen when the model starts".into()),
+        Kind::NoMsi | Kind::LazyHdp => {
+            Err(format!("{} is chosen when the model starts", kind.name()))
+        }
         _ => Ok(kind),
     }
 }

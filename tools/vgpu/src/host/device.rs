@@ -156,6 +156,11 @@ impl Device {
         self.inspect(|gpu| !gpu.has_fault(Kind::NoMsi))
     }
 
+    /// Whether the CPU may reach VRAM without the model's seeing it.
+    pub(super) fn is_vram_mappable(&self) -> bool {
+        self.inspect(|gpu| !gpu.has_fault(Kind::LazyHdp))
+    }
+
     /// Reads configuration space.
     pub fn read_config(&self, offset: usize, data: &mut [u8]) {
         self.read(data, |gpu, data| gpu.read_config(offset, data));

@@ -70,7 +70,7 @@ fn region(device: &Device, index: u32) -> ServerRegion {
     if size != 0 {
         region.region_info.flags = VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE;
     }
-    if bar(index) == Some(Bar::Vram) {
+    if bar(index) == Some(Bar::Vram) && device.is_vram_mappable() {
         // The file is sent only with a region that lists its mappable areas.
         let area = vfio_region_sparse_mmap_area { offset: 0, size };
         region.region_info.flags |= VFIO_REGION_INFO_FLAG_MMAP;

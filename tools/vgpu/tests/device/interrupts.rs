@@ -133,6 +133,7 @@ fn a_mistyped_request_lists_the_choices() {
         ("fault drop-msi:afetr=1", "after"),
         ("fault drop-msi:percent=101", "0 to 100"),
         ("fault no-msi", "when the model starts"),
+        ("fault lazy-hdp", "when the model starts"),
         ("counter doorbell", "doorbells"),
         ("", "counters"),
     ] {

@@ -127,7 +127,8 @@ impl<'a> Queue<'a> {
             rig,
             select,
             aql,
-            doorbell: 0x800 + (mqd.0 / 4096) as u32 * 2,
+            // The first of a page is no other block's.
+            doorbell: (mqd.0 / 4) as u32,
             mqd,
             ring: rig.allocate(RING_DWORDS * 4),
             shared: rig.allocate(4096),

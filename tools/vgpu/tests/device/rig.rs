@@ -23,6 +23,8 @@ pub const VMID: u32 = 3;
 pub const PASID: u32 = 0x8001;
 pub const IH_ENTRIES: u32 = 64;
 pub const IH_DOORBELL: u32 = 0x2f0;
+/// The first of the 20 that the first SDMA engine has.
+pub const SDMA_DOORBELL: u32 = 0x200;
 /// What lies below is the rig's own.
 const FIRST_FREE: u64 = 0x10000;
 
@@ -160,6 +162,8 @@ impl Rig {
     pub fn start(&self) {
         self.device.write_config(4, &[0x6]);
         self.write(RCC_DOORBELL_APER_EN, 1);
+        self.write(BIF_SDMA0_DOORBELL_RANGE, 20 << 16 | SDMA_DOORBELL << 2);
+        self.write(BIF_IH_DOORBELL_RANGE, 8 << 16 | IH_DOORBELL << 2);
         self.write(CP_MEC_CNTL, 0);
         self.write(SDMA0_F32_CNTL, 0);
         self.write(SDMA0_CNTL, 3);

@@ -2,7 +2,7 @@
 
 //! SDMA queues.
 
-use crate::rig::{split, wait_until, Place, Rig, PASID, VMID};
+use crate::rig::{split, wait_until, Place, Rig, PASID, SDMA_DOORBELL, VMID};
 use std::cell::Cell;
 use std::os::unix::fs::MetadataExt;
 use vgpu::chip::FB_BASE;
@@ -14,6 +14,7 @@ pub struct Sdma<'a> {
     rig: &'a Rig,
     /// From the kernel ring's registers to this queue's.
     distance: u32,
+    doorbell: u32,
     ring: Place,
     wptr: Cell<u64>,
 }
@@ -26,14 +27,13 @@ impl<'a> Sdma<'a> {
             0 => (0, ring.kernel()),
             _ => (SDMA0_RLC0_RB_CNTL - SDMA0_GFX_RB_CNTL, ring.user()),
         };
+        // A process has its doorbells in another page.
+        let doorbell = SDMA_DOORBELL + vmid * 1024;
         rig.write(distance + SDMA0_GFX_RB_CNTL, 0);
         rig.write_pair(distance + SDMA0_GFX_RB_BASE, address >> 8);
         rig.write_pair(distance + SDMA0_GFX_RB_RPTR, 0);
         rig.write_pair(distance + SDMA0_GFX_RB_WPTR, 0);
-        rig.write(
-            distance + SDMA0_GFX_DOORBELL_OFFSET,
-            (0x200 + distance) << 2,
-        );
+        rig.write(distance + SDMA0_GFX_DOORBELL_OFFSET, doorbell << 2);
         rig.write(distance + SDMA0_GFX_DOORBELL, 1 << 28);
         rig.write(
             distance + SDMA0_GFX_RB_CNTL,
@@ -42,6 +42,7 @@ impl<'a> Sdma<'a> {
         Self {
             rig,
             distance,
+            doorbell,
             ring,
             wptr: Cell::new(0),
         }
@@ -53,7 +54,7 @@ impl<'a> Sdma<'a> {
                 .store(self.ring.at(self.wptr.get() % RING_DWORDS * 4), &[word]);
             self.wptr.set(self.wptr.get() + 1);
         }
-        self.rig.ring(0x200 + self.distance, self.wptr.get() * 4);
+        self.rig.ring(self.doorbell, self.wptr.get() * 4);
     }
 
     /// Takes a register by its number in the kernel ring.
@@ -169,6 +170,24 @@ fn a_user_queue_polls_copies_and_signals() {
     assert_eq!(rig.load(to, 6), [9, 10, 0, 13, 14, 0]);
     assert_eq!(rig.load(counter, 2), [!0, !0]);
     assert_eq!(rig.only_entry(), ([0x08, 224], PASID, 42));
+}
+
+#[test]
+fn a_doorbell_beyond_the_engines_range_is_lost() {
+    let rig = Rig::new();
+    let (sdma, out) = (Sdma::new(&rig, VMID), rig.allocate(4));
+    rig.write(
+        BIF_SDMA0_DOORBELL_RANGE,
+        20 << 16 | (SDMA_DOORBELL - 20) << 2,
+    );
+    sdma.submit(&[&[5], &split(out.user()), &[9]]);
+    assert_eq!((sdma.read(SDMA0_GFX_RB_WPTR), rig.get(out)), (0, 0));
+    rig.write(
+        BIF_SDMA0_DOORBELL_RANGE,
+        20 << 16 | (SDMA_DOORBELL - 18) << 2,
+    );
+    sdma.run(&[]);
+    assert_eq!(rig.get(out), 9);
 }
 
 #[test]

@@ -231,7 +231,8 @@ impl Packet<'_> {
         let value = if header.bit(IN_MEMORY) {
             self.fabric.read_u32(self.vm, pair(words, 1) & !3)?
         } else if function == 0 && !header.bit(HDP_FLUSH) {
-            // ROCr's way to flush the HDP, which the model does not have.
+            // ROCr's way to flush the HDP.
+            self.fabric.flush_hdp();
             return Ok(Status::Done);
         } else if !self.vm.is_privileged() {
             return Err(Stall::BadPacket);

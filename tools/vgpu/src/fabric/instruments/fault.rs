@@ -23,13 +23,14 @@ pub(crate) enum Kind {
     IgnorePreempt,
     FailQueueReset,
     FreezeCp,
+    LazyHdp,
     Unplug,
 }
 
 const CHANCE: &[&str] = &["after", "count", "percent", "seed"];
 
 /// Each kind, in the order of its definition, with its name and its options.
-const KINDS: [(Kind, &str, &[&str]); 14] = [
+const KINDS: [(Kind, &str, &[&str]); 15] = [
     (Kind::NoMsi, "no-msi", &[]),
     (Kind::DropMsi, "drop-msi", CHANCE),
     (Kind::DropIrq, "drop-irq", CHANCE),
@@ -43,6 +44,7 @@ const KINDS: [(Kind, &str, &[&str]); 14] = [
     (Kind::IgnorePreempt, "ignore-preempt", &["pasid"]),
     (Kind::FailQueueReset, "fail-queue-reset", &[]),
     (Kind::FreezeCp, "freeze-cp", &[]),
+    (Kind::LazyHdp, "lazy-hdp", &[]),
     (Kind::Unplug, "unplug", &[]),
 ];
 
