@@ -22,7 +22,10 @@ use crate::{
     log::ratelimited,
     sys::{
         coherent::SharedDwords,
-        compat::DevresBar,
+        compat::{
+            barrier::{mb, Full},
+            DevresBar,
+        },
         pci::{Entered, Function},
         work::Work,
     },
@@ -137,6 +140,14 @@ impl Hardware {
     /// Waits for the writes that are on their way to or from the device, messages included.
     pub(super) fn flush(&self) {
         self.read(nbio::VRAM_MIB);
+    }
+
+    /// Lets the engines see what this CPU has stored in VRAM.
+    pub(crate) fn flush_hdp(&self) {
+        // The stores may still be in the CPU's write-combining buffers.
+        mb(Full);
+        nbio::flush_hdp(self);
+        self.flush();
     }
 
     /// The clock that stamps dispatches.

@@ -85,6 +85,7 @@ pub(crate) enum Direction {
 /// One GPU's VRAM.
 #[pin_data]
 pub(crate) struct Vram {
+    hardware: Arc<Hardware>,
     buddy: GpuBuddy,
     aperture: Aperture,
     /// Nothing from here on has ever been handed out.
@@ -115,6 +116,7 @@ impl Vram {
             unused.push(take(&buddy, mode, end - start, SMALL, false)?);
         }
         let vram = try_pin_init!(Self {
+            hardware: hardware.clone(),
             buddy,
             aperture: Aperture::new(&hardware.function, nbio::VRAM_BAR, size)?,
             high_water: Atomic::new(0),
@@ -318,7 +320,12 @@ impl Blocks {
     }
 
     pub(crate) fn transfer(&self, offset: u64, transfer: Transfer<'_>) -> Result {
-        self.vram.aperture.transfer(&self.runs, offset, transfer)
+        let is_write = matches!(transfer, Transfer::Write(_));
+        self.vram.aperture.transfer(&self.runs, offset, transfer)?;
+        if is_write {
+            self.vram.hardware.flush_hdp();
+        }
+        Ok(())
     }
 }
 

@@ -33,6 +33,7 @@ const DOORBELL: Doorbell = nbio::doorbell(0, nbio::sdma_doorbell_slot(0, 0)).unw
 
 const OP_COPY: u32 = 1;
 pub(super) const OP_FENCE: u32 = 5;
+const OP_POLL: u32 = 8;
 const OP_FILL: u32 = 11;
 
 const RING_DWORDS: usize = 4096;
@@ -43,8 +44,8 @@ pub(crate) const DWORDS: usize = FENCE + 1;
 
 /// The most bytes that one packet can name.
 const PACKET_BYTES: u64 = 4 << 20;
-/// Packets in a batch: enough for 2 MiB of scattered pages. The longest has seven dwords, and a
-/// fence follows.
+/// Packets in a batch: enough for 2 MiB of scattered pages. The longest has seven dwords. A flush
+/// goes before them, and a fence after.
 const BATCH_PACKETS: usize = 512;
 
 /// Work on `size` bytes at addresses of VMID 0.
@@ -73,6 +74,15 @@ impl Command {
 
 /// A command that is short enough for the engine.
 pub(crate) struct Packet(Command);
+
+fn hdp_flush() -> [u32; 6] {
+    const REQUEST_AND_AWAIT: u32 = 3 << 28 | 1 << 26;
+    const WITHOUT_TIMEOUT: u32 = 0xfff << 16 | 10;
+
+    let (bit, request, done) = nbio::SDMA0_HDP_FLUSH;
+    let header = OP_POLL | REQUEST_AND_AWAIT;
+    [header, 4 * done.0, 4 * request.0, bit, bit, WITHOUT_TIMEOUT]
+}
 
 /// The ring and its fence.
 pub(crate) struct CopyRing<D> {
@@ -131,6 +141,10 @@ impl<D: Dwords> CopyRing<D> {
     ) -> bool {
         let start = self.written;
         for Packet(Command { to, from, size }) in packets.take(BATCH_PACKETS) {
+            if self.written == start {
+                // A store that the HDP kept would miss the copy, or outlive the clear.
+                self.push(hdp_flush());
+            }
             let count = low(size - 1);
             match from {
                 Some(from) => {

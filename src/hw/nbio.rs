@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The bus interface: BARs, the doorbell map and the HDP flush page.
+//! The bus interface: BARs, the doorbell map and the HDP's flushes.
 
 use super::{
     chip::{self, Chip},
@@ -17,6 +17,11 @@ registers! {
             OFFSET = 0xffc,
             SIZE = 0x1f0000,
         };
+        HDP_MEM_COHERENCY_FLUSH_CNTL @ 2:0x00f7;
+        GPU_HDP_FLUSH_REQ @ 2:0x0106 {
+            SDMA0 = 0x400,
+        };
+        GPU_HDP_FLUSH_DONE @ 2:0x0107;
         REMAP_HDP_MEM_FLUSH_CNTL @ 2:0x012d;
         REMAP_HDP_REG_FLUSH_CNTL @ 2:0x012e;
     }
@@ -33,6 +38,14 @@ pub(crate) const VRAM_MIB: Reg = regs::RCC_CONFIG_MEMSIZE;
 
 /// The byte in the register BAR of the one page that user space may map, to flush the HDP.
 pub(crate) const HDP_FLUSH_PAGE: u32 = 0x7f000;
+
+/// How the first SDMA engine flushes the HDP: it sets a bit in the first register, and waits for
+/// that bit in the second.
+pub(super) const SDMA0_HDP_FLUSH: (u32, Reg, Reg) = (
+    regs::GPU_HDP_FLUSH_REQ::SDMA0.mask(),
+    regs::GPU_HDP_FLUSH_REQ,
+    regs::GPU_HDP_FLUSH_DONE,
+);
 
 /// The bytes of the doorbell BAR that each process gets. The first such range is the driver's.
 pub(crate) const PROCESS_DOORBELLS_SIZE: u32 = 8192;
@@ -77,4 +90,9 @@ pub(crate) fn init(chip: &Chip, mmio: &impl Mmio) {
     }
     mmio.write(regs::REMAP_HDP_MEM_FLUSH_CNTL, HDP_FLUSH_PAGE);
     mmio.write(regs::REMAP_HDP_REG_FLUSH_CNTL, HDP_FLUSH_PAGE + 4);
+}
+
+/// Starts to move the stores that have arrived on the VRAM BAR from the HDP into VRAM.
+pub(crate) fn flush_hdp(mmio: &impl Mmio) {
+    mmio.write(regs::HDP_MEM_COHERENCY_FLUSH_CNTL, 0);
 }

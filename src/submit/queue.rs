@@ -8,7 +8,7 @@ use kernel::{prelude::*, sync::Arc};
 use zerocopy::IntoBytes;
 
 use crate::{
-    gpu::{Client, QueueHandle, QueueProperties, QueueSettings, QueueType},
+    gpu::{Client, Hardware, QueueHandle, QueueProperties, QueueSettings, QueueType},
     hw::{
         chip,
         mqd::ComputeAreas,
@@ -54,6 +54,7 @@ pub(super) struct KernelQueue {
     handle: QueueHandle,
     memory: QueueBuffer,
     _mapped: VmBo,
+    hardware: Arc<Hardware>,
     pub(super) engine: Engine,
 }
 
@@ -114,6 +115,7 @@ impl KernelQueue {
             handle: QueueHandle::new(client, properties)?,
             memory,
             _mapped: mapped,
+            hardware: manager.device.hardware.clone(),
             engine,
         })
     }
@@ -140,6 +142,8 @@ impl KernelQueue {
         self.memory.write(RING, wrapped)?;
         *written += packets.len() as u64;
 
+        // The submitter has no way of its own to flush.
+        self.hardware.flush_hdp();
         let pointer = self.engine.write_pointer(*written);
         dma_mb(Write);
         self.memory.write(WRITE_POINTER, pointer.as_bytes())?;

@@ -21,6 +21,11 @@ shim void rkfd_dma_barrier(bool reads, bool writes)
 	else
 		dma_wmb();
 }
+
+shim void rkfd_mb(void)
+{
+	mb();
+}
 #endif
 
 #ifndef has_SpinLockIrqBackend

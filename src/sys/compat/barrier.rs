@@ -4,6 +4,7 @@
 
 extern "C" {
     fn rkfd_dma_barrier(reads: bool, writes: bool);
+    fn rkfd_mb();
 }
 
 /// Which accesses a barrier orders.
@@ -19,6 +20,12 @@ pub(crate) use Ordering::*;
 pub(crate) fn dma_mb(ordering: Ordering) {
     // SAFETY: A barrier has no preconditions.
     unsafe { rkfd_dma_barrier(!matches!(ordering, Write), !matches!(ordering, Read)) }
+}
+
+/// Orders all accesses, those to write-combining memory too.
+pub(crate) fn mb(_: Ordering) {
+    // SAFETY: A barrier has no preconditions.
+    unsafe { rkfd_mb() }
 }
 
 /// Orders all accesses for other CPUs.
