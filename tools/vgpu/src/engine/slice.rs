@@ -73,7 +73,7 @@ pub struct Effects {
     /// Why each refused page was. A trap handler may meet another after its wave has.
     pub(super) errors: BTreeMap<u64, AccessError>,
     /// The pages that waves have stalled on.
-    pub(super) retries: Vec<(u64, Access, AccessError)>,
+    pub(super) retries: Vec<(u64, Access)>,
     pub(super) messages: Vec<Message>,
     /// Stores to BARs, which are posted when the slice ends.
     pub(super) bar_writes: Vec<PostedWrite>,
@@ -174,10 +174,10 @@ impl Bus for SliceBus<'_> {
                 Page::Memory(memory)
             }
             Ok(None) => Page::Device,
-            Err(error @ AccessError::Retry(_)) => {
+            Err(AccessError::Retry(_)) => {
                 let retries = &mut self.effects.retries;
-                if retries.iter().all(|&(known, ..)| known != page) {
-                    retries.push((page, access, error));
+                if retries.iter().all(|&(known, _)| known != page) {
+                    retries.push((page, access));
                 }
                 Page::Retry
             }

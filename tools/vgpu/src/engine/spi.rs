@@ -248,8 +248,12 @@ impl Spi {
         if effects.wrote {
             fabric.count_write(slice.vm);
         }
-        for (page, access, error) in effects.retries {
-            fabric.raise_fault(slice.vm, page, access, error);
+        for (page, access) in effects.retries {
+            // The driver may have mapped the page since, and would take a report for a new fault.
+            let now = fabric.memory().locate(slice.vm, page, 1, access);
+            if let Err(error @ AccessError::Retry(_)) = now {
+                fabric.raise_fault(slice.vm, page, access, error);
+            }
         }
         match stop {
             Stop::Fault {
