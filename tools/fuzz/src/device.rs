@@ -8,7 +8,7 @@ use crate::Input;
 use vgpu::regs::SCRATCH_REG0;
 
 /// The driver's pages. A process has no mapping of them.
-const KERNEL_PAGES: u64 = 16;
+const KERNEL_PAGES: usize = 16;
 /// One that the device has no reason to write.
 const CANARY: Place = Place(0x6000);
 
@@ -32,7 +32,7 @@ pub fn as_kernel_or_user(bytes: &[u8], attempt: impl Fn(&Rig, &mut Input<'_>, bo
         let mut input = Input(bytes);
         let mode = input.byte();
         let privileged = mode & 1 != 0;
-        (0..KERNEL_PAGES).for_each(|page| rig.set_entry(Place(page * 4096), 0));
+        rig.store(rig.entries, &[0; 2 * KERNEL_PAGES]);
         attempt(rig, &mut input, privileged);
         if !privileged {
             assert!(

@@ -2,11 +2,10 @@
 
 //! Compute queues, their packets, and a kernel to run on them.
 
-use crate::rig::{split, wait_until, Place, Rig, VMID};
+use crate::rig::{split, wait_until, Place, Rig, RING_DWORDS, VMID};
 use std::cell::Cell;
 use vgpu::regs::*;
 
-pub const RING_DWORDS: u64 = 256;
 pub const STACK_SIZE: u32 = 0x1000;
 pub const SAVE_SIZE: u32 = STACK_SIZE + 4 * 0x95000;
 pub const RESET: u32 = 2;
@@ -206,14 +205,15 @@ impl<'a> Queue<'a> {
 
     /// Loads the slot from the MQD by register writes.
     pub fn load(&self) {
-        for register in CP_MQD_BASE_ADDR..=CP_HQD_PQ_WPTR_HI {
-            self.write(register, self.get(register));
-        }
-        self.write(
+        let count = CP_HQD_PQ_WPTR_HI - CP_MQD_BASE_ADDR + 1;
+        let image = self.rig.load(self.field(CP_MQD_BASE_ADDR), count as usize);
+        self.rig.write(GRBM_GFX_CNTL, self.select);
+        self.rig.write_run(CP_MQD_BASE_ADDR, &image);
+        self.rig.write(
             CP_PQ_WPTR_POLL_CNTL1,
             1 << ((self.select & 3) * 8 + (self.select >> 8)),
         );
-        self.write(CP_HQD_ACTIVE, 1);
+        self.rig.write(CP_HQD_ACTIVE, 1);
     }
 
     /// Gets the queue past a bad packet.
@@ -254,13 +254,7 @@ impl<'a> Queue<'a> {
 
     pub fn submit(&self, words: &[u32]) {
         let start = self.wptr.get();
-        // Backwards, so that an AQL header comes last.
-        for (offset, &word) in words.iter().enumerate().rev() {
-            self.rig.store(
-                self.ring.at((start + offset as u64) % RING_DWORDS * 4),
-                &[word],
-            );
-        }
+        self.rig.store_in_ring(self.ring, start, words);
         self.wptr.set(start + words.len() as u64);
         let wptr = self.wptr.get() / if self.aql { 16 } else { 1 };
         self.rig.set_u64(self.shared.at(0x38), wptr);

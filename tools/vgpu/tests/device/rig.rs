@@ -21,6 +21,7 @@ pub const RAM_SIZE: u64 = 16 << 20;
 pub const USER: u64 = 0x7f00_0000_0000;
 pub const VMID: u32 = 3;
 pub const PASID: u32 = 0x8001;
+pub const RING_DWORDS: u64 = 256;
 pub const IH_ENTRIES: u32 = 64;
 pub const IH_DOORBELL: u32 = 0x2f0;
 /// The first of the 20 that the first SDMA engine has.
@@ -54,6 +55,10 @@ pub const ALL_ENTRIES: u32 = 0x7c_0000;
 
 pub fn split(value: u64) -> [u32; 2] {
     [value as u32, (value >> 32) as u32]
+}
+
+fn bytes(words: &[u32]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
 /// The deadline only catches a hang.
@@ -168,29 +173,23 @@ impl Rig {
         self.write(SDMA0_F32_CNTL, 0);
         self.write(SDMA0_CNTL, 3);
         self.write(CP_PQ_STATUS, 2);
-        for pipe in CP_ME1_PIPE0_INT_CNTL..=CP_ME2_PIPE3_INT_CNTL {
-            self.write(pipe, 1 << 26 | 1 << 24);
-        }
+        self.write_run(CP_ME1_PIPE0_INT_CNTL, &[1 << 26 | 1 << 24; 8]);
         for hub in [0, MMHUB_DISTANCE] {
             self.write(hub + VM_L2_CNTL, 1);
-            self.write(hub + MC_VM_MX_L1_TLB_CNTL, 0x41);
-            self.write(hub + MC_VM_SYSTEM_APERTURE_HIGH_ADDR, 0x3fff_ffff);
-            for engine in [0, 17] {
-                self.write_pair(
-                    hub + VM_INVALIDATE_ENG0_ADDR_RANGE_LO32 + 2 * engine,
-                    (1 << 37) - 1,
-                );
-            }
-            self.write(hub + MC_VM_AGP_BOT, 0);
-            self.write(hub + MC_VM_AGP_TOP, 0xffff);
-            for vmid in 1..16 {
-                let control = hub + VM_CONTEXT0_CNTL + vmid;
-                self.write(control, self.read(control) | 9 << 3 | 2 << 1 | 1);
-                self.write_pair(
-                    hub + VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32 + 2 * vmid,
-                    0xf_ffff_ffff,
-                );
-            }
+            // From there on: AGP's bottom and base, the system aperture's ends, and the L1 TLB.
+            self.write_run(hub + MC_VM_AGP_TOP, &[0xffff, 0, 0, 0, 0x3fff_ffff, 0x41]);
+            let everything = [split((1 << 37) - 1); 18];
+            self.write_run(
+                hub + VM_INVALIDATE_ENG0_ADDR_RANGE_LO32,
+                everything.as_flattened(),
+            );
+            let control = hub + VM_CONTEXT0_CNTL + 1;
+            self.write_run(control, &[self.read(control) | 9 << 3 | 2 << 1 | 1; 15]);
+            let ends = [split(0xf_ffff_ffff); 15];
+            self.write_run(
+                hub + VM_CONTEXT0_PAGE_TABLE_END_ADDR_LO32 + 2,
+                ends.as_flattened(),
+            );
             let root = self.root.kernel() | VALID_SYSTEM;
             self.write_pair(hub + VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO32 + 2 * VMID, root);
         }
@@ -208,12 +207,10 @@ impl Rig {
         self.write(IH_RB_CNTL, 0x23_0101 | (IH_ENTRIES * 8).ilog2() << 1);
     }
 
-    /// Turns XNACK on or off for every process.
+    /// Turns XNACK on or off for the process.
     pub fn set_retry(&self, on: bool) {
-        for vmid in 1..16 {
-            self.write(GRBM_GFX_CNTL, vmid << 4);
-            self.write(SH_MEM_CONFIG, u32::from(!on) << 12);
-        }
+        self.write(GRBM_GFX_CNTL, VMID << 4);
+        self.write(SH_MEM_CONFIG, u32::from(!on) << 12);
     }
 
     /// Resets the device, and starts over with empty memory.
@@ -234,8 +231,15 @@ impl Rig {
     }
 
     pub fn store(&self, place: Place, words: &[u32]) {
-        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        self.ram.write_all_at(&bytes, place.0).unwrap();
+        self.ram.write_all_at(&bytes(words), place.0).unwrap();
+    }
+
+    /// Stores `words` in a ring of [`RING_DWORDS`], after the dwords `written` before.
+    pub fn store_in_ring(&self, ring: Place, written: u64, words: &[u32]) {
+        let start = written % RING_DWORDS;
+        let (head, wrapped) = words.split_at(words.len().min((RING_DWORDS - start) as usize));
+        self.store(ring.at(4 * start), head);
+        self.store(ring, wrapped);
     }
 
     pub fn load(&self, place: Place, count: usize) -> Vec<u32> {
@@ -267,20 +271,17 @@ impl Rig {
         u32::from_le_bytes(bytes)
     }
 
+    /// Writes the registers from `first` on in one access, after which the device looks for work once.
+    pub fn write_run(&self, first: u32, values: &[u32]) {
+        (self.device).write_bar(Bar::Registers, u64::from(first) * 4, &bytes(values));
+    }
+
     pub fn write(&self, register: u32, value: u32) {
-        self.device.write_bar(
-            Bar::Registers,
-            u64::from(register) * 4,
-            &value.to_le_bytes(),
-        );
+        self.write_run(register, &[value]);
     }
 
     pub fn write_pair(&self, register: u32, value: u64) {
-        self.device.write_bar(
-            Bar::Registers,
-            u64::from(register) * 4,
-            &value.to_le_bytes(),
-        );
+        self.write_run(register, &split(value));
     }
 
     pub fn ring(&self, doorbell: u32, value: u64) {

@@ -2,13 +2,11 @@
 
 //! SDMA queues.
 
-use crate::rig::{split, wait_until, Place, Rig, PASID, SDMA_DOORBELL, VMID};
+use crate::rig::{split, wait_until, Place, Rig, PASID, RING_DWORDS, SDMA_DOORBELL, VMID};
 use std::cell::Cell;
 use std::os::unix::fs::MetadataExt;
 use vgpu::chip::FB_BASE;
 use vgpu::regs::*;
-
-const RING_DWORDS: u64 = 256;
 
 pub struct Sdma<'a> {
     rig: &'a Rig,
@@ -49,11 +47,9 @@ impl<'a> Sdma<'a> {
     }
 
     pub fn submit(&self, parts: &[&[u32]]) {
-        for word in parts.concat() {
-            self.rig
-                .store(self.ring.at(self.wptr.get() % RING_DWORDS * 4), &[word]);
-            self.wptr.set(self.wptr.get() + 1);
-        }
+        let words = parts.concat();
+        self.rig.store_in_ring(self.ring, self.wptr.get(), &words);
+        self.wptr.set(self.wptr.get() + words.len() as u64);
         self.rig.ring(self.doorbell, self.wptr.get() * 4);
     }
 
