@@ -169,6 +169,16 @@ fn a_user_queue_polls_copies_and_signals() {
 }
 
 #[test]
+fn a_walk_without_bus_mastering_is_no_vm_fault() {
+    let rig = Rig::new();
+    let sdma = Sdma::new(&rig, VMID);
+    rig.device.write_config(4, &[0x2]);
+    sdma.submit(&[&[0]]);
+    let faults = ["vm_faults", "bus_faults"].map(|name| rig.counter(name));
+    assert_eq!(faults, [0, 1]);
+}
+
+#[test]
 fn a_doorbell_beyond_the_engines_range_is_lost() {
     let rig = Rig::new();
     let (sdma, out) = (Sdma::new(&rig, VMID), rig.allocate(4));

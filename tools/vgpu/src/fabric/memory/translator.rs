@@ -8,6 +8,7 @@ use super::{AccessError, BarAddress, Extent, HostSlice, Physical, Target};
 use crate::chip::PAGE_SIZE;
 use crate::fabric::pci::Bar;
 use parking_lot::{MutexGuard, RwLockReadGuard};
+use std::cell::Cell;
 use std::sync::atomic::Ordering;
 use vgpu_shader::Access;
 
@@ -20,11 +21,18 @@ pub struct Translator<'a> {
 
 impl Translator<'_> {
     pub fn translate(&mut self, address: u64, access: Access) -> Result<Extent, AccessError> {
-        let read_entry = |at| match self.resolver.resolve(at, 8, Access::Read).ok()? {
-            Target::Memory(entry) => Some(entry.atomic_u64()?.load(Ordering::Acquire)),
-            Target::Bar(..) => None,
+        // Tables that are out of reach say nothing of whether the address is mapped.
+        let cut_off = Cell::new(None);
+        let read_entry = |at| match self.resolver.resolve(at, 8, Access::Read) {
+            Ok(Target::Memory(entry)) => Some(entry.atomic_u64()?.load(Ordering::Acquire)),
+            Err(abort) if !self.resolver.bus.decode.bus_master => {
+                cut_off.set(Some(abort));
+                None
+            }
+            _ => None,
         };
-        self.hub.translate(self.vmid, address, access, read_entry)
+        let result = self.hub.translate(self.vmid, address, access, read_entry);
+        result.map_err(|error| cut_off.get().unwrap_or(error))
     }
 
     /// Translates and resolves `len` bytes that lie within one page.
