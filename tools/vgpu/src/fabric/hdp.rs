@@ -17,9 +17,13 @@ pub(super) type HeldStores = VecDeque<(u64, Vec<u8>)>;
 
 impl Fabric {
     pub fn store_through_hdp(&mut self, offset: u64, data: &[u8]) {
-        self.hdp.push_back((offset, data.into()));
-        let is_lazy = self.instruments.faults.is_set(Kind::LazyHdp);
-        self.drain_hdp(if is_lazy { CAPACITY } else { 0 });
+        if self.instruments.faults.is_set(Kind::LazyHdp) {
+            self.hdp.push_back((offset, data.into()));
+            self.drain_hdp(CAPACITY);
+        } else {
+            self.flush_hdp();
+            self.memory.write_vram(offset, data);
+        }
     }
 
     /// A load pushes all stores ahead of it, which ROCm uses in place of a flush.
