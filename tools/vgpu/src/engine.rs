@@ -76,7 +76,7 @@ impl Engines {
     /// Gives each SDMA queue that has work a turn.
     pub fn advance_sdma(&mut self, fabric: &mut Fabric) -> Activity {
         let mut activity = Activity::Idle;
-        for index in self.sdma_turns.round(self.sdma.slots()) {
+        for index in self.sdma_turns.order(self.sdma.runnable()) {
             let slot = SdmaSlot::nth(index);
             if !self.sdma.can_run(slot) {
                 continue;

@@ -42,8 +42,7 @@ impl Mec {
         if fabric.instruments.faults.is_set(Kind::FreezeCp) {
             return activity;
         }
-        let slots = engines.cp.hqds().len();
-        for index in self.turns.round(slots) {
+        for index in engines.cp.round(&self.turns) {
             let slot = Slot::nth(index);
             if !engines.cp.is_running(slot) {
                 continue;

@@ -5,7 +5,7 @@
 //! Names and offsets are those of the kernel's AMD headers, which a test compares with [`TABLE`].
 //! Each chip says where it has them elsewhere.
 
-use std::collections::HashSet;
+use rustc_hash::FxHashSet;
 use std::sync::LazyLock;
 
 /// One register, or the first of a run.
@@ -281,7 +281,7 @@ pub const SDMA_ENGINES: [u32; 5] = [
 
 /// Whether `index` is in [`TABLE`].
 pub(crate) fn is_known(index: u32) -> bool {
-    static KNOWN: LazyLock<HashSet<u32>> = LazyLock::new(|| {
+    static KNOWN: LazyLock<FxHashSet<u32>> = LazyLock::new(|| {
         let runs = TABLE.iter().map(|run| run.index..run.index + run.count);
         runs.flatten().collect()
     });

@@ -6,6 +6,7 @@ use super::debug::HostTrap;
 use super::hqd::Hqd;
 use crate::bits::Bits;
 use crate::chip::MAX_XCCS;
+use crate::fabric::budget::RoundRobin;
 use crate::fabric::memory::VmContext;
 use std::ops::{Index, IndexMut};
 
@@ -74,6 +75,9 @@ impl Slot {
 
 pub struct Cp {
     hqds: Vec<Hqd>,
+    /// In order, the slots that are active or have changed since the last [`Self::round`]. Each
+    /// access to the device looks for work, and most slots are empty.
+    in_use: Vec<usize>,
     /// Each XCC's CP_MEC_CNTL.
     pub(super) mec_control: [u32; MAX_XCCS],
 }
@@ -88,6 +92,9 @@ impl Index<Slot> for Cp {
 
 impl IndexMut<Slot> for Cp {
     fn index_mut(&mut self, slot: Slot) -> &mut Hqd {
+        if let Err(at) = self.in_use.binary_search(&slot.number()) {
+            self.in_use.insert(at, slot.number());
+        }
         &mut self.hqds[slot.number()]
     }
 }
@@ -97,12 +104,20 @@ impl Cp {
         let slots = (0..xccs as usize * usize::from(SLOTS)).map(Slot::nth);
         Self {
             hqds: slots.map(Hqd::new).collect(),
+            in_use: Vec::new(),
             mec_control: [MEC_HALT.iter().map(|bit| 1 << bit).sum(); MAX_XCCS],
         }
     }
 
-    pub fn hqds(&self) -> impl ExactSizeIterator<Item = &Hqd> {
-        self.hqds.iter()
+    /// Includes all that are active.
+    pub fn hqds(&self) -> impl Iterator<Item = &Hqd> {
+        self.in_use.iter().map(|&number| &self.hqds[number])
+    }
+
+    /// The numbers of the active slots, in the order of their turns.
+    pub fn round(&mut self, turns: &RoundRobin) -> Vec<usize> {
+        self.in_use.retain(|&number| self.hqds[number].active());
+        turns.order(self.in_use.clone())
     }
 
     /// Whether `slot` holds a queue, and its micro engine is not halted.
@@ -147,6 +162,6 @@ impl Cp {
 
     /// Whether a queue is active in `vm`.
     pub fn runs_in(&self, vm: VmContext) -> bool {
-        self.hqds.iter().any(|hqd| hqd.active() && hqd.vm() == vm)
+        self.hqds().any(|hqd| hqd.active() && hqd.vm() == vm)
     }
 }

@@ -9,7 +9,7 @@ use crate::chip::{vbios, Chip, Shape};
 use crate::fabric::memory::{HubId, Invalidation};
 use crate::fabric::Fabric;
 use crate::report::report;
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 
 /// Bounds what a guest can make the model store through the indirect window.
 const MAX_STORED: usize = 1 << 18;
@@ -23,7 +23,7 @@ pub enum Listener {
 }
 
 pub struct Nbio {
-    values: BTreeMap<u32, u32>,
+    values: FxHashMap<u32, u32>,
     rom: vbios::Image,
 }
 

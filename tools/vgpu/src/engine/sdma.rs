@@ -78,6 +78,12 @@ impl Engine {
     fn set(&mut self, index: u32, value: u32) {
         self.registers[(index - SDMA_ENGINES[0]) as usize] = value;
     }
+
+    /// Whether it is not halted, and can translate addresses.
+    fn is_on(&self) -> bool {
+        const UTC_L1_ENABLE: u32 = 1;
+        !self.get(SDMA0_F32_CNTL).bit(0) && self.get(SDMA0_CNTL).bit(UTC_L1_ENABLE)
+    }
 }
 
 pub struct Sdma(Vec<Engine>);
@@ -97,8 +103,11 @@ impl Sdma {
         Self((0..engines).map(halted).collect())
     }
 
-    pub(super) fn slots(&self) -> usize {
-        self.0.len() * SdmaSlot::RINGS
+    /// The numbers of the slots that [can run](Self::can_run).
+    pub(super) fn runnable(&self) -> Vec<usize> {
+        let engines = (0..self.0.len()).filter(|&engine| self.0[engine].is_on());
+        let numbers = engines.flat_map(|nth| nth * SdmaSlot::RINGS..(nth + 1) * SdmaSlot::RINGS);
+        (numbers.filter(|&number| self.can_run(SdmaSlot::nth(number)))).collect()
     }
 
     fn queue(&mut self, slot: SdmaSlot) -> &mut Queue {
@@ -109,12 +118,10 @@ impl Sdma {
         self.0[slot.engine].queues[slot.ring].available() == 0
     }
 
-    /// Whether the queue has work, and its engine is not halted and can translate addresses.
+    /// Whether the queue has work, and its engine is on.
     pub(super) fn can_run(&self, slot: SdmaSlot) -> bool {
-        const UTC_L1_ENABLE: u32 = 1;
         let engine = &self.0[slot.engine];
-        let is_on = !engine.get(SDMA0_F32_CNTL).bit(0) && engine.get(SDMA0_CNTL).bit(UTC_L1_ENABLE);
-        is_on && engine.queues[slot.ring].has_work()
+        engine.is_on() && engine.queues[slot.ring].has_work()
     }
 
     pub(super) fn read(&self, engine: usize, index: u32) -> u32 {

@@ -56,9 +56,11 @@ impl RoundRobin {
         (self.spent, self.refused) = (0, false);
     }
 
-    /// The order of one round over `count` queues.
-    pub fn round(&self, count: usize) -> impl Iterator<Item = usize> {
-        (self.first..count).chain(0..self.first)
+    /// Puts ascending `queues` in the order of one round.
+    pub fn order(&self, mut queues: Vec<usize>) -> Vec<usize> {
+        let before = queues.partition_point(|&queue| queue < self.first);
+        queues.rotate_left(before);
+        queues
     }
 
     /// Whether `queue` may have a turn. The first that may not goes first after the next refill.

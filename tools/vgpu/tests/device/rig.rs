@@ -6,13 +6,15 @@ use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use vgpu::chip::{Shape, CHIPS};
 use vgpu::regs::*;
 use vgpu::{control, Bar, Config, Device, Line};
+use vm_memory::{Bytes, FileOffset, MmapRegion, VolatileMemory, VolatileSlice};
+use vmm_sys_util::seek_hole::SeekHole;
 
 /// Guest memory's bus address, which is also its address in VMID 0.
 pub const RAM: u64 = 1 << 32;
@@ -83,7 +85,7 @@ impl Wire {
 
 pub struct Rig {
     pub device: Device,
-    ram: File,
+    ram: MmapRegion,
     free: Cell<u64>,
     pub root: Place,
     /// The directory of 2 MiB entries, and the last-level entries for all of guest memory.
@@ -120,9 +122,10 @@ impl Rig {
             check: false,
             seed: None,
         };
+        let file = FileOffset::new(scratch_file(RAM_SIZE), 0);
         let rig = Self {
             device: Device::new(config).unwrap(),
-            ram: scratch_file(RAM_SIZE),
+            ram: MmapRegion::from_file(file, RAM_SIZE as usize).unwrap(),
             root: Place(0x1000),
             directory: Place(0x3000),
             ih: Place(0x4000),
@@ -131,11 +134,34 @@ impl Rig {
             free: Cell::new(FIRST_FREE),
         };
         rig.device
-            .map_dma(RAM, RAM_SIZE, &rig.ram, 0, true)
+            .map_dma(RAM, RAM_SIZE, rig.file(), 0, true)
             .unwrap();
         rig.build_page_tables();
         rig.start();
         rig
+    }
+
+    fn file(&self) -> &File {
+        self.ram.file_offset().unwrap().file()
+    }
+
+    fn memory(&self, place: Place) -> VolatileSlice<'_> {
+        (self.ram.as_volatile_slice().offset(place.0 as usize)).unwrap()
+    }
+
+    /// The fuzzers come here for each input, and clearing a page is quicker than faulting it in.
+    fn clear_memory(&self) {
+        const KEPT: usize = 1 << 20;
+        static ZEROS: LazyLock<Vec<u8>> = LazyLock::new(|| vec![0; KEPT]);
+        let (mut file, mut end) = (self.file().try_clone().unwrap(), 0);
+        if file.metadata().unwrap().blocks() * 512 > KEPT as u64 {
+            file.set_len(0).unwrap();
+            file.set_len(RAM_SIZE).unwrap();
+        }
+        while let Some(start) = file.seek_data(end).unwrap() {
+            end = file.seek_hole(start).unwrap().unwrap();
+            (self.memory(Place(start))).copy_from(&ZEROS[..(end - start) as usize]);
+        }
     }
 
     fn build_page_tables(&self) {
@@ -160,7 +186,7 @@ impl Rig {
             let entries = pages.map(|page| page | VALID_SYSTEM | READ_WRITE_EXECUTE);
             entries.flat_map(u64::to_le_bytes).collect()
         });
-        self.ram.write_all_at(&ENTRIES, self.entries.0).unwrap();
+        self.memory(self.entries).copy_from(&ENTRIES);
     }
 
     /// Brings the device up from reset.
@@ -216,8 +242,7 @@ impl Rig {
     /// Resets the device, and starts over with empty memory.
     pub fn power_cycle(&self) {
         self.reset_function();
-        self.ram.set_len(0).unwrap();
-        self.ram.set_len(RAM_SIZE).unwrap();
+        self.clear_memory();
         self.free.set(FIRST_FREE);
         self.build_page_tables();
         self.start();
@@ -231,7 +256,7 @@ impl Rig {
     }
 
     pub fn store(&self, place: Place, words: &[u32]) {
-        self.ram.write_all_at(&bytes(words), place.0).unwrap();
+        self.memory(place).write_slice(&bytes(words), 0).unwrap();
     }
 
     /// Stores `words` in a ring of [`RING_DWORDS`], after the dwords `written` before.
@@ -244,7 +269,7 @@ impl Rig {
 
     pub fn load(&self, place: Place, count: usize) -> Vec<u32> {
         let mut bytes = vec![0; count * 4];
-        self.ram.read_exact_at(&mut bytes, place.0).unwrap();
+        self.memory(place).read_slice(&mut bytes, 0).unwrap();
         bytes
             .chunks(4)
             .map(|word| u32::from_le_bytes(word.try_into().unwrap()))
