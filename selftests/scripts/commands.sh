@@ -8,7 +8,7 @@ test_every_command_has_help() {
 	for command in "${commands[@]}"; do
 		case $command in
 		# Only other scripts start these.
-		packaging/debian/rules | selftests/bench/rounds | selftests/coverage/report | selftests/criu/fail-late) continue ;;
+		packaging/debian/rules | selftests/bench/rounds | selftests/criu/fail-late) continue ;;
 		selftests/kvm/init | selftests/packaging/boot | selftests/packaging/job | selftests/libraries/guest) continue ;;
 		esac
 		echo "$command"
