@@ -79,11 +79,16 @@ fn rings(chip: &Chip, engine: Engine) -> drm_amdgpu_info_hw_ip {
         Engine::Compute => chip.gc_version,
         Engine::Sdma => chip.sdma_version,
     };
+    // amdgpu asks for more than the engines need, and a program that heeds this suits both.
+    let (ib_start_alignment, ib_size_alignment) = match engine {
+        Engine::Compute => (32, 32),
+        Engine::Sdma => (256, 4),
+    };
     drm_amdgpu_info_hw_ip {
         hw_ip_version_major: major,
         hw_ip_version_minor: minor,
-        ib_start_alignment: engine.buffer_alignment() as u32,
-        ib_size_alignment: 4,
+        ib_start_alignment,
+        ib_size_alignment,
         available_rings: (1 << RingId::count(engine)) - 1,
         ip_discovery_version: u32::from_be_bytes([0, major as u8, minor as u8, revision as u8]),
         ..FromZeros::new_zeroed()
