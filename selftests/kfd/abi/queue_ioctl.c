@@ -158,6 +158,32 @@ TEST(small_ring_is_enlarged)
 	EXPECT_RESULT("runs", 0, kt_finish(&queue));
 }
 
+/* Each SDMA engine hears ten doorbells of a page, from the 256th on. */
+static unsigned int sdma_engine_of(const struct kt_queue *queue)
+{
+	return (queue->args.doorbell_offset % KT_PAGE / 8 - 256) / 10;
+}
+
+TEST(sdma_engine_is_chosen)
+{
+	/* Not the order in which a driver would deal them out. */
+	static const unsigned int engines[] = { 1, 1, 0, 0 };
+	struct kt_queue queues[ARRAY_SIZE(engines)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(engines); i++) {
+		kt_queue_prepare(&queues[i], kt_gpu(0), KT_SDMA);
+		queues[i].args.queue_type = KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID;
+		queues[i].args.sdma_engine_id = engines[i];
+		ASSERT_EQ(0, kt_queue_start(&queues[i]));
+		EXPECT_EQ(engines[i], sdma_engine_of(&queues[i]));
+		/* The type that the library writes packets for. */
+		queues[i].args.queue_type = KT_SDMA;
+		EXPECT_EQ(0, kt_finish(&queues[i]));
+	}
+	queues->args.queue_type = KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID;
+	EXPECT_RESULT("no_such_engine", -EINVAL, CREATE_WITH(*queues, sdma_engine_id, 99));
+}
+
 TEST(cu_mask_refused)
 {
 	uint32_t id = kt_queue(kt_gpu(0), KT_AQL)->args.queue_id, all[64];
