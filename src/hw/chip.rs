@@ -45,6 +45,9 @@ pub(crate) struct Chip {
     pub(crate) has_xnack: bool,
     /// The bus has to be told which doorbells are SDMA's and the IH's, as NBIO 7.4 is.
     pub(crate) has_doorbell_ranges: bool,
+    /// The byte in the register BAR of a page without registers, which user space may map to flush
+    /// the HDP.
+    pub(crate) hdp_flush_page: u32,
     /// How much later than their header says the IH has its two last registers.
     pub(crate) ih_shift: u32,
     /// GFXHUB and MMHUB.

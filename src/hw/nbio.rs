@@ -36,9 +36,6 @@ pub(crate) const REGISTER_BAR_SIZE: usize = 512 << 10;
 /// The register that holds the size of VRAM in MiB.
 pub(crate) const VRAM_MIB: Reg = regs::RCC_CONFIG_MEMSIZE;
 
-/// The byte in the register BAR of the one page that user space may map, to flush the HDP.
-pub(crate) const HDP_FLUSH_PAGE: u32 = 0x7f000;
-
 /// How the first SDMA engine flushes the HDP: it sets a bit in the first register, and waits for
 /// that bit in the second.
 pub(super) const SDMA0_HDP_FLUSH: (u32, Reg, Reg) = (
@@ -88,8 +85,8 @@ pub(crate) fn init(chip: &Chip, mmio: &impl Mmio) {
         let size = RANGE::SIZE.of::<{ 2 * SDMA_DOORBELL_SLOTS }>();
         mmio.write(RANGE.offset(engine), offset | size);
     }
-    mmio.write(regs::REMAP_HDP_MEM_FLUSH_CNTL, HDP_FLUSH_PAGE);
-    mmio.write(regs::REMAP_HDP_REG_FLUSH_CNTL, HDP_FLUSH_PAGE + 4);
+    mmio.write(regs::REMAP_HDP_MEM_FLUSH_CNTL, chip.hdp_flush_page);
+    mmio.write(regs::REMAP_HDP_REG_FLUSH_CNTL, chip.hdp_flush_page + 4);
 }
 
 /// Starts to move the stores that have arrived on the VRAM BAR from the HDP into VRAM.

@@ -77,7 +77,7 @@ impl GemObject {
             }
             Kind::System => Storage::system(&vm.device, &vm.account, size),
             Kind::FlushPage if Some(size) == kind.fixed_size() => {
-                let offset = nbio::HDP_FLUSH_PAGE.into();
+                let offset = vm.device.hardware.chip.hdp_flush_page.into();
                 Storage::io(&vm.device, nbio::REGISTER_BAR, offset, size, None)
             }
             _ => Err(EINVAL),

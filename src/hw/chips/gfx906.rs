@@ -50,6 +50,7 @@ pub(super) const CHIP: Chip = Chip {
     has_discovery_table: false,
     has_xnack: false,
     has_doorbell_ranges: true,
+    hdp_flush_page: 0x7f000,
     ih_shift: 0,
     hubs: [
         Hub {

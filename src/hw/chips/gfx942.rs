@@ -52,6 +52,7 @@ pub(super) const CHIP: Chip = Chip {
     has_discovery_table: true,
     has_xnack: true,
     has_doorbell_ranges: false,
+    hdp_flush_page: 0x1a000,
     ih_shift: 1,
     hubs: [
         Hub {

@@ -18,8 +18,6 @@ use crate::fabric::Fabric;
 use crate::report::{note, report};
 use std::ops::Range;
 
-/// The page that drivers remap the HDP flush registers to.
-const HDP_PAGE: Range<u32> = 0x7f000 / 4..0x80000 / 4;
 /// In CP_PQ_STATUS.
 const DOORBELL_ENABLE: u32 = 1;
 const GWS_REGISTERS: Range<u32> = GDS_GWS_VMID0..GDS_GWS_VMID0 + VMIDS as u32;
@@ -150,7 +148,7 @@ impl Engines {
             };
             (block, index)
         };
-        if !regs::is_known(like) && !HDP_PAGE.contains(&index) {
+        if !regs::is_known(like) && !self.nbio[0].is_in_hdp_page(index) {
             let index = index & !UNMODELLED;
             fabric.counters().note_unknown_register(index);
             note!("register {index:#x} is not modelled: it only keeps its value");

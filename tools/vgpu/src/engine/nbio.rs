@@ -74,6 +74,11 @@ impl Nbio {
         index == HDP_MEM_COHERENCY_FLUSH_CNTL || remapped.is_some_and(|byte| byte / 4 == index)
     }
 
+    /// Whether `index` lies in the page that the HDP's flush registers were remapped to.
+    pub fn is_in_hdp_page(&self, index: u32) -> bool {
+        (self.values.get(&REMAP_HDP_MEM_FLUSH_CNTL)).is_some_and(|byte| byte >> 12 == index >> 10)
+    }
+
     /// The one block that the bus sends the doorbell at dword `index` to, if `chip` has ranges.
     /// They repeat in each page, and the command processor gets what lies in none.
     pub fn route_doorbell(&self, chip: &Chip, index: u32) -> Option<Listener> {
