@@ -151,16 +151,17 @@ impl Rig {
 
     /// The fuzzers come here for each input, and clearing a page is quicker than faulting it in.
     fn clear_memory(&self) {
-        const KEPT: usize = 1 << 20;
-        static ZEROS: LazyLock<Vec<u8>> = LazyLock::new(|| vec![0; KEPT]);
+        const MOST_KEPT: u64 = 1 << 20;
         let (mut file, mut end) = (self.file().try_clone().unwrap(), 0);
-        if file.metadata().unwrap().blocks() * 512 > KEPT as u64 {
+        if file.metadata().unwrap().blocks() * 512 > MOST_KEPT {
             file.set_len(0).unwrap();
             file.set_len(RAM_SIZE).unwrap();
         }
         while let Some(start) = file.seek_data(end).unwrap() {
             end = file.seek_hole(start).unwrap().unwrap();
-            (self.memory(Place(start))).copy_from(&ZEROS[..(end - start) as usize]);
+            for page in (start..end).step_by(4096) {
+                self.memory(Place(page)).copy_from(&[0u8; 4096]);
+            }
         }
     }
 
